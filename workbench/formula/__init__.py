@@ -1,0 +1,1 @@
+"""Arithmetic and formulas: one parser, one typed tree, and two evaluators that agree bit for bit."""

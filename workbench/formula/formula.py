@@ -1,0 +1,90 @@
+"""A formula as an operation receives it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from workbench.formula import typecheck
+from workbench.formula.syntax import Expr, FormulaError, parse
+from workbench.formula.terms import INT, WHOLE, Dtype, Plan, Term
+from workbench.formula.typecheck import Checker, Layout
+
+
+class Formula:
+    """One value per element: arithmetic over `i` and buffers, or a list of numbers."""
+
+    def __init__(self, text: str | Sequence[str], folder: Path = Path()) -> None:
+        self._folder = folder
+        self._listed = not isinstance(text, str)
+        self._trees = tuple(parse(item) for item in ([text] if isinstance(text, str) else text))
+        self._text = text if isinstance(text, str) else f"[{', '.join(text)}]"
+        self._names = tuple(dict.fromkeys(name for tree in self._trees for name in _names(tree)))
+        for tree in self._trees:
+            typecheck.check_calls(tree)
+
+    def __str__(self) -> str:
+        return self._text
+
+    def _try_out(self) -> None:
+        """Raise what is wrong whatever the buffers turn out to be."""
+        if self._listed:
+            self._values()
+        elif not any(_calls_whole(tree) for tree in self._trees) or not self._names:
+            self._plan(None, dict.fromkeys(self._names, (INT, ())))
+
+    def _values(self) -> list[Term]:
+        terms = [] if self._names else [Checker({}, self._folder).term(t) for t in self._trees]
+        if not terms or any(term.op != "const" for term in terms):
+            raise FormulaError("a list holds one or more plain numbers")
+        return terms
+
+    def _plan(self, dtype: Dtype | None, buffers: Mapping[str, Layout]) -> Plan:
+        if self._listed and dtype is not None:
+            data = np.array([typecheck.stored(term, dtype).value for term in self._values()], dtype)
+            return _lifted(Term("data", dtype, value=(data, data.shape)))
+        plan = _plan.__wrapped__ if "load" in self._text.lower() else _plan  # files can change
+        return plan(self._trees[0], self._text, dtype, tuple(buffers.items()), self._folder)
+
+
+# The text is in the key because the trees of 1 and 1.0 compare equal.
+@lru_cache(maxsize=256)
+def _plan(
+    tree: Expr, text: str, dtype: Dtype | None, buffers: tuple[tuple[str, Layout], ...], folder: Path
+) -> Plan:
+    term = Checker(dict(buffers), folder).term(tree)
+    return _lifted(term if dtype is None else typecheck.stored(term, dtype))
+
+
+def _lifted(root: Term) -> Plan:
+    """Replace buffers and whole-array terms by numbered inputs."""
+    inputs: list[Term] = []
+    slots: dict[object, int] = {}
+
+    def lift(term: Term) -> Term:
+        if term.op != "buffer" and term.op not in WHOLE:
+            return term._replace(args=tuple(lift(arg) for arg in term.args))
+        key = term.value if term.op == "buffer" else id(term)
+        if key not in slots:
+            slots[key] = len(inputs)
+            if term.op in WHOLE:
+                term = term._replace(value=term.value[0], shape=term.value[1])
+            inputs.append(term)
+        source = inputs[slots[key]]
+        single = source.op in WHOLE and source.shape == ()
+        return Term("single" if single else "input", term.dtype, value=slots[key])
+
+    term = lift(root)
+    return Plan(term, tuple(inputs))
+
+
+def _names(tree: Expr) -> Iterator[str]:
+    if tree.op == "name" and tree.value != "i" and tree.value.lower() not in typecheck.CONSTANTS:
+        yield tree.value
+    for arg in tree.args:
+        yield from _names(arg)
+
+
+def _calls_whole(tree: Expr) -> bool:
+    return (tree.op == "call" and tree.value in WHOLE) or any(map(_calls_whole, tree.args))

@@ -1,0 +1,59 @@
+"""The typed tree that both evaluators walk."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Dtype = np.dtype[Any]
+Array = NDArray[Any]
+
+INT: Dtype = np.dtype("int64")
+FLOAT: Dtype = np.dtype("float64")
+COMPLEX: Dtype = np.dtype("complex128")
+DTYPES = (
+    "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
+    "float16", "float32", "float64", "complex64", "complex128", "bool",
+)  # fmt: skip
+
+# These give a whole array at once. An element-wise kernel sees them, and buffers, as inputs.
+WHOLE = frozenset({"transpose", "sum", "matmul", "data"})
+
+# Both evaluators compute exp and random from these, so that they agree to the last bit.
+LOG2_E = 1.4426950408889634
+LN2_HIGH = 0.6931471803691238
+LN2_LOW = 1.9082149292705877e-10
+EXP_TERMS = 13
+RANDOM_STEP = 0x9E3779B97F4A7C15
+RANDOM_MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)  # SplitMix64's finalizer
+RANDOM_MAX = 1 - 2.0**-24  # so that a value stays below 1 as float32
+
+
+class Term(NamedTuple):
+    op: str
+    dtype: Dtype
+    args: tuple["Term", ...] = ()
+    value: Any = None
+    shape: tuple[int, ...] = ()  # matters only inside whole-array functions
+
+    def walk(self) -> Iterator["Term"]:
+        yield self
+        for arg in self.args:
+            yield from arg.walk()
+
+
+class Plan(NamedTuple):
+    """An element-wise term whose `input` leaves count into `inputs`."""
+
+    term: Term
+    inputs: tuple[Term, ...] = ()
+
+
+class Tolerance(NamedTuple):
+    atol: float
+    rtol: float
+
+
+def widened(dtype: Dtype) -> Dtype:
+    return {"f": FLOAT, "c": COMPLEX}.get(dtype.kind, INT)

@@ -1,0 +1,1 @@
+"""Who owns what, and what runs after what. Pure: no driver, YAML or UI."""

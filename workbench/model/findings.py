@@ -1,0 +1,85 @@
+"""What the workbench can find wrong."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+# In order of precedence: where several apply, the first is reported.
+KINDS = (
+    "use-after-free",
+    "double-free",
+    "dangling-stream",
+    "unsupported",
+    "out-of-bounds",
+    "misaligned",
+    "invalid-argument",
+    "overlap",
+    "wrong-device",
+    "unmapped",
+    "no-access",
+    "unrecorded-event",
+    "stream-race",
+    "uninitialized",
+    "key-collision",
+    "out-of-memory",
+    "compile-error",
+    "leak",
+    "mismatch",
+    "weak-check",
+    "check-failed",
+    "too-slow",
+    "missed",
+    "driver-error",
+    "plugin-error",
+    "crash",
+    "timeout",
+)
+ERRORS = frozenset(KINDS[KINDS.index("driver-error") :])
+HAZARDS = frozenset(KINDS[: KINDS.index("out-of-memory")]) - {"unsupported"}
+
+
+class Site(NamedTuple):
+    """A line of the scenario, and what happened there."""
+
+    line: int
+    note: str
+
+
+class Finding(Exception):
+    """Something wrong with a step. Raise it from an operation to refuse or fail that step.
+
+    `related` names other lines as (line, note) pairs, `hint` is the fix, and `log` is text
+    to show as it is, such as a compiler's output.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        message: str,
+        *,
+        related: Iterable[tuple[int, str]] = (),
+        hint: str | None = None,
+        log: str | None = None,
+    ) -> None:
+        if kind not in KINDS:
+            raise ValueError(f"{kind!r} is not a kind of finding")
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.related = [Site(*site) for site in related if site[0]]
+        self.hint = hint
+        self.log = log
+        self.note = message  # the wording to put under the step's line, after the related ones
+        self.detail: dict[str, Any] = {}
+
+    @property
+    def rank(self) -> int:
+        return KINDS.index(self.kind)
+
+
+class BeyondSimulator(Finding):
+    """The simulator cannot go on. This skips the case even where another kind was expected."""
+
+    def __init__(
+        self, message: str, *, related: Iterable[tuple[int, str]] = (), hint: str | None = None
+    ) -> None:
+        super().__init__("unsupported", message, related=related, hint=hint)

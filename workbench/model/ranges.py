@@ -1,0 +1,68 @@
+"""A value for each of some disjoint byte ranges."""
+
+from bisect import bisect_left, bisect_right
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class RangeMap(Generic[T]):
+    """Ranges are half open. Neighbours that hold the very same object are merged."""
+
+    __slots__ = ("_ends", "_starts", "_values")
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+        self._values: list[T] = []
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def within(self, start: int, end: int) -> list[tuple[int, int, T]]:
+        """The parts of [start, end) that hold a value, in order."""
+        starts, ends, values = self._starts, self._ends, self._values
+        found = []
+        at = bisect_right(ends, start)
+        while at < len(starts) and starts[at] < end and start < end:
+            low, high = starts[at], ends[at]
+            found.append((low if low > start else start, high if high < end else end, values[at]))
+            at += 1
+        return found
+
+    def cover(self, start: int, end: int) -> list[tuple[int, int, T | None]]:
+        """All of [start, end) in order, with None for the gaps."""
+        parts: list[tuple[int, int, T | None]] = []
+        for part in self.within(start, end):
+            if part[0] > start:
+                parts.append((start, part[0], None))
+            parts.append(part)
+            start = part[1]
+        if start < end:
+            parts.append((start, end, None))
+        return parts
+
+    def assign(self, start: int, end: int, value: T | None) -> None:
+        """Give [start, end) a value, or clear it with None."""
+        starts, ends, values = self._starts, self._ends, self._values
+        if start >= end or (value is None and not starts):
+            return
+        if len(starts) == 1 and starts[0] == start and ends[0] == end and value is not None:
+            values[0] = value
+            return
+        first, after = bisect_left(ends, start), bisect_right(starts, end)
+        head, tail = [], []
+        if first < after and starts[first] < start:
+            if values[first] is value:
+                start = starts[first]
+            else:
+                head = [(starts[first], start, values[first])]
+        if first < after and ends[after - 1] > end:
+            if values[after - 1] is value:
+                end = ends[after - 1]
+            else:
+                tail = [(end, ends[after - 1], values[after - 1])]
+        parts = head + tail if value is None else [*head, (start, end, value), *tail]
+        starts[first:after], ends[first:after], values[first:after] = (
+            zip(*parts, strict=True) if parts else ((), (), ())
+        )

@@ -1,0 +1,71 @@
+"""Sizes, times and suggestions as people read them."""
+
+import difflib
+from collections.abc import Iterable
+
+_SIZE_UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+
+
+def exact_size(size: int) -> str:
+    """A byte position that loses nothing: `4 MiB`, or `4194305`."""
+    for unit, scale in _SIZE_UNITS:
+        if size and size % scale == 0:
+            return f"{size // scale} {unit}"
+    return str(size)
+
+
+def size_text(size: int) -> str:
+    """An exact amount with its unit: `4 MiB`, or `4194305 bytes`."""
+    text = exact_size(size)
+    return text if text.endswith("B") else counted(size, "byte")
+
+
+def rough_size(size: float) -> str:
+    for unit, scale in _SIZE_UNITS:
+        if abs(size) >= scale:
+            return f"{size / scale:.4g} {unit}"
+    return f"{size:.0f} B"
+
+
+def time_text(seconds: float) -> str:
+    if seconds >= 100:
+        return f"{seconds:.0f} s"
+    for unit, scale in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= scale * 0.9995:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds * 1e9:.0f} ns"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(items: Iterable[object], last: str = "and", most: int = 12) -> str:
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {last} {words[-1]}"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    spelled = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower()[:100], spelled, n=1)
+    return f"did you mean {spelled[close[0]]}?" if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The nearest known word, or else all of them."""
+    words = list(known)
+    return did_you_mean(word, words) or f"use {listed(words, 'or', most=24)}"
+
+
+_CONTROLS = {
+    code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"
+}
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot drive the terminal."""
+    return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
