@@ -93,7 +93,7 @@ int hiprtcCompileProgram(Program* program, int count, char** options) {
       fprintf(text, "#define %.*s %s\n", (int)(value - *option - 2), *option + 2,
               *value ? value + 1 : "1");
     else if (!sscanf(*option, "--offload-arch=%63s", image.arch))
-      REFUSE_UNLESS(strchr("Ofs", (*option)[1]), INVALID_OPTION);
+      REFUSE_UNLESS(strchr("IOfs", (*option)[1]), INVALID_OPTION);
   }
   REFUSE_UNLESS(*image.arch, INVALID_OPTION);
   fprintf(text, "#line 1 \"%s\"\n%s\n#pragma GCC visibility push(default)\n", program->name,

@@ -4,7 +4,10 @@
 enum { MOST_PARAMETERS = 48, SLOT = 16 };
 
 typedef struct { unsigned x, y, z; } dim3;
-typedef struct { dim3 grid, block; char arguments[MOST_PARAMETERS][SLOT]; } Launch;
+typedef struct {
+  dim3 grid, block;
+  char arguments[MOST_PARAMETERS][SLOT] __attribute__((aligned(SLOT)));
+} Launch;
 typedef struct { int size, points_at; } Parameter;  // a pointer has its target's alignment
 
 typedef struct {

@@ -1,0 +1,176 @@
+"""The HIP back end, through the real bindings, over the stand-in for ROCm's libraries."""
+
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import amd
+import workbench
+
+CONFORMANCE = Path(__file__).parents[1] / "backends" / "conformance"
+
+OPEN = """
+import numpy as np
+from types import SimpleNamespace
+from workbench.backends.hip import Hip
+from workbench.backends.protocol import *
+hip = Hip()
+default = SimpleNamespace(device=0, handle=0)
+"""
+
+
+def script(text, **settings):
+    """Run Python with an open back end, and give what it and the stand-in printed."""
+    command = [sys.executable, "-u", "-c", OPEN + textwrap.dedent(text)]
+    env, pipe = amd.stand_in(**settings), subprocess.PIPE
+    return subprocess.run(command, env=env, stdout=pipe, stderr=subprocess.STDOUT, text=True).stdout
+
+
+def test_the_bundled_scenarios_pass():
+    cases, output = amd.cases(amd.stand_in(), "hip")
+    # A speed limit is for a GPU; all that comes before it must still hold.
+    bad = [c for c in cases if c["finding"] and c["finding"]["kind"] != "too-slow"]
+    assert not bad, output
+    assert sum(case["status"] == "passed" for case in cases) > 0.8 * len(cases), output
+
+
+MUTATIONS = {
+    "the first descriptor repeated": (
+        "hip.py", "get_location(at), location)", "get_location(at), locations[0])",
+        "Each device gets its own grant",
+    ),
+    "bytes for words": (
+        "hip.py", "fill(target, value, words)", "fill(target, value, 4 * words)",
+        "A DMA fill sets its words",
+    ),
+    "a copy engine that jumps the queue": (
+        "hip.py", "            self.sync_event(event)\n", "",
+        "keeps its place in the stream",
+    ),
+    "an engine's number for its bit": (
+        "hsa.py", "1 << engine", "engine",
+        "needs no peer access",
+    ),
+    "a kernel's arguments out of order": (
+        "hip.py", "KernelArguments(launch.args)", "KernelArguments(launch.args[::-1])",
+        "Arguments of every width",
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_a_planted_bug_fails_the_conformance_suite(name, tmp_path):
+    file, sound, broken, scenario = MUTATIONS[name]
+    package = shutil.copytree(Path(workbench.__file__).parent, tmp_path / "workbench")
+    source = package / "backends" / file
+    assert source.read_text().count(sound) == 1
+    source.write_text(source.read_text().replace(sound, broken))
+    cases, output = amd.cases(amd.stand_in(PYTHONPATH=tmp_path), "hip", CONFORMANCE, "-k", scenario)
+    assert cases, output
+    for case in cases:
+        assert case["finding"] and case["finding"]["kind"] in ("driver-error", "mismatch"), output
+
+
+def test_devices_are_described():
+    output = script("print(*hip.devices[1].__dict__.values(), len(hip.devices), sep='|')")
+    name, memory, granule, arch, bus_id, _, _, peak, engines, host, _, count = output.split("|")
+    assert (name, arch, bus_id) == ("Stand-in AMD GPU", "gfx90a:sramecc+:xnack-", "0001:80:00.0")
+    assert [*map(float, (memory, granule, peak, engines, count))] == [
+        16 << 30,
+        4096,
+        1638.4e9,
+        8,
+        4,
+    ]
+    assert host == "True"
+
+
+def test_an_older_release_maps_no_host_memory():
+    assert (
+        script("print(hip.devices[0].host_mapping)", STAND_IN_HIP_VERSION="60342134") == "False\n"
+    )
+
+
+def test_a_release_that_is_too_old_is_named():
+    done = amd.workbench(
+        amd.stand_in(STAND_IN_HIP_VERSION="50700000"), "run", "--backend", "hip", CONFORMANCE
+    )
+    assert done.returncode == 3
+    assert "HIP 5.7 is too old" in done.stdout + done.stderr
+
+
+def test_a_missing_binding_is_named(tmp_path):
+    (tmp_path / "hip.py").write_text("raise ImportError")
+    assert "Unavailable: hip-python is missing" in script("", PYTHONPATH=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("library", "message"),
+    [("libamdhip64.so", "libamdhip64.so does not load"), ("libhiprtc.so", "HIPRTC does not load")],
+)
+def test_a_broken_library_is_named(library, message, tmp_path):
+    shutil.copytree(Path(amd.stand_in()["ROCM_PATH"], "lib"), tmp_path / "lib")
+    (tmp_path / "lib" / library).write_bytes(b"")
+    assert f"Unavailable: {message}" in script("", ROCM_PATH=tmp_path)
+
+
+def test_the_streams_device_lends_its_copy_engine():
+    output = script(
+        """
+        here, there, host = hip.alloc(2, 64), hip.alloc(1, 64), hip.alloc_host(64, pinned=True)
+        stream = SimpleNamespace(device=2, handle=0)
+        for to, source in (here, host), (host, here), (here, there), (there, here), (there, host):
+            hip.copy(to, source, 64, stream, 5)
+        hip.copy(there, here, 64, stream, "dma")
+        """,
+        STAND_IN_LOG="1",
+    )
+    expected = ["stand-in: engine 5 of device 2"] * 5 + ["stand-in: any engine of device 2"]
+    assert output.splitlines() == expected
+
+
+def test_only_a_device_that_was_used_is_waited_for():
+    text = "hip.alloc(2, 64); [hip.sync_device(device) for device in range(4)]"
+    assert script(text, STAND_IN_LOG="1") == "stand-in: wait for device 2\n"
+
+
+def test_a_dma_fill_pins_pageable_memory():
+    text = (
+        "a = np.zeros(4, 'u4'); hip.dma_fill(0, a.ctypes.data + 4, 0x10002, 2); print(a.tolist())"
+    )
+    assert script(text) == "[0, 65538, 65538, 0]\n"
+
+
+def test_a_reservation_is_aligned_and_given_back_whole():
+    text = "at = hip.reserve(4096, 1 << 30); hip.unreserve(at, 4096); print(at % (1 << 30))"
+    assert script(text) == "0\n"
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("hip.alloc(0, 1 << 40)", "out-of-memory hipMalloc failed with hipErrorOutOfMemory"),
+        (
+            "hip.dma_fill(0, hip.alloc(0, 64) + 2, 0, 1)",
+            "driver-error hsa_amd_memory_fill failed with HSA_STATUS_ERROR_INVALID_ARGUMENT",
+        ),
+        (
+            "hip.memset(hip.alloc(0, 64), 0, 4, 17, default)",
+            "driver-error hipMemsetD32Async failed with hipErrorInvalidValue",
+        ),
+    ],
+)
+def test_a_refusal_becomes_a_finding(call, expected):
+    output = script(f"try: {call}\nexcept DriverError as error: print(error.kind, error)")
+    assert output.splitlines()[-1] == expected
+
+
+@pytest.mark.parametrize("is_hip", [True, False])
+def test_only_cupys_rocm_build_is_used(is_hip, tmp_path):
+    fake = f"from types import SimpleNamespace as N\ncuda = N(runtime=N(is_hip={is_hip}))"
+    (tmp_path / "cupy.py").write_text(fake)
+    assert script("print(bool(hip.import_cupy()))", PYTHONPATH=tmp_path) == f"{is_hip}\n"
