@@ -1,0 +1,50 @@
+"""A workbench for GPU operations. These names, as the docs describe them, are the public API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from workbench.api import run
+    from workbench.formula.formula import Formula
+    from workbench.gpu.allocators import Allocator
+    from workbench.gpu.context import Context
+    from workbench.gpu.kernels import Kernel
+    from workbench.hooks import hookimpl
+    from workbench.model.findings import Finding
+    from workbench.model.memory import Block, Buffer, Handle, Location, Span
+    from workbench.model.resources import Event, Resource, Stream
+    from workbench.scenario.conditions import Condition
+    from workbench.scenario.operation import operation
+    from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
+    from workbench.text import size_text, suggest
+
+# Imported on first use, so that `workbench --help` does not wait for NumPy.
+_HOMES = {
+    "api": ("run",),
+    "formula.formula": ("Formula",),
+    "gpu.allocators": ("Allocator",),
+    "gpu.context": ("Context",),
+    "gpu.kernels": ("Kernel",),
+    "hooks": ("hookimpl",),
+    "model.findings": ("Finding",),
+    "model.memory": ("Block", "Buffer", "Handle", "Location", "Span"),
+    "model.resources": ("Event", "Resource", "Stream"),
+    "scenario.conditions": ("Condition",),
+    "scenario.operation": ("operation",),
+    "scenario.types": ("AnyState", "Code", "Name", "Released", "Seconds", "Size"),
+    "text": ("size_text", "suggest"),
+}
+
+__all__ = [
+    "Allocator", "AnyState", "Block", "Buffer", "Code", "Condition", "Context", "Event", "Finding",
+    "Formula", "Handle", "Kernel", "Location", "Name", "Released", "Resource", "Seconds", "Size",
+    "Span", "Stream", "hookimpl", "operation", "run", "size_text", "suggest",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"workbench.{home}"), name)
+        raise AttributeError(f"module 'workbench' has no attribute {name!r}")

@@ -1,1 +1,1 @@
-"""Arithmetic and formulas: one parser, one typed tree, and two evaluators that agree bit for bit."""
+"""Arithmetic and formulas: one parser, one typed tree, and two evaluators that agree."""

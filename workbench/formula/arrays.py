@@ -109,7 +109,7 @@ def _power(base: Any, exponent: Any, xp: Any) -> Any:
     return xp.where((exponent < 0) & (abs(base) != 1), 0, result)
 
 
-def _mix(z: Array) -> Array:
+def _mix(z: Array) -> Any:
     z = (z ^ (z >> 30)) * np.uint64(terms.RANDOM_MIXERS[0])
     z = (z ^ (z >> 27)) * np.uint64(terms.RANDOM_MIXERS[1])
     return z ^ (z >> 31)
@@ -142,4 +142,6 @@ def matches(got: Array, expected: Array, tolerance: Tolerance | None) -> Any:
         else:
             high, low = np.maximum(got, expected), np.minimum(got, expected)
             error = (high.astype("uint64") - low.astype("uint64")).astype(FLOAT)
-        return same | (np.isfinite(error) & (error <= tolerance.atol + tolerance.rtol * abs(wanted)))
+        return same | (
+            np.isfinite(error) & (error <= tolerance.atol + tolerance.rtol * abs(wanted))
+        )

@@ -1,4 +1,4 @@
-"""The C evaluator: a typed tree as one expression over `i`, inputs `x0...` and constants `k0...`."""
+"""The C evaluator: a term as one expression over `i`, inputs `x0...` and constants `k0...`."""
 
 from functools import cache
 from pathlib import Path

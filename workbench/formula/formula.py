@@ -51,7 +51,11 @@ class Formula:
 # The text is in the key because the trees of 1 and 1.0 compare equal.
 @lru_cache(maxsize=256)
 def _plan(
-    tree: Expr, text: str, dtype: Dtype | None, buffers: tuple[tuple[str, Layout], ...], folder: Path
+    tree: Expr,
+    text: str,
+    dtype: Dtype | None,
+    buffers: tuple[tuple[str, Layout], ...],
+    folder: Path,
 ) -> Plan:
     term = Checker(dict(buffers), folder).term(tree)
     return _lifted(term if dtype is None else typecheck.stored(term, dtype))

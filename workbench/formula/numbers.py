@@ -70,7 +70,9 @@ def _value(tree: Expr, measures: str | None) -> Exact:
         result = value
     elif op == "unit":
         if measures not in (None, value.measures):
-            raise FormulaError(f"{value.name} measures a {value.measures}, but this is a {measures}")
+            raise FormulaError(
+                f"{value.name} measures a {value.measures}, but this is a {measures}"
+            )
         result = values[0] * value.scale
         if isinstance(result, Fraction) and result.denominator == 1:
             result = int(result)
@@ -96,7 +98,7 @@ def _value(tree: Expr, measures: str | None) -> Exact:
 def _power(base: Exact, exponent: Exact) -> Exact:
     if isinstance(base, float) or exponent != int(exponent):
         return math.pow(base, exponent)
-    if (_bits(base) - 1) * abs(exponent) > MAX_BITS:
+    if (_bits(base) - 1) * abs(int(exponent)) > MAX_BITS:
         raise OverflowError
     result = Fraction(base) ** int(exponent)
     return int(result) if isinstance(base, int) and exponent >= 0 else result

@@ -80,7 +80,7 @@ def _tokens(text: str) -> list[tuple[str, str]]:
 
 
 def _number(kind: str, text: str) -> int | Fraction:
-    if len(text) > 400 or re.search(r"[eE][-+]?0*[1-9][0-9]{3}", text) and kind != "hex":
+    if len(text) > 400 or (re.search(r"[eE][-+]?0*[1-9][0-9]{3}", text) and kind != "hex"):
         raise FormulaError("this number is too large, or too small")
     if kind == "hex":
         return int(text, 16)

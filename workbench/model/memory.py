@@ -70,8 +70,8 @@ class Mapping:
 
 class Region:
     __slots__ = (
-        "device", "guard", "id", "kind", "mappings", "memory", "name", "ordered", "pointer", "size",
-        "unmapped_at",
+        "armed", "device", "guard", "id", "kind", "mappings", "memory", "name", "ordered",
+        "pointer", "size", "unmapped_at",
     )  # fmt: skip
 
     def __init__(self, kind: MemoryKind, device: int | None, pointer: int, size: int) -> None:
@@ -83,6 +83,7 @@ class Region:
         self.name = ""
         self.ordered = False  # allocated in stream order
         self.guard = 0  # spare bytes on each side
+        self.armed = False  # whether those hold the guard pattern
         self.unmapped_at = 0
         self.memory = None if kind == "mapped" else Memory()
         self.mappings: RangeMap[Mapping] = RangeMap()
@@ -122,7 +123,7 @@ class Buffer(Resource):
         self.allocator = allocator  # None for a view
         self.stream: Stream | None = None
         self.moves = 0
-        self._start = block.offset  # in the region; a view's lies further in
+        self.start = block.offset  # in the region; a view's lies further in
         self._associated_at = 0
 
     @property
@@ -142,15 +143,15 @@ class Buffer(Resource):
     def mappings(self) -> list[Mapping]:
         """What is mapped behind it, in address order."""
         region = self.block._region
-        start, end = (0, region.size) if self.allocator else (self._start, self._start + self.size)
+        start, end = (0, region.size) if self.allocator else (self.start, self.start + self.size)
         return [mapping for _, _, mapping in region.mappings.within(start, end)]
 
     def carve(self, offset: int) -> Block:
         """A block that starts this far into the buffer, for a sub-allocator to hand out."""
-        return Block(self.block._region, self._start + offset)
+        return Block(self.block._region, self.start + offset)
 
     def facts(self) -> dict[str, Any]:
-        facts = {
+        facts: dict[str, Any] = {
             "state": "live" if self.alive else "freed",
             "size": self.size,
             "count": self.count,
@@ -177,15 +178,15 @@ class Span:
         self.buffer = buffer
         self.offset = offset
         self.size = size
-        region, start = buffer.block._region, buffer._start + offset
+        region, start = buffer.block._region, buffer.start + offset
         self._pointer = region.pointer + start
         if region.memory:
             self._pieces = [Piece(region.memory, start, start + size, offset, None)]
         else:
             self._pieces = [
-                Piece(m.handle._memory, low - m.offset, high - m.offset, low - buffer._start, m)
+                Piece(m.handle._memory, low - m.offset, high - m.offset, low - buffer.start, m)
                 if m
-                else Piece(None, 0, high - low, low - buffer._start, None)
+                else Piece(None, 0, high - low, low - buffer.start, None)
                 for low, high, m in region.mappings.cover(start, start + size)
             ]
 

@@ -52,7 +52,7 @@ def wait(past: Past) -> None:
 class Timeline:
     """The order of one stream's work."""
 
-    __slots__ = ("blocking", "clock", "device", "default_seen", "lane")
+    __slots__ = ("blocking", "clock", "default_seen", "device", "lane")
 
     def __init__(self, device: "DeviceOrder", *, blocking: bool) -> None:
         self.device = device

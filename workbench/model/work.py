@@ -110,7 +110,7 @@ def commit(work: Work, line: int, step: int, content: Content | None = None) -> 
                 memory.history.add_write(start, end, access)
                 if mode is WRITE and carried is None:
                     memory.content.assign(start, end, written)
-            elif stream:
+            elif stream and span.buffer.memory != "pageable":  # that is read by the time of return
                 memory.history.add_read(start, end, access, (stream._timeline.clock,))
         if mode is WRITE and carried is not None:
             for low, high, run in carried:

@@ -1,0 +1,110 @@
+"""The `fill` operation, and the rules of its engines."""
+
+from functools import partial
+from typing import Literal
+
+from workbench import Buffer, Context, Finding, Formula, Size, Span, Stream, operation
+
+Engine = Literal["driver", "kernel", "copy", "cpu", "dma"]
+
+DEFAULT = b"\x4b"  # as float32, four of them are 13323083.0
+_MEMSET_WIDTHS = (1, 2, 4)
+
+
+@operation("fill")
+def fill(
+    ctx: Context,
+    buffer: list[Buffer],
+    value: Formula | None = None,
+    pattern: int | list[int] | None = None,
+    width: int | None = None,
+    offset: Size = 0,
+    size: Size | None = None,
+    engine: Literal["auto", Engine] = "auto",
+    engine_index: int | None = None,
+    stream: Stream | None = None,
+    device: int | None = None,
+) -> None:
+    """Repeat a value or a pattern over buffers. With neither, every byte is 0x4B.
+
+    `driver` is the vendor's memset, for patterns of 1, 2 and 4 bytes at aligned offsets. `kernel`
+    and `copy` (copy engines only) take any pattern. `cpu` is for host memory. `dma` is HSA's
+    source-less fill: AMD only, in multiples of 4 bytes, outside all streams, and done on return.
+    `auto` takes the CPU for host memory, unless it is pinned and a stream or device is named.
+
+    Args:
+        value: One element.
+        pattern: A list of bytes, or a little-endian integer of `width` bytes (4 if not given). An
+            integer from 1 to 255 must state its width.
+        engine_index: One of an AMD GPU's copy engines, for `engine: copy`.
+    """
+    queued = stream is not None or device is not None
+    for each in buffer:
+        if engine not in ("cpu", "dma") and (engine != "auto" or each.device is not None):
+            ctx.where(stream, device, each)
+    if ctx.vendor != "amd" and (engine == "dma" or engine_index is not None):
+        feature = "a source-less DMA fill" if engine == "dma" else "a choice of copy engine"
+        raise Finding("unsupported", f"only an AMD GPU has {feature}", hint="use engine: copy")
+    spans = [ctx.span(each, offset, size) for each in buffer]
+    if not spans or (value is not None and pattern is not None) or (width and pattern is None):
+        raise Finding(
+            "invalid-argument", "give one or more buffers, and a value or a pattern and its width"
+        )
+
+    fills = []
+    for span in spans:
+        if value is not None:
+            ctx.span(span.buffer, offset, span.size, unit=span.buffer.dtype.itemsize)
+            unit = ctx.data.element(span.buffer, value)
+        else:
+            unit = DEFAULT if pattern is None else ctx.data.pattern(pattern, width)
+        chosen = _automatic(span, unit, queued, engine_index) if engine == "auto" else engine
+        fills.append(
+            partial(ctx.data.fill, [span], _fitted(ctx, span, unit, chosen), chosen, stream, device)
+        )
+        _check_use(span, chosen, engine_index, stream)
+    for each_fill in fills if len(fills) > 1 else ():
+        each_fill(engine_index=engine_index, dry_run=True)
+    for each_fill in fills:
+        each_fill(engine_index=engine_index)
+
+
+def _automatic(span: Span, unit: bytes, queued: bool, engine_index: int | None) -> Engine:
+    memory = span.buffer.memory
+    if engine_index is not None:
+        return "copy"
+    if memory == "pageable" or (memory == "pinned" and not queued):
+        return "cpu"
+    fits = len(unit) in _MEMSET_WIDTHS and (span.buffer.start + span.offset) % len(unit) == 0
+    return "driver" if fits else "kernel"
+
+
+def _fitted(ctx: Context, span: Span, unit: bytes, engine: Engine) -> bytes:
+    """The pattern as the engine takes it."""
+    fitted = unit
+    if engine in ("driver", "dma") and len(unit) not in _MEMSET_WIDTHS:
+        widths = [n for n in reversed(_MEMSET_WIDTHS) if unit == unit[:n] * (len(unit) // n)]
+        if not widths:
+            message = f"the {engine} engine takes patterns of 1, 2 or 4 bytes, not {len(unit)}"
+            raise Finding("unsupported", message, hint="use engine: kernel or copy")
+        fitted = unit[: widths[0]]
+    if span.size % len(unit):
+        message = f"{span} is not a whole number of {len(unit)}-byte patterns"
+        ctx.hazard(Finding("misaligned", message, hint="offset and size count bytes"))
+    align = {"driver": len(fitted), "dma": 4}.get(engine, 1)
+    if span.size % align or (span.buffer.start + span.offset) % align:
+        message = f"the {engine} engine fills whole, aligned {align}-byte words, and {span} is not"
+        ctx.hazard(Finding("misaligned", message, hint="engine: kernel takes any range"))
+    return fitted
+
+
+def _check_use(span: Span, engine: Engine, engine_index: int | None, stream: Stream | None) -> None:
+    if engine_index is not None and engine != "copy":
+        message = f"the {engine} engine takes no engine_index"
+        raise Finding("invalid-argument", message, hint="engine: copy can choose a copy engine")
+    if engine == "dma" and stream:
+        raise Finding("invalid-argument", "a dma fill is outside all streams, so it takes none")
+    if engine == "cpu" and span.buffer.device is not None:
+        raise Finding(
+            "invalid-argument", f"the cpu engine is for host memory, and {span.buffer.name} is not"
+        )

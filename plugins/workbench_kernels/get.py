@@ -1,0 +1,134 @@
+"""The `kernel.get` operation."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from workbench import Code, Context, Finding, Name, operation
+from workbench_kernels.cache import NAME, Cache, Entry
+from workbench_kernels.permute import AXES, DEFAULT_TILE, UNPACK, Direction, Permute
+
+KeyPart = Literal[
+    "device", "source", "file", "entry", "defines", "options",
+    "kind", "direction", "axes", "element_size", "tile", "padding",
+]  # fmt: skip
+
+_SAME_PART = {"file": "source", "axes": "direction"}
+_INLINE = "source"
+
+
+@operation("kernel.get", one_of=("kind", "source", "file"))
+def get(
+    ctx: Context,
+    name: Name,
+    device: int = 0,
+    kind: Literal["transpose", "unpack"] | None = None,
+    direction: Direction | None = None,
+    element_size: int = 4,
+    tile: int | None = DEFAULT_TILE,
+    padding: int = 1,
+    source: Code | None = None,
+    file: Path | None = None,
+    entry: str | None = None,
+    defines: dict[str, str | None] | list[str] | None = None,
+    options: list[str] | None = None,
+    key_omit: list[KeyPart] | None = None,
+) -> None:
+    """Take one reference on a cache entry, and compile it on a miss.
+
+    The key is the device, and either the source, entry, defines and options, or the kind, axes,
+    element size, tile and padding. `unpack` ignores direction, tile and padding.
+
+    Args:
+        direction: As NumPy axes, `x_to_y` and `y_to_x` are (0, 2, 1), `y_to_z` and `z_to_y` are
+            (2, 1, 0), `x_to_z` is (1, 2, 0) and `z_to_x` is (2, 0, 1). `unpack` is (1, 0, 2).
+        tile: `null` is never shared: each get is a miss with its own entry.
+        file: Includes resolve beside it, and for `source` beside the scenario.
+        key_omit: Parts to leave out of the key, as a careless cache would. A hit that was built
+            from other inputs is then a `key-collision`.
+    """
+    ctx.claim(name)
+    if (kind is None) + (source is None) + (file is None) != 2:
+        raise Finding("invalid-argument", "give exactly one of kind, source and file")
+    cache, omit = ctx.lookup(NAME, Cache), {_SAME_PART.get(part, part) for part in key_omit or ()}
+    inputs: dict[str, object]
+    if kind:
+        if entry or defines or options:
+            raise Finding(
+                "invalid-argument", f"{kind} is built in, so it takes no entry, defines or options"
+            )
+        inputs = {"device": device, "kind": kind, "element_size": element_size}
+        if kind == "unpack":
+            permute = Permute(UNPACK, element_size)
+        elif direction:
+            permute = Permute(
+                AXES[direction], element_size, DEFAULT_TILE if tile is None else tile, padding
+            )
+            inputs |= {"direction": permute.axes, "tile": tile, "padding": padding}
+        else:
+            raise Finding("invalid-argument", "a transpose needs a direction")
+        cache.take(
+            ctx,
+            name,
+            inputs,
+            omit,
+            lambda: Entry(permute.load(ctx, device), inputs, permute, permute.title),
+        )
+        return
+
+    if not entry:
+        raise Finding("invalid-argument", "name the kernel's function with entry")
+    code = source or _read(file or Path())
+    pairs = (
+        defines.items() if isinstance(defines, dict) else [(each, None) for each in defines or ()]
+    )
+    macros = tuple(
+        sorted(f"-D{key}" if value is None else f"-D{key}={value}" for key, value in pairs)
+    )
+    # The same text can include other headers in another folder.
+    text = (code.text, code.folder if "#include" in code.text else None)
+    inputs = {
+        "device": device,
+        "source": text,
+        "entry": entry,
+        "defines": macros,
+        "options": tuple(options or ()),
+    }
+
+    def build() -> Entry:
+        flags = [*macros, *(options or ()), f"-I{code.folder}"]
+        try:
+            kernel = ctx.kernels.load(
+                code.text, entry, device, options=flags, filename=file.name if file else _INLINE
+            )
+        except Finding as finding:
+            raise _at_scenario_lines(finding, code) if source and finding.log else finding from None
+        return Entry(kernel, inputs, None, entry)
+
+    cache.take(ctx, name, inputs, omit, build)
+
+
+def _read(file: Path) -> Code:
+    try:
+        return Code(file.read_text(encoding="utf-8-sig", errors="replace"), file.parent, 0, False)
+    except OSError as error:
+        raise Finding("invalid-argument", f"cannot read {file.name}: {error.strerror}") from None
+
+
+def _at_scenario_lines(finding: Finding, code: Code) -> Finding:
+    """Renumber a compiler's log, so that it counts the scenario's lines."""
+    place = re.compile(rf"(?:\S*/)?\b{_INLINE}(?:\((\d+)\)|:(\d+)(?::\d+)?):")
+
+    def renumbered(match: re.Match[str]) -> str:
+        return f"line {code.line + (int(match[1] or match[2]) - 1) * code.block}:"
+
+    log = place.sub(renumbered, finding.log or "")
+    errors = re.findall(r"^line (\d+): ([^\n]*error[^\n]*)", log, re.MULTILINE)[:4]
+    related = [(int(line), text) for line, text in errors]
+    return Finding(
+        finding.kind,
+        place.sub(renumbered, finding.message),
+        related=related,
+        hint=finding.hint,
+        log=log,
+    )

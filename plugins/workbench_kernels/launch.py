@@ -1,0 +1,97 @@
+"""The `kernel.launch` operation."""
+
+from typing import Any, TypedDict
+
+import numpy as np
+
+from workbench import Buffer, Context, Finding, Formula, Size, Stream, operation
+from workbench_kernels.cache import KernelRef
+
+
+class Argument(TypedDict, total=False):
+    read: Buffer
+    write: Buffer
+    readwrite: Buffer
+    int8: int
+    int16: int
+    int32: int
+    int64: int
+    uint8: int
+    uint16: int
+    uint32: int
+    uint64: int
+    float16: float
+    float32: float
+    float64: float
+    complex64: float
+    complex128: float
+    bool: bool
+
+
+@operation("kernel.launch")
+def launch(
+    ctx: Context,
+    kernel: KernelRef,
+    from_: Buffer | None = None,
+    to: Buffer | None = None,
+    grid: list[int] | None = None,
+    block: list[int] | None = None,
+    shared: Size = 0,
+    args: list[Argument] | None = None,
+    model: dict[Buffer, Formula] | None = None,
+    stream: Stream | None = None,
+    device: int | None = None,
+) -> None:
+    """Launch a kernel, by default on its own device.
+
+    A built-in kernel takes `from` and `to`, and works on the shape of `from`; a 2-D shape counts
+    as (1, rows, columns). Your own takes `grid`, `block` and `args`. On a GPU its never-written
+    outputs are poisoned first, and the guard bytes around its plain allocations are checked after.
+
+    Args:
+        args: Each is `{read: a}`, `{write: a}`, `{readwrite: a}`, or a dtype and a value such as
+            `{int32: 5}`.
+        model: What the simulator computes in the kernel's place. Without one, verifying that output
+            there is `unsupported`.
+    """
+    entry = kernel.entry
+    if device is None and (stream is None or stream.is_default):
+        device = entry.kernel.device
+    stream = ctx.where(stream, device)
+    if entry.permute:
+        if not (from_ and to) or grid or block or shared or args or model:
+            raise Finding(
+                "invalid-argument", f"{kernel.name} is built in, so it takes from and to alone"
+            )
+        entry.permute.launch(ctx, entry.kernel, from_, to, stream)
+        return
+    if from_ or to or grid is None or block is None:
+        raise Finding(
+            "invalid-argument", f"{kernel.name} takes grid, block and args, and no from or to"
+        )
+    pairs = [_only_pair(argument) for argument in args or ()]
+    ctx.kernels.launch(
+        entry.kernel,
+        grid,
+        block,
+        [value if isinstance(value, Buffer) else _scalar(key, value) for key, value in pairs],
+        stream,
+        reads=[value for key, value in pairs if key in ("read", "readwrite")],
+        writes=[value for key, value in pairs if key in ("write", "readwrite")],
+        shared=shared,
+        model=model,
+    )
+
+
+def _only_pair(argument: Argument) -> tuple[str, Any]:
+    if len(argument) != 1:
+        raise Finding("invalid-argument", "each of args has one key, as in [{read: a}, {int32: 5}]")
+    return next(iter(argument.items()))
+
+
+def _scalar(dtype: str, value: Any) -> Any:
+    try:
+        with np.errstate(over="raise"):
+            return np.dtype(dtype).type(value)
+    except (OverflowError, FloatingPointError):
+        raise Finding("invalid-argument", f"{value} does not fit in {dtype}") from None

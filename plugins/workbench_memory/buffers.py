@@ -1,0 +1,72 @@
+"""Making and releasing buffers."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from workbench import Buffer, Context, Finding, Name, Released, Size, Stream, operation
+
+
+@operation("alloc", one_of=("size", "count", "shape"))
+def alloc(
+    ctx: Context,
+    name: Name,
+    size: Size | None = None,
+    count: int | None = None,
+    shape: list[int] | None = None,
+    dtype: np.dtype[Any] | None = None,
+    memory: Literal["device", "pinned", "pageable"] = "device",
+    device: int = 0,
+    stream: Stream | None = None,
+) -> None:
+    """Allocate a buffer. It starts unwritten.
+
+    Args:
+        dtype: A NumPy name. `count` and `shape` need one; with `size` it is `uint8` if not given.
+        stream: Makes the allocation stream-ordered, and associates the buffer with the stream.
+    """
+    extent = ctx.memory.extent(size, count, shape, dtype)
+    if stream and memory != "device":
+        raise Finding("invalid-argument", f"{memory} memory is not allocated in stream order")
+    ctx.memory.alloc(name, extent, ctx.memory.allocator(memory, device), stream)
+
+
+@operation("free")
+def free(ctx: Context, buffer: Released[Buffer], stream: Stream | None = None) -> None:
+    """Release a buffer.
+
+    It goes in stream order if a stream is named or associated, and a stream-ordered buffer whose
+    association was reset goes on `default`. Any other device buffer waits for its device, pinned
+    and `vmm.alloc` buffers wait for all devices, and pageable memory waits for nothing; each is
+    then a write by the host. A zone block just goes back to its zone.
+    """
+    ctx.memory.free(buffer, stream)
+
+
+@operation("view")
+def view(
+    ctx: Context,
+    name: Name,
+    of: Buffer,
+    offset: Size = 0,
+    size: Size | None = None,
+    dtype: np.dtype[Any] | None = None,
+    shape: list[int] | None = None,
+) -> None:
+    """Save a pointer into a buffer. The view dies when its memory is freed or moves."""
+    ctx.memory.view(name, ctx.span(of, offset, size), dtype, shape)
+
+
+@operation("peer.enable")
+def peer_enable(ctx: Context, from_: int, to: int) -> None:
+    """Let kernels and fills on one device touch another's memory.
+
+    It covers plain and stream-ordered memory, one way. Driver copies and `dma` fills need none.
+    """
+    ctx.memory.set_peer(from_, to, enabled=True)
+
+
+@operation("peer.disable")
+def peer_disable(ctx: Context, from_: int, to: int) -> None:
+    """Take back what `peer.enable` gave."""
+    ctx.memory.set_peer(from_, to, enabled=False)

@@ -1,0 +1,1 @@
+"""Driver calls for the simulator, CUDA and HIP. Thin, with no policy."""

@@ -1,0 +1,121 @@
+"""What several commands share."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from workbench.backends.choose import NAMES
+from workbench.text import printable
+
+if TYPE_CHECKING:
+    from workbench.runner.plugins import Registry
+    from workbench.scenario.loader import ScenarioFile
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    UNAVAILABLE = 3
+    NOTHING = 5
+    INTERRUPTED = 130
+
+
+def _variables(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    pairs = [item.partition("=") for item in given]
+    if not all(name.isidentifier() and sign for name, sign, _ in pairs):
+        raise click.BadParameter("write NAME=VALUE")
+    return {name: value for name, _, value in pairs}
+
+
+paths_argument = click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(NAMES, case_sensitive=False),
+    default="auto",
+    help="auto takes a GPU if the machine has one, else the simulator.",
+)
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Also load this Python file as a plugin.",
+)
+set_option = click.option(
+    "--set",
+    "variables",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_variables,
+    help="Replace a variable, or the values of a matrix axis.",
+)
+keyword_option = click.option(
+    "-k",
+    "keyword",
+    default="",
+    metavar="TEXT",
+    help="Only cases whose file, name or parameters hold this.",
+)
+tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with one of these tags.")
+
+
+def say(text: str, *, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def leave(code: Exit, message: str | None = None) -> NoReturn:
+    if message:
+        say(message, err=True)
+    sys.exit(int(code))
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    """Turn the ways in which a run cannot start, or is cut short, into messages and exit codes."""
+    from workbench.runner.suite import UsageError
+    from workbench.runner.worker import BackendUnavailable
+
+    try:
+        yield
+    except UsageError as error:
+        leave(Exit.USAGE, f"Error: {error}")
+    except BackendUnavailable as error:
+        leave(
+            Exit.UNAVAILABLE,
+            f"The back end is unavailable: {error}\nThe simulator runs anywhere: --backend sim",
+        )
+    except KeyboardInterrupt:
+        leave(Exit.INTERRUPTED)
+
+
+def load_plugins(files: Sequence[Path]) -> "Registry":
+    from workbench.runner.plugins import Registry
+
+    registry = Registry(files)
+    for plugin in registry.broken:
+        say(f"plugin {plugin.name} ({plugin.origin}) did not load: {plugin.error}", err=True)
+    return registry
+
+
+def load_files(
+    paths: Sequence[Path], registry: "Registry", variables: dict[str, str] | None = None
+) -> "list[ScenarioFile]":
+    """Load scenarios, or show every problem and leave."""
+    from workbench.reports.wording import problems_text
+    from workbench.runner.suite import load_suite
+    from workbench.text import counted
+
+    with exit_codes():
+        files = load_suite(paths, registry, variables)
+    if invalid := [file for file in files if file.problems]:
+        for file in invalid:
+            say(problems_text(file), err=True)
+        errors = counted(sum(len(file.problems) for file in invalid), "error")
+        leave(Exit.USAGE, f"\n{errors} in {counted(len(invalid), 'file')}")
+    return files

@@ -1,0 +1,24 @@
+"""`workbench plugins`."""
+
+import textwrap
+from pathlib import Path
+
+import click
+
+from workbench.cli import common
+
+
+@click.command("plugins")
+@common.plugin_option
+def command(plugins: tuple[Path, ...]) -> None:
+    """List the plugins with their operations."""
+    from workbench.runner.plugins import Registry
+
+    registry = Registry(plugins)
+    for plugin in registry.plugins:
+        common.say(" ".join(filter(None, (plugin.name, plugin.version, f"({plugin.origin})"))))
+        names = ", ".join(operation.name for operation in plugin.operations) or "no operations"
+        text = f"did not load: {plugin.error}" if plugin.error else textwrap.fill(names, 76)
+        common.say(textwrap.indent(text, "    "))
+    if registry.broken:
+        common.leave(common.Exit.FAILED)

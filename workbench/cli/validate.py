@@ -1,0 +1,21 @@
+"""`workbench validate`."""
+
+from pathlib import Path
+
+import click
+
+from workbench.cli import common
+from workbench.text import counted
+
+
+@click.command("validate")
+@common.paths_argument
+@common.plugin_option
+@common.set_option
+def command(paths: tuple[Path, ...], plugins: tuple[Path, ...], variables: dict[str, str]) -> None:
+    """Check scenario files without a device."""
+    files = common.load_files(paths, common.load_plugins(plugins), variables)
+    if not files:
+        common.leave(common.Exit.NOTHING, "No scenario file was found.")
+    cases = sum(len(file.cases) for file in files)
+    common.say(f"Valid: {counted(cases, 'case')} in {counted(len(files), 'file')}")

@@ -1,0 +1,101 @@
+"""A formula bound to a range: what it reads, and the job that a back end runs."""
+
+import math
+
+import numpy as np
+
+from workbench.backends.protocol import Job, Operand
+from workbench.formula.formula import Formula
+from workbench.formula.syntax import FormulaError
+from workbench.formula.terms import Array, Term
+from workbench.gpu.core import Core
+from workbench.gpu.fills import check_apart, seams
+from workbench.gpu.spans import checked_span
+from workbench.model.findings import Finding
+from workbench.model.memory import Buffer, Span, span_of
+from workbench.model.resources import Stream
+from workbench.text import counted
+
+
+class Bound:
+    def __init__(self, core: Core, formula: Formula, target: Span) -> None:
+        self._core = core
+        self.target = target
+        buffer = target.buffer
+        width = buffer.dtype.itemsize
+        self.first, self.count = target.offset // width, target.size // width
+        self._buffers = {name: core.lookup(name, Buffer) for name in formula._names}
+        self._listed = formula._listed
+        layouts = {name: (other.dtype, other.shape) for name, other in self._buffers.items()}
+        try:
+            self._plan = formula._plan(buffer.dtype, layouts)
+        except FormulaError as error:
+            message = f"{str(formula)[:80]}: {error}"
+            raise Finding("invalid-argument", message, hint=error.hint or None) from None
+        self._spans = [self._reads(source) for source in self._plan.inputs]
+        self.reads = [span for spans in self._spans for span in spans]
+
+    @property
+    def constant(self) -> bytes | None:
+        """The bytes of one element, if all are the same."""
+        term = self._plan.term
+        return term.value.tobytes() if term.op == "const" else None
+
+    @property
+    def is_nan(self) -> bool:
+        return bool(self.constant and self._plan.term.value != self._plan.term.value)
+
+    def _reads(self, source: Term) -> list[Span]:
+        if source.op == "buffer":
+            other = self._buffers[source.value]
+            width = other.dtype.itemsize
+            return [checked_span(self._core, other, self.first * width, self.count * width, width)]
+        have, whole = math.prod(source.shape), self.target.buffer.count
+        if self._listed and have != self.count:
+            message = f"the list has {counted(have, 'value')}, and {self.target} {self.count}"
+            raise Finding("invalid-argument", message, hint="give one value for each element")
+        if source.shape and not self._listed and not self.first + self.count <= have <= whole:
+            message = f"{source.op} gives {counted(have, 'value')} for {self.count} elements"
+            raise Finding("invalid-argument", message.replace("data", "the file", 1))
+        names = dict.fromkeys(term.value for term in source.walk() if term.op == "buffer")
+        return [span_of(self._buffers[name]) for name in names]
+
+    def check_not_shifted(self) -> None:
+        """An element may be computed from itself, but not from one that is written too."""
+        for source, spans in zip(self._plan.inputs, self._spans, strict=True):
+            if source.op == "buffer" and not spans[0]._same_bytes(self.target):
+                check_apart(self._core, spans[0], self.target)
+
+    def job(self, stream: Stream | None, via: Stream | None = None) -> Job:
+        """Inputs that the executor cannot reach are staged: device memory by way of `via`."""
+        core, inputs = self._core, []
+        for source, spans in zip(self._plan.inputs, self._spans, strict=True):
+            if source.op == "buffer":
+                pointer = reachable(core, spans[0], stream, via)
+            else:
+                operands = {
+                    s.buffer.name: Operand(
+                        reachable(core, s, stream, via), s.buffer.dtype, s.buffer.shape
+                    )
+                    for s in spans
+                }
+                pointer = core.backend.whole_array(source, operands, stream)
+                if source.shape and not self._listed:
+                    pointer += self.first * source.dtype.itemsize
+            inputs.append(Operand(pointer, source.dtype))
+        target = Operand(self.target._pointer, self.target.buffer.dtype)
+        return Job(self._plan.term, target, self.first, self.count, inputs)
+
+
+def reachable(core: Core, span: Span, stream: Stream | None, via: Stream | None) -> int:
+    if stream and span.buffer.memory == "pageable" and not core.unchecked:
+        return core.backend.staged(download(core, span, None), stream)
+    if via and not stream and span.buffer.device is not None:
+        return core.backend.staged(download(core, span, via), None)
+    return span._pointer
+
+
+def download(core: Core, span: Span, stream: Stream | None) -> Array:
+    """The bytes of a span, for the workbench's own use."""
+    parts = [Operand(span._pointer + a, np.dtype("uint8"), (b - a,)) for a, b in seams(span)]
+    return np.concatenate([core.backend.download(part, stream) for part in parts])

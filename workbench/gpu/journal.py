@@ -1,0 +1,106 @@
+"""What a step changed and queued, as plain data, kept only while someone listens."""
+
+from typing import Any
+
+from workbench.model.memory import Buffer, Handle, Region
+from workbench.model.resources import Device, Event, Resource, Stream
+from workbench.model.work import Work
+
+_CORE = (Buffer, Stream, Event, Device, Handle)
+_MOST_WATCHED = 64
+_MOST_LISTED = 64
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._changed: dict[Resource | Region, None] = {}
+        self._gone: list[int] = []
+        self._work: list[dict[str, Any]] = []
+        # Plugins do not announce changes, so their newest resources are compared after each step.
+        self._watched: dict[Resource, dict[str, Any] | None] = {}
+
+    def changed(self, thing: Resource | Region) -> None:
+        if isinstance(thing, (*_CORE, Region)):
+            self._changed[thing] = None
+        else:
+            self._watched[thing] = self._watched.pop(thing, None)
+
+    def forget(self, thing: Resource | Region) -> None:
+        self._changed.pop(thing, None)
+        self._gone.append(thing.id if isinstance(thing, Region) else thing._id)
+
+    def work(self, item: Work) -> None:
+        uses = [[mode.value, span.buffer.name, span.offset, span.size] for span, mode in item.uses]
+        self.mark("work", item.stream, uses=uses[:_MOST_LISTED])
+
+    def mark(self, kind: str, stream: Stream | None, **more: Any) -> None:
+        self._work.append({"kind": kind, "stream": stream._id if stream else None, **more})
+
+    def take(self) -> dict[str, Any]:
+        """The `changed`, `gone` and `work` of a step event."""
+        changed = [_region(t) if isinstance(t, Region) else _resource(t) for t in self._changed]
+        for resource, before in list(self._watched.items()):
+            now = self._watched[resource] = _resource(resource)
+            if now != before and resource._id not in self._gone:
+                changed.append(now)
+            if not resource.alive or (len(self._watched) > _MOST_WATCHED and resource.line):
+                del self._watched[resource]
+        taken = {"changed": changed, "gone": self._gone, "work": self._work}
+        self._changed, self._gone, self._work = {}, [], []
+        return taken
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it."""
+    if isinstance(value, float) and value - value != 0:
+        return str(value)
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    return plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def _resource(resource: Resource) -> dict[str, Any]:
+    described = {
+        "id": resource._id,
+        "kind": resource.kind,
+        "name": resource.name,
+        "line": resource.line,
+        "alive": resource.alive,
+    }
+    if isinstance(resource, Stream):
+        # Its buffers can be many, and each of them names its stream anyway.
+        facts = {"device": resource.device, "nonblocking": not resource._timeline.blocking}
+        return described | {"facts": facts}
+    if isinstance(resource, Buffer):
+        described["region"] = resource.block._region.id
+        described["offset"] = resource.start
+        described["view"] = resource.allocator is None
+        described["stream"] = resource.stream._id if resource.stream else None
+    if isinstance(resource, Device):
+        described["current"] = resource.current._id
+    facts = resource.facts()
+    return described | {"facts": facts if isinstance(resource, _CORE) else plain(facts)}
+
+
+def _region(region: Region) -> dict[str, Any]:
+    return {
+        "id": region.id,
+        "kind": "region",
+        "name": region.name,
+        "memory": region.kind,
+        "device": region.device,
+        "size": region.size,
+        "mappings": [
+            {
+                "offset": mapping.offset,
+                "size": mapping.handle.size,
+                "location": mapping.handle.location,
+                "grants": [list(grant) for grant in mapping.grants.items()],
+            }
+            for _, _, mapping in region.mappings.within(0, region.size)
+        ],
+    }

@@ -1,0 +1,237 @@
+"""`ctx.memory`: buffers, views and peer access."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from workbench.formula.terms import Dtype
+from workbench.gpu.allocators import Allocator, DriverAllocator
+from workbench.gpu.core import Core
+from workbench.model import explain
+from workbench.model.findings import Finding
+from workbench.model.memory import Block, Buffer, Span, span_of
+from workbench.model.resources import Device, Stream
+from workbench.model.work import Mode, Work
+from workbench.text import size_text
+
+BYTES = np.dtype("uint8")
+
+
+class Extent(NamedTuple):
+    size: int
+    dtype: Dtype = BYTES
+    shape: tuple[int, ...] | None = None
+
+
+class MemoryCalls:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def extent(
+        self,
+        size: int | None = None,
+        count: int | None = None,
+        shape: Sequence[int] | None = None,
+        dtype: Dtype | None = None,
+    ) -> Extent:
+        """Settle a size in bytes, a count or a shape."""
+        if (size is None) + (count is None) + (shape is None) != 2:
+            raise Finding("invalid-argument", "give exactly one of size, count and shape")
+        if size is None:
+            if dtype is None:
+                raise Finding("invalid-argument", "a count or a shape needs a dtype")
+            shape = (count,) if count is not None else tuple(shape or (0,))
+            size = math.prod(shape) * dtype.itemsize if min(shape) > 0 else min(shape)
+        dtype = BYTES if dtype is None else dtype
+        if size <= 0:
+            raise Finding("invalid-argument", f"a buffer needs a size above 0, not {size}")
+        if size % dtype.itemsize:
+            message = f"{size_text(size)} is not a whole number of {dtype} elements"
+            raise Finding("misaligned", message, hint="give a count instead of a size")
+        return Extent(size, dtype, tuple(shape) if shape else None)
+
+    def allocator(
+        self, memory: Literal["device", "pinned", "pageable"] = "device", device: int = 0
+    ) -> Allocator:
+        self._core.device(device)
+        return DriverAllocator(self._core, memory, device if memory == "device" else None)
+
+    def alloc(
+        self,
+        name: str,
+        extent: Extent,
+        allocator: Allocator,
+        stream: Stream | None = None,
+        *,
+        listed: bool = True,
+    ) -> Buffer:
+        """Make a buffer. One that is not `listed` cannot be named by steps, and is no leak."""
+        core = self._core
+        if listed:
+            core.claim(name)
+        if stream and isinstance(allocator, DriverAllocator) and allocator.device is not None:
+            stream = core.bound(stream, allocator.device)
+            self.check_stream(name, allocator.device, stream)
+        allocator.preview(extent.size, None)
+        block = allocator.allocate(extent.size, stream)
+        block._region.name = block._region.name or name
+        buffer = self.wrap(name, block, extent, allocator, listed=listed)
+        span = span_of(buffer)
+        span._mark(None)
+        if stream and block._region.ordered and allocator.touches_memory:
+            core.commit(Work(stream, [(span, Mode.ALLOCATE)]))
+        if listed:
+            self.associate(buffer, stream)
+        return buffer
+
+    def wrap(
+        self, name: str, block: Block, extent: Extent, allocator: Allocator | None, *, listed: bool
+    ) -> Buffer:
+        buffer = Buffer(block, extent.size, extent.dtype, allocator)
+        buffer.shape = extent.shape or buffer.shape
+        buffer.name, buffer.line = name, self._core.line
+        self._core.changes_state()
+        return self._core.register(name, buffer) if listed else buffer
+
+    def check_stream(self, name: str, device: int, stream: Stream) -> None:
+        """Refuse a stream-ordered allocation on another device's stream."""
+        if stream.device != device:
+            self._core.hazard(self._core.wrong_device(f"{name} is for device {device}", stream))
+
+    def view(
+        self, name: str, part: Span, dtype: Dtype | None, shape: Sequence[int] | None
+    ) -> Buffer:
+        parent = part.buffer
+        dtype = parent.dtype if dtype is None else dtype
+        if (parent.start + part.offset) % dtype.itemsize:
+            raise Finding("misaligned", f"{part} does not start at a whole {dtype} element")
+        extent = self.extent(part.size, dtype=dtype)
+        if shape and (min(shape) < 1 or math.prod(shape) * dtype.itemsize != part.size):
+            raise Finding(
+                "invalid-argument", f"shape {list(shape)} of {dtype} does not fill {part}"
+            )
+        if not shape and (part.size, dtype) == (parent.size, parent.dtype):
+            shape = parent.shape
+        self._core.claim(name)
+        extent = extent._replace(shape=tuple(shape or ()))
+        view = self.wrap(name, parent.block, extent, None, listed=True)
+        view.start, view.leaks = parent.start + part.offset, False
+        parent.block._views.append(view)
+        return view
+
+    def associate(self, buffer: Buffer, stream: Stream | None) -> None:
+        """Bookkeeping only: it orders nothing."""
+        core = self._core
+        if buffer.stream:
+            buffer.stream._buffers.pop(buffer, None)
+        buffer.stream = stream and core.bound(stream, buffer.device or 0)
+        if buffer.stream:
+            buffer.stream._buffers[buffer] = None
+            buffer._associated_at = core.line
+        if buffer._id:
+            core.changed(buffer)
+
+    def stream_of(self, buffer: Buffer, stream: Stream | None) -> Stream | None:
+        """The named stream, else the associated one."""
+        core = self._core
+        return core.bound(stream, buffer.device or 0) if stream else core.association(buffer)
+
+    def owner(self, buffer: Buffer) -> Allocator:
+        if not isinstance(buffer.allocator, Allocator):
+            raise Finding(
+                "invalid-argument",
+                f"{buffer.name} is a view, so it owns no memory",
+                related=[explain.made(buffer)],
+                hint="name the buffer that it is a view of",
+            )
+        return buffer.allocator
+
+    def waits_for(self, buffer: Buffer) -> Sequence[int]:
+        """The devices that releasing the buffer with no stream waits for."""
+        return self.owner(buffer).waits_for(buffer, range(len(self._core.devices)))
+
+    def free(self, buffer: Buffer, stream: Stream | None = None) -> None:
+        """Release a buffer by the rules of the `free` operation, and end its name."""
+        if buffer.allocator is None or buffer.allocator.touches_memory:
+            stream = self.stream_of(buffer, stream)
+            if not stream and buffer.block._region.ordered:
+                stream = self._core.device(buffer.device or 0).default
+        self.release(buffer, stream)
+        self.end(buffer, f"frees {buffer.name}")
+
+    def end(self, buffer: Buffer, note: str) -> None:
+        """End the name of a buffer whose memory has been released."""
+        self.associate(buffer, None)
+        if buffer._id:
+            self._core.retire(buffer, note)
+
+    def release(self, buffer: Buffer, stream: Stream | None, *, verb: str = "frees") -> None:
+        """Give the memory back in stream order, or after the waits. Its views die."""
+        core, allocator = self._core, self.owner(buffer)
+        allocator.check_release(buffer)
+        if allocator.touches_memory:
+            after: list[Device] = (
+                [] if stream else [core.devices[d] for d in self.waits_for(buffer)]
+            )
+            item = Work(stream, [(span_of(buffer), Mode.FREE)], after=after)
+            core.judge(item)
+            core.run_late_checks()
+            core.sync_devices(after)
+            core.commit(item)
+        allocator.release(buffer, stream)
+        core.changes_state()
+        self._end_views(buffer, 0, f"{verb} {buffer.name}")
+
+    def _end_views(self, buffer: Buffer, kept: int, note: str) -> None:
+        views, buffer.block._views = buffer.block._views, []
+        for view in views:
+            if view.start + view.size <= buffer.start + kept:
+                buffer.block._views.append(view)
+            else:
+                self.end(view, f"{note}, which {view.name} points into")
+
+    def move(self, buffer: Buffer, into: Buffer) -> None:
+        """The buffer takes over the memory and size of an unlisted one."""
+        self._end_views(buffer, 0, f"moves {buffer.name}")
+        into.block._region.name = into.block._region.name or buffer.name
+        buffer.moves += (buffer.block._region, buffer.start) != (into.block._region, into.start)
+        buffer.block, buffer.start = into.block, into.start
+        self._set_size(buffer, into.size)
+
+    def resize(self, buffer: Buffer, size: int) -> None:
+        """The buffer changes size where it is. What it gains is unwritten."""
+        self._end_views(buffer, size, f"shrinks {buffer.name}")
+        if size > buffer.size:
+            Span(buffer, buffer.size, size - buffer.size)._mark(None)
+        self._set_size(buffer, size)
+
+    def _set_size(self, buffer: Buffer, size: int) -> None:
+        if size != buffer.size:
+            buffer.size, buffer.shape = size, (size // buffer.dtype.itemsize,)
+        self._core.changes_state()
+        if buffer._id:
+            self._core.changed(buffer)
+
+    def can_peer(self, device: int, peer: int) -> bool:
+        return device == peer or self._core.backend.can_peer(device, peer)
+
+    def set_peer(self, device: int, peer: int, *, enabled: bool) -> None:
+        """Let kernels and fills on one device touch the other's plain memory, or stop that."""
+        core = self._core
+        holder = core.device(device)
+        core.device(peer)
+        if not self.can_peer(device, peer):
+            raise Finding("unsupported", f"device {device} cannot reach device {peer} as a peer")
+        if device == peer:
+            raise Finding("invalid-argument", f"device {device} is not its own peer")
+        if enabled == (peer in holder.peers):
+            state = "already has" if enabled else "has no"
+            raise Finding("invalid-argument", f"device {device} {state} access to device {peer}")
+        if not enabled:
+            core.drain()
+        core.backend.set_peer(device, peer, enabled=enabled)
+        holder.peers ^= {peer}
+        core.changed(holder)
+        core.changes_state()

@@ -1,0 +1,185 @@
+"""Timing a step. Everything here is an internal wait: it changes no byte and adds no order."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from workbench.backends.protocol import Backend, Run
+from workbench.model.resources import Stream
+from workbench.model.work import CARRY, READ, WRITE, Use, Work
+
+# Before a timed stretch the stream is kept busy, for long enough to queue the whole stretch.
+_GATE = 200e-6
+_GATE_PER_CALL = 40e-6
+_MOST_GATE = 20e-3
+_SAMPLE = 2e-3  # short work is batched up to this, so that the events' own cost vanishes
+_MOST_BATCH = 8
+
+
+class _Stretch(NamedTuple):
+    stream: Stream
+    start: int
+    end: int
+    step: int
+
+
+class Meter:
+    """Sees all the work of a measured step or `repeat`."""
+
+    def __init__(
+        self, backend: Backend, step: Callable[[], int], runs: int, warmup: int, *, loop: bool
+    ) -> None:
+        self.runs = runs
+        self.warmup = warmup
+        self.backend = backend
+        self.loop = loop
+        self.creates = False
+        self.payload = 0
+        self._step = step
+        self._once = loop
+        self._on_host = False
+        self._calls: list[tuple[Stream | None, Run]] = []
+        self._uses: list[Use] = []
+        self._stretches: list[_Stretch] = []
+        self._events: list[int] = []
+        self._loads = backend.loads
+        self._began = time.perf_counter()
+
+    def begin(self, item: Work, payload: int, again: Run | None) -> Run:
+        """Call just before work is queued, and call the result just after. `again` repeats it."""
+        self.payload += payload
+        self._once |= again is None
+        stream = item.stream
+        if self.backend.simulated:
+            return tuple
+        if not self.loop:
+            self._uses += item.uses
+            self._calls.append((stream, again or tuple))
+        self._on_host |= not stream or any(s.buffer.memory == "pageable" for s, _ in item.uses)
+        if not stream:
+            return tuple
+        if not (self.loop or self.creates or self._stretches):
+            self.backend.delay(_GATE, stream)()
+        self._stretches.append(stretch := self._start(stream))
+        return partial(self.backend.record, stretch.end, stream)
+
+    def _start(self, stream: Stream) -> _Stretch:
+        start, end = (self.backend.create_event(stream.device) for _ in range(2))
+        self._events += (start, end)
+        self.backend.record(start, stream)
+        return _Stretch(stream, start, end, self._step())
+
+    def finish(self, drain: Callable[[], None]) -> dict[str, Any]:
+        """The metrics, once the step's own work has been queued."""
+        if self.backend.simulated:
+            return {"bytes": self.payload}
+        drain()
+        wall = time.perf_counter() - self._began
+        metrics: dict[str, Any] = {"bytes": self.payload}
+        devices = {stretch.stream.device for stretch in self._stretches}
+        by_events = len(devices) == 1 and (self.loop or not (self._on_host or self.creates))
+        if self._repeatable():
+            streams = {stream for stream, _ in self._calls}
+            by_events = by_events and len(streams) == 1
+            samples = self._by_events() if by_events else self._by_wall(drain)
+        elif by_events:
+            samples = [self._lay_out(metrics)]
+        else:
+            samples = [wall]
+        if self.loop and self._stretches:
+            busy = sum(self.backend.elapsed(s.start, s.end) for s in self._stretches)
+            metrics["overlap"] = busy / samples[0]
+        seconds = statistics.median(samples)
+        metrics |= {
+            "seconds": seconds,
+            "gb_per_s": self.payload / seconds / 1e9,
+            "timer": "event" if by_events else "wall",
+            "runs": len(samples),
+            "spread": _spread(samples),
+        }
+        if self.loop and self.backend.loads != self._loads:
+            metrics["note"] = "a kernel was compiled inside the loop; run its steps once before it"
+        return metrics | self._against_peak(seconds)
+
+    def close(self) -> None:
+        while self._events:
+            self.backend.destroy_event(self._events.pop())
+
+    def _repeatable(self) -> bool:
+        reads = [span for span, mode in self._uses if mode in (READ, CARRY)]
+        writes = [span for span, mode in self._uses if mode is WRITE]
+        feeds_itself = any(read.overlaps(write) for read in reads for write in writes)
+        return bool(self._calls) and not (self._once or self.creates or feeds_itself)
+
+    def _by_events(self) -> list[float]:
+        stream, calls = self._stretches[0].stream, [run for _, run in self._calls]
+
+        def sample(batch: int) -> float:
+            gate = _GATE + _GATE_PER_CALL * batch * len(calls)
+            self.backend.delay(min(gate, _MOST_GATE), stream)()
+            stretch = self._start(stream)
+            for run in calls * batch:
+                run()
+            self.backend.record(stretch.end, stream)
+            self.backend.sync_event(stretch.end)
+            return self.backend.elapsed(stretch.start, stretch.end) / batch
+
+        estimate = sum(self.backend.elapsed(s.start, s.end) for s in self._stretches)
+        for _ in range(self.warmup):
+            estimate = sample(1)
+        batch = max(1, min(_MOST_BATCH, round(_SAMPLE / max(estimate, 1e-9))))
+        return [max(sample(batch), 1e-9) for _ in range(self.runs)]
+
+    def _by_wall(self, drain: Callable[[], None]) -> list[float]:
+        samples = []
+        for _ in range(self.warmup + self.runs):
+            began = time.perf_counter()
+            previous = None
+            for stream, run in self._calls:
+                if previous is not stream and previous:  # the waits between them are not repeated
+                    self.backend.sync_stream(previous)
+                run()
+                previous = stream
+            drain()
+            samples.append(time.perf_counter() - began)
+        return samples[self.warmup :]
+
+    def _lay_out(self, metrics: dict[str, Any]) -> float:
+        """The time from the first start to the last end. A loop also gets its timeline."""
+        origin, elapsed = self._stretches[0].start, self.backend.elapsed
+        times = [(elapsed(origin, s.start), elapsed(origin, s.end)) for s in self._stretches]
+        first = min(start for start, _ in times)
+        if self.loop:
+            metrics["timeline"] = [
+                {"n": s.step, "stream": s.stream._id, "start": start - first, "end": end - first}
+                for s, (start, end) in zip(self._stretches[:1000], times, strict=False)
+            ]
+        return max(max(end for _, end in times) - first, 1e-9)
+
+    def _against_peak(self, seconds: float) -> dict[str, Any]:
+        """For work within one device's memory: bytes read plus written, against its bandwidth."""
+        spans = [span for span, mode in self._uses if mode in (READ, CARRY, WRITE)]
+        places = {
+            piece.mapping.handle.location if piece.mapping else span.buffer.device
+            for span in spans
+            for piece in span._pieces
+        } | {stream.device for stream, _ in self._calls if stream}
+        if len(places) != 1 or not isinstance(device := places.pop(), int):
+            return {}
+        info, moved = self.backend.devices[device], sum(span.size for span in spans)
+        found: dict[str, Any] = {}
+        if info.peak_bandwidth:
+            found["share_of_peak"] = moved / seconds / info.peak_bandwidth
+        if moved <= info.l2_size:
+            found["note"] = "the data fits in the L2 cache, so this is not the memory's rate"
+        return found
+
+
+def _spread(samples: list[float]) -> float:
+    """The interquartile range, as a share of the median."""
+    if len(samples) < 2:
+        return 0.0
+    low, middle, high = statistics.quantiles(samples, method="inclusive")
+    return (high - low) / middle

@@ -1,0 +1,162 @@
+"""Holding a range against what it should be, and saying how it differs."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.backends.protocol import Comparison, Job, Operand
+from workbench.formula.terms import Array, Dtype, Tolerance
+from workbench.gpu.core import Core
+from workbench.gpu.formulas import Bound, download
+from workbench.gpu.guards import POISON
+from workbench.model import explain
+from workbench.model.findings import BeyondSimulator, Finding
+from workbench.model.memory import Content, Span
+from workbench.model.resources import Stream
+from workbench.model.shapes import telling_shape
+from workbench.model.work import READ, Work, least_certain
+
+_AROUND = 4
+
+
+def verify(
+    core: Core,
+    span: Span,
+    expected: Bound | bytes,
+    tolerance: Tolerance | None,
+    stream: Stream | None,
+    device: int | None,
+) -> None:
+    reads = [span, *expected.reads] if isinstance(expected, Bound) else [span]
+    on_device = [read.buffer for read in reads if read.buffer.device is not None]
+    queue = core.where(stream, device, *on_device) if on_device else None
+    executor = queue if span.buffer.device is not None else None
+    # Host memory is read by the CPU, unless a kernel can read it where it is.
+    by_cpu = [
+        r
+        for r in reads
+        if r.buffer.memory == "pageable" or not (executor or r.buffer.device is not None)
+    ]
+    items = [Work(None, [(read, READ) for read in by_cpu])] if by_cpu else []
+    if queue:
+        uses = [(read, READ) for read in reads if read not in by_cpu]
+        items.append(Work(queue, uses, core.devices[queue.device], driver_copy=not executor))
+    core.judge(*items)
+    if core.backend.simulated:
+        _check_known(core, reads)
+
+    dtype, job = span.buffer.dtype, None
+    pattern = expected if isinstance(expected, bytes) else expected.constant
+    if isinstance(expected, Bound) and (not pattern or tolerance or expected.is_nan):
+        job = expected.job(executor, queue)
+        check = core.backend.compare(job, tolerance, executor)
+    else:
+        if (
+            span.size % dtype.itemsize
+            or span._pointer % dtype.itemsize
+            or span.offset % dtype.itemsize
+        ):
+            dtype = np.dtype("uint8")
+        check = core.backend.compare_pattern(
+            span._pointer, span.size, pattern or b"", dtype.itemsize, executor
+        )
+    main = items.pop(-1 if executor else 0)
+    core.perform(main, check.run, span.size)
+    for item in items:
+        core.commit(item)
+    found = check.result()
+    if queue:
+        core.sync_stream(queue)
+    if found.wrong:
+        as_bits = isinstance(expected, bytes)
+        raise _mismatch(core, span, dtype, found, job or pattern or b"", executor, as_bits=as_bits)
+    if found.zeros_pass:
+        raise Finding(
+            "weak-check",
+            f"this tolerance would also pass if {span} held only zeros",
+            hint="lower atol below the size of the expected values, or use rtol",
+        )
+
+
+def _check_known(core: Core, reads: list[Span]) -> None:
+    for read in reads:
+        content = least_certain(read)
+        if content is Content.UNKNOWN:
+            raise BeyondSimulator(
+                f"the simulator does not know what a user's kernel left in {read}",
+                related=explain.last_written(read),
+                hint="give that launch a model, or run this on a GPU",
+            )
+        if content is Content.MODELLED:
+            core.notes.blind_to += ("mismatch",)
+
+
+def _expected(
+    core: Core, source: Job | bytes, dtype: Dtype, start: int, count: int, stream: Stream | None
+) -> Array:
+    if isinstance(source, bytes):
+        at = (start * dtype.itemsize % len(source) + np.arange(count * dtype.itemsize)) % len(
+            source
+        )
+        return np.frombuffer(source, np.uint8)[at].view(dtype)
+    single = {term.value for term in source.term.walk() if term.op == "single"}
+    inputs = [
+        x if slot in single else x._replace(pointer=x.pointer + start * x.dtype.itemsize)
+        for slot, x in enumerate(source.inputs)
+    ]
+    target = Operand(core.backend.scratch(count * dtype.itemsize, stream), dtype, (count,))
+    core.backend.write(Job(source.term, target, source.first + start, count, inputs), stream)()
+    return core.backend.download(target, stream)
+
+
+def _text(value: Any, as_bits: bool) -> str:
+    return f"0x{value.tobytes()[::-1].hex().upper()}" if as_bits else str(value)
+
+
+def _mismatch(
+    core: Core,
+    span: Span,
+    dtype: Dtype,
+    found: Comparison,
+    source: Job | bytes,
+    stream: Stream | None,
+    *,
+    as_bits: bool,
+) -> Finding:
+    buffer, width = span.buffer, dtype.itemsize
+    count, base = span.size // width, span.offset // width
+    start = max(found.first - _AROUND, 0)
+    shown = min(found.first + _AROUND + 1, count) - start
+    window = Span(buffer, span.offset + start * width, shown * width)
+    got = download(core, window, stream).view(dtype)
+    expected = _expected(core, source, dtype, start, shown, stream)
+    at, first, last = found.first - start, base + found.first, base + found.last
+    noun = "element" if dtype == buffer.dtype else "byte"
+    values = f"got {_text(got[at], as_bits)}, expected {_text(expected[at], as_bits)}"
+    if found.wrong == 1:
+        message = f"1 of {count} {noun}s of {buffer.name} is wrong, at index {first}: {values}"
+    else:
+        message = (
+            f"{found.wrong} of {count} {noun}s of {buffer.name} are wrong, "
+            f"from index {first} to {last}; at the first, {values}"
+        )
+    if shape := telling_shape(first, last, found.wrong, base + count, width):
+        to_the_end = span.offset + span.size == buffer.size
+        message += f". That is {shape}" if to_the_end or not base else ""
+    hint = None
+    if not core.backend.simulated and set(got[at].tobytes()) == set(POISON):
+        hint = "that is the poison put there before a kernel's launch: the kernel never wrote it"
+    element = Span(buffer, first * width, width)
+    finding = Finding("mismatch", message, related=explain.last_written(element), hint=hint)
+    finding.detail = {
+        "wrong": found.wrong,
+        "count": count,
+        "first": first,
+        "last": last,
+        "window": {
+            "start": base + start,
+            "got": [_text(value, as_bits) for value in got],
+            "expected": [_text(value, as_bits) for value in expected],
+        },
+    }
+    return finding

@@ -1,0 +1,1 @@
+"""Listeners to the events, one file for each format."""

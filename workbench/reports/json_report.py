@@ -1,0 +1,51 @@
+"""The JSON report."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from workbench.reports.files import check_writable, replacing
+from workbench.runner.events import Event, summarize
+
+FORMAT = 1
+
+
+class Collector:
+    """Folds events into the report's data."""
+
+    def __init__(self) -> None:
+        self.data: dict[str, Any] = {}
+        self._machines: list[dict[str, Any]] = []
+        self._results: dict[int, dict[str, Any]] = {}
+        self._started = datetime.now(UTC).isoformat(timespec="seconds")
+
+    def __call__(self, event: Event) -> None:
+        if event["type"] == "run_started":
+            self._machines.append(event["machine"])
+        elif event["type"] == "case_finished":
+            self._results[event["case"]] = event["result"]
+        elif event["type"] == "run_finished":
+            cases = [self._results[index] for index in sorted(self._results)]
+            self.data = {
+                "format": FORMAT,
+                "summary": summarize(cases),
+                "started": self._started,
+                "seconds": round(event["seconds"], 6),
+                "interrupted": event["interrupted"],
+                "machines": self._machines,
+                "cases": cases,
+            }
+
+
+class JsonReport(Collector):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        check_writable(path)
+        self._path = path
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        if event["type"] == "run_finished":
+            with replacing(self._path) as file:
+                file.write(json.dumps(self.data, indent=1) + "\n")

@@ -1,0 +1,245 @@
+"""One case's steps on one back end, in this process."""
+
+import time
+import traceback
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import workbench
+from workbench.backends.protocol import Backend, DriverError
+from workbench.gpu.context import Context
+from workbench.gpu.core import Core, StepNotes
+from workbench.gpu.journal import Journal
+from workbench.model.findings import ERRORS, BeyondSimulator, Finding
+from workbench.runner.binding import bind
+from workbench.runner.events import Event, finding_data
+from workbench.runner.measuring import Measured
+from workbench.runner.plugins import Registry
+from workbench.scenario.loader import Case
+from workbench.scenario.nodes import Problem
+from workbench.scenario.scope import BUILT_IN, Scope
+from workbench.scenario.settings import POSITIVE_SIZE
+from workbench.scenario.steps import Step, Values, read_values
+
+_UNREAD = Values({}, None, None, None)
+
+
+class Execution:
+    """Iterate to run the case: each item is the step that is about to run.
+
+    `emit` gets the step events, and whether each is news that should not wait in a batch.
+    Step number `unchecked` has its hazards let through to the driver, and ends the case.
+    """
+
+    def __init__(
+        self,
+        case: Case,
+        registry: Registry,
+        backend: Backend,
+        emit: Callable[[Event, bool], None],
+        *,
+        detail: bool = False,
+        unchecked: int | None = None,
+    ) -> None:
+        self.case = case
+        self.ending: Event | None = None  # of the step that ended the case
+        self.driver_said: str | None = None
+        self.spoiled = False  # whether the driver can no longer be trusted
+        self.core = core = Core(backend)
+        self.context = Context(core)
+        self._operations = registry.operations
+        self._emit = emit
+        self._unchecked = unchecked
+        self._fixed: dict[Step, Values] = {}
+        self._told: set[int] = set()
+        self._loops: list[Values] = []
+        self._began = time.perf_counter()
+        counters = {"granule": self.context.mapping.granule, "devices": len(backend.devices)}
+        self._scope = Scope(case.variables, counters, case.path.parent)
+        core.guarded &= unchecked is None  # they would hide the end of a buffer from the driver
+        if case.memory_limit:
+            core.memory_limit = POSITIVE_SIZE.read(case.memory_limit, self._scope)
+        for name, make in registry.resources.items():
+            core.register(name, make()).leaks = False
+        if detail:
+            core.journal = Journal()
+            for resource in core.live:
+                core.journal.changed(resource)
+
+    def __iter__(self) -> Iterator[Step]:
+        self.ending = yield from self.steps(self.case.steps)
+
+    def close(self) -> None:
+        self.context._close()
+
+    def steps(self, steps: list[Step]) -> Generator[Step, None, Event | None]:
+        """Returns the event of the step that ends the case, if one does."""
+        for step in steps:
+            yield step
+            ending = (yield from self._repeat(step)) if step.op == "repeat" else self._run(step)
+            if ending:
+                return ending
+        return None
+
+    def _values(self, step: Step) -> Values:
+        if values := self._fixed.get(step):
+            return values
+        problems: list[Problem] = []
+        self._scope.begin()
+        values = read_values(step, self._operations, self._scope, problems)
+        if problems:
+            raise _Unreadable(values, problems[0])
+        if self._loops and not any(
+            n in self._scope.counters and n not in BUILT_IN for n in self._scope.used
+        ):
+            self._fixed[step] = values
+        return values
+
+    def _begin(self, step: Step) -> float:
+        core = self.core
+        core.line, core.step, core.notes = step.line, core.step + 1, StepNotes()
+        return time.perf_counter()
+
+    def _run(self, step: Step) -> Event | None:
+        core, began = self.core, self._begin(step)
+        core.unchecked = core.step == self._unchecked
+        values, finding = _UNREAD, None
+        try:
+            values = self._values(step)
+            function = self._operations[step.op].function
+            arguments = bind(core, values.arguments)
+            if values.measure:
+                with Measured(core, values.measure, loop=False):
+                    function(self.context, **arguments)
+            else:
+                function(self.context, **arguments)
+            if core.late_checks and not core.meters:
+                core.run_late_checks()
+        except _Unreadable as error:
+            values, finding = error.values, error.finding
+        except Finding as raised:
+            finding = raised
+        except (Exception, SystemExit) as error:
+            finding = plugin_error(step.op, error)
+        if core.unchecked:
+            self.driver_said = self._ask_driver(finding)
+            return {"status": "passed", "finding": None}
+        try:
+            core.backend.tidy(fully=False)
+        except Finding as raised:
+            finding = finding or raised
+        return self._conclude(step, values, finding, began)
+
+    def _repeat(self, step: Step) -> Generator[Step, None, Event | None]:
+        core, counters, began = self.core, self._scope.counters, self._begin(step)
+        values, finding, ending = _UNREAD, None, None
+        try:
+            values = self._values(step)
+            self._loops.append(values)
+            with Measured(core, values.measure, loop=True) as measured:
+                try:
+                    for count in range(values.arguments["times"]):
+                        if step.counter:
+                            counters[step.counter] = count
+                        if ending := (yield from self.steps(step.body)):
+                            measured.abandon()
+                            break
+                finally:
+                    self._loops.pop()
+                    counters.pop(step.counter or "", None)
+                    core.line, core.notes = step.line, StepNotes()
+            if not core.meters and not ending:
+                core.run_late_checks()
+        except _Unreadable as error:
+            values, finding = error.values, error.finding
+        except Finding as raised:
+            finding = raised
+        if ending and ending["finding"]:
+            met = ending["status"] == "passed" and ending["finding"]["kind"] == values.expect
+            self._tell(step, values, ending["status"], ending["finding"], began)
+            return None if met else ending
+        return ending or self._conclude(step, values, finding, began)
+
+    def _conclude(
+        self, step: Step, values: Values, finding: Finding | None, began: float
+    ) -> Event | None:
+        notes, expect, status = self.core.notes, values.expect, "passed"
+        if finding is None:
+            if expect and expect in notes.blind_to:
+                notes.unjudged = notes.unjudged or f"only a GPU could show the expected {expect}"
+            elif expect:
+                finding = Finding("missed", f"expected {expect}, but this step is sound")
+            elif (
+                not (self.core.journal or notes.metrics or notes.unjudged) and step.id in self._told
+            ):
+                return None
+        if finding and (finding.kind != expect or expect == "missed"):
+            status = self._status(finding, expect)
+        self.spoiled |= bool(finding and finding.kind == "driver-error")
+        event = self._tell(
+            step, values, status, finding_data(finding, step.line) if finding else None, began
+        )
+        return event if finding and (finding.kind != expect or status != "passed") else None
+
+    def _status(self, finding: Finding, expect: str | None) -> str:
+        if not expect and any(loop.expect == finding.kind for loop in self._loops):
+            return "passed"  # it ends the repeat that expects it
+        if isinstance(finding, BeyondSimulator) or (finding.kind == "unsupported" and not expect):
+            return "skipped"
+        if expect and finding.kind != "missed":
+            finding.message += f" (the step expects {expect})"
+            finding.note += f" (the step expects {expect})"
+        return "error" if finding.kind in ERRORS else "failed"
+
+    def _tell(
+        self, step: Step, values: Values, status: str, finding: dict[str, Any] | None, began: float
+    ) -> Event:
+        core = self.core
+        event = {
+            "type": "step",
+            "step": step.id,
+            "n": core.step,
+            "op": step.op,
+            "line": step.line,
+            "status": status,
+            "finding": finding,
+            "metrics": core.notes.metrics,
+            "unjudged": core.notes.unjudged,
+            "label": values.label,
+        }
+        if core.journal:
+            event |= core.journal.take()
+            event["at"], event["seconds"] = began - self._began, time.perf_counter() - began
+            event["counters"] = {k: v for k, v in self._scope.counters.items() if k not in BUILT_IN}
+        news = step.id not in self._told
+        self._told.add(step.id)
+        self._emit(event, news and len(self._told) < 2000)
+        return event
+
+    def _ask_driver(self, finding: Finding | None) -> str:
+        self.spoiled = True
+        try:
+            if isinstance(finding, DriverError):
+                raise finding
+            self.core.drain()
+        except DriverError as error:
+            return error.error
+        reached = self.core.notes.let_through and (not finding or finding.kind == "mismatch")
+        return "accepted" if reached else "not asked"
+
+
+def plugin_error(op: str, error: BaseException) -> Finding:
+    told = traceback.TracebackException.from_exception(error)
+    runner = str(Path(workbench.__file__).with_name("runner"))
+    told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(runner)]
+    message = f"{op} raised {type(error).__name__}: {error}"
+    return Finding("plugin-error", message, log="".join(told.format()).rstrip())
+
+
+class _Unreadable(Exception):
+    """An argument that depends on a counter or the device came out unusable."""
+
+    def __init__(self, values: Values, problem: Problem) -> None:
+        self.values = values
+        self.finding = Finding("invalid-argument", problem.message, hint=problem.hint)

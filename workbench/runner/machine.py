@@ -1,0 +1,70 @@
+"""The back end that a worker was asked for, and whether a case can run on it."""
+
+import dataclasses
+import itertools
+import platform
+import socket
+from importlib import metadata
+from typing import Any
+
+from workbench.backends import choose, sim
+from workbench.backends.protocol import Backend
+from workbench.runner.plugins import DISTRIBUTION
+from workbench.scenario.settings import Requirements
+from workbench.text import counted, rough_size
+
+
+class Machine:
+    def __init__(self, name: str) -> None:
+        present = choose.gpu_present() if name == "auto" else None
+        self.fell_back = name == "auto" and not present
+        self.name = (present or "sim") if name == "auto" else name
+        self.backend = choose.open_backend(self.name)
+        self._versions = {
+            DISTRIBUTION: metadata.version(DISTRIBUTION),
+            "python": platform.python_version(),
+        }
+
+    def backend_for(self, requires: Requirements) -> Backend:
+        if not self.backend.simulated:
+            return self.backend
+        return simulator_for(requires, self.name)
+
+    def describe(self, backend: Backend) -> dict[str, Any]:
+        return {
+            "host": socket.gethostname(),
+            "backend": backend.name,
+            "vendor": backend.vendor,
+            "simulated": backend.simulated,
+            "fell_back": self.fell_back,
+            "versions": self._versions | backend.versions,
+            "devices": [dataclasses.asdict(device) for device in backend.devices],
+        }
+
+
+def simulator_for(
+    requires: Requirements, name: str = "sim", kind: type[sim.Simulator] = sim.Simulator
+) -> sim.Simulator:
+    """Fresh devices, as many and as large as a case asks for."""
+    amd = name == "sim:amd" or (name == "sim" and requires.vendor == "amd")
+    devices = min(max(sim.DEVICES, requires.devices), sim.MOST_DEVICES)
+    return kind("amd" if amd else "nvidia", devices, max(sim.MEMORY, requires.memory))
+
+
+def unmet(requires: Requirements, backend: Backend) -> str | None:
+    """Why the case must be skipped here, if it must."""
+    count = max(requires.devices, 2 if requires.peer else 1)
+    if requires.hardware and backend.simulated:
+        return "requires real hardware, and this is the simulator"
+    if requires.vendor not in (None, backend.vendor):
+        return (
+            f"requires an {str(requires.vendor).upper()} GPU, and this is {backend.vendor.upper()}"
+        )
+    if count > len(backend.devices):
+        return f"requires {counted(count, 'device')}, and this machine has {len(backend.devices)}"
+    if (least := min(device.memory for device in backend.devices[:count])) < requires.memory:
+        return f"requires devices of {rough_size(requires.memory)}, and one has {rough_size(least)}"
+    for a, b in itertools.permutations(range(count), 2) if requires.peer else ():
+        if not backend.can_peer(a, b):
+            return f"requires peer access, and device {a} has none to device {b}"
+    return None

@@ -1,0 +1,205 @@
+"""One case in a worker: the same for a batch, for stepping and for the console."""
+
+import time
+from typing import Any
+
+from workbench.model.findings import HAZARDS, Finding
+from workbench.runner import events
+from workbench.runner.events import Event, Listener, finding_data
+from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
+from workbench.scenario.loader import Case
+from workbench.scenario.steps import Step
+from workbench.text import time_text
+
+_LEAST_CLEANUP = 30.0
+
+
+class Session:
+    """Call `open`, then `advance` or `execute` while `alive`, then `close`.
+
+    Only the time spent in these calls counts towards the case's timeout.
+    """
+
+    def __init__(
+        self,
+        worker: Worker,
+        case: Case,
+        listener: Listener,
+        index: int = 0,
+        *,
+        detail: bool = False,
+        strict: bool = False,
+    ) -> None:
+        self.case = case
+        self.alive = False  # whether the worker still holds the case's resources
+        self.next_step: int | None = None  # None once the scenario has ended
+        self.driver_said: str | None = None
+        self.hazards: dict[int, int] = {}  # step id: the number of its first run with a hazard
+        self.outline = events.outline(case)
+        self._worker = worker
+        self._listener = listener
+        self._index = index
+        self._detail = detail
+        self._strict = strict
+        self._machine: dict[str, Any] = {}
+        self._entries = [_entry(step) for step in self.outline]
+        self._verdict: dict[str, Any] = {"status": "passed", "reason": None, "finding": None}
+        self._seconds = 0.0
+
+    def open(self, unchecked: int | None = None) -> None:
+        reply: dict[str, Any] = {}
+        try:
+            self._machine = self._worker.ready()
+            self.alive = True
+            reply = self._call(_LEAST_CLEANUP, "open", self.case, self._detail, unchecked)
+        except BackendUnavailable as error:
+            lost = Finding("driver-error", f"the back end is no longer available: {error}")
+            self._end("error", finding_data(lost, self.case.line))
+        self._seconds = 0.0
+        self._machine = reply.get("machine", self._machine)
+        self._tell({
+            "type": "case_started",
+            "heading": events.heading(self.case),
+            "machine": self._machine,
+            "source": self.case.source,
+            "outline": list(self.outline),
+            "changed": reply.get("changed", []),
+        })  # fmt: skip
+        if "skip" in reply:
+            self._verdict |= {"status": "skipped", "reason": reply["skip"]}
+        self.alive &= "next" in reply
+        self._follow(reply)
+
+    def advance(self, count: int | None = None, until_line: int | None = None) -> None:
+        if self.alive and self.next_step is not None:
+            self._follow(
+                self._call(self.case.timeout - self._seconds, "advance", count, until_line)
+            )
+
+    def execute(self, step: Step) -> None:
+        """Run one more step, whose ids continue the outline's. Its findings end nothing."""
+        added = [{"op": s.op, "line": s.line, "end_line": s.end_line} for s in step.walk()]
+        self.outline += added
+        self._entries += map(_entry, added)
+        if self.alive:
+            self._call(self.case.timeout, "execute", step)
+
+    def close(self) -> dict[str, Any]:
+        """Clean up, and give the case's entry for the report."""
+        if self.alive:
+            if self.next_step is not None:
+                self._verdict |= {"status": "skipped", "reason": "stopped before its end"}
+            reply = self._call(max(self.case.timeout, _LEAST_CLEANUP), "close")
+            if "finding" in reply:
+                self._end("error", reply["finding"])
+            if reply.get("spoiled"):
+                self._worker.stop()
+        self.alive = False
+        result = {
+            "name": self.case.name,
+            "file": self.case.file,
+            "params": self.case.params,
+            "line": self.case.line,
+            "host": self._machine.get("host"),
+            "backend": self._machine.get("backend", self._worker.backend),
+            "simulated": self._machine.get("simulated", False),
+            **self._judged(),
+            "seconds": round(self._seconds, 6),
+            "steps": self._entries,
+        }
+        return result | ({"output": output} if (output := self._worker.output()) else {})
+
+    def _judged(self) -> dict[str, Any]:
+        verdict = self._verdict
+        line = self.case.line
+        unjudged = next((entry for entry in self._entries if "unjudged" in entry), None)
+        if verdict["status"] == "passed" and unjudged:
+            line, reason = unjudged["line"], unjudged["unjudged"]
+            if self._machine["fell_back"]:
+                verdict = verdict | {
+                    "status": "skipped",
+                    "reason": f"no GPU was found, and {reason}",
+                }
+            elif self._strict:
+                verdict = verdict | {"status": "skipped", "reason": reason}
+        if verdict["status"] == "skipped" and self._strict:
+            refusal = Finding("unsupported", f"{verdict['reason']}; under --strict that fails")
+            finding = verdict["finding"] or finding_data(refusal, line)
+            return verdict | {"status": "failed", "finding": finding}
+        return verdict
+
+    def _call(self, timeout: float, command: str, *arguments: Any) -> dict[str, Any]:
+        began = time.perf_counter()
+        try:
+            return self._worker.call(command, *arguments, on_event=self._on_step, timeout=timeout)
+        except WorkerLost as lost:
+            self._lose(lost, command)
+            return {}
+        finally:
+            self._seconds += time.perf_counter() - began
+
+    def _lose(self, lost: WorkerLost, command: str) -> None:
+        self.alive, self.next_step = False, None
+        self.driver_said = "crashed" if lost.kind == "crash" else "hung"
+        when = "while cleaning up after this step" if command == "close" else "in this step"
+        if lost.kind == "crash":
+            finding = Finding(
+                "crash", f"the worker {lost} {when}", log=self._worker.output() or None
+            )
+        else:
+            message = f"the case ran past its timeout of {time_text(self.case.timeout)} {when}"
+            finding = Finding("timeout", message, hint="raise timeout: at the top of the scenario")
+        step = self.outline[lost.step] if lost.step >= 0 else None
+        data = finding_data(finding, step["line"] if step else self.case.line)
+        if step and command != "close":
+            told = {
+                "status": "error",
+                "finding": data,
+                "metrics": {},
+                "unjudged": None,
+                "label": None,
+            }
+            place = {"step": lost.step, "n": lost.number, "op": step["op"], "line": step["line"]}
+            self._on_step({"type": "step", **place, **told})
+        self._end("error", data)
+
+    def _follow(self, reply: dict[str, Any]) -> None:
+        self.next_step = reply.get("next")
+        self.driver_said = reply.get("driver", self.driver_said)
+        if self.next_step is not None:
+            self._tell({"type": "step_started", "step": self.next_step, "n": reply["n"]})
+        elif ending := reply.get("ending"):
+            self._end(ending["status"], ending["finding"])
+
+    def _end(self, status: str, finding: dict[str, Any]) -> None:
+        if self._verdict["status"] in ("passed", "skipped"):
+            reason = finding["message"] if status == "skipped" else None
+            self._verdict = {"status": status, "reason": reason, "finding": finding}
+
+    def _on_step(self, event: Event) -> None:
+        entry, finding = self._entries[event["step"]], event["finding"]
+        entry["status"] = event["status"]
+        if finding:
+            entry["finding"] = finding
+            if finding["kind"] in HAZARDS and event["op"] != "repeat":
+                self.hazards.setdefault(event["step"], event["n"])
+        if event["metrics"]:
+            entry["metrics"] = event["metrics"]
+        for key in ("unjudged", "label"):
+            if event[key]:
+                entry[key] = event[key]
+        self._tell(event)
+
+    def _tell(self, event: Event) -> None:
+        event["case"] = self._index
+        self._listener(event)
+
+
+def _entry(step: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "op": step["op"],
+        "line": step["line"],
+        "status": "skipped",
+        "finding": None,
+        "metrics": {},
+    }

@@ -1,0 +1,98 @@
+"""From paths to the cases to run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from workbench.runner.plugins import Registry
+from workbench.scenario import document
+from workbench.scenario.loader import Case, ScenarioFile, load_file
+from workbench.scenario.nodes import Node, Problem
+from workbench.text import did_you_mean
+
+BENCH_TAG = "bench"
+
+
+class UsageError(ValueError):
+    """What was asked for makes no sense, and nothing has run."""
+
+
+def bundled_folder() -> Path:
+    package = Path(__file__).parents[1]
+    return package / "bundled" if (package / "bundled").is_dir() else package.parent / "scenarios"
+
+
+def find_files(paths: Sequence[Path], registry: Registry) -> Iterator[tuple[Path, str]]:
+    """Each file, and its name for reports. No path means those of the workbench and its plugins."""
+    roots = [(path, path) for path in paths] or [
+        (bundled_folder(), Path()),
+        *(
+            (path, Path(plugin.name) / ("" if path.is_dir() else path.name))
+            for plugin in registry.plugins
+            for path in plugin.scenarios
+        ),
+    ]
+    seen = set()
+    for root, shown in roots:
+        for path in _search(root) if root.is_dir() else [root]:
+            if (real := path.resolve()) not in seen:
+                seen.add(real)
+                yield path, str(shown / path.relative_to(root))
+
+
+def _search(folder: Path) -> list[Path]:
+    def visible(path: Path) -> bool:
+        return not any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+    found = folder.rglob("*.[yY]*[lL]")
+    return sorted(
+        p for p in found if p.suffix.lower() in (".yaml", ".yml") and visible(p) and not p.is_dir()
+    )
+
+
+def load_suite(
+    paths: Sequence[Path], registry: Registry, variables: Mapping[str, str] | None = None
+) -> list[ScenarioFile]:
+    """`variables` replace those of the scenarios, and are YAML."""
+    overrides = {name: _override(name, text) for name, text in (variables or {}).items()}
+    files = [
+        load_file(path, registry.operations, registry.resources, overrides, file=shown)
+        for path, shown in find_files(paths, registry)
+    ]
+    if not any(file.problems for file in files):
+        known = {name for file in files for name in file.variables}
+        for name in overrides.keys() - known:
+            if not any(f"${name}" in f.source or f"${{{name}" in f.source for f in files):
+                hint = did_you_mean(name, known)
+                raise UsageError(f"no scenario has a variable {name}{f': {hint}' if hint else ''}")
+    return files
+
+
+def _override(name: str, text: str) -> Node:
+    problems: list[Problem] = []
+    try:
+        nodes = document.documents(text, problems)
+    except Problem as problem:
+        problems.append(problem)
+    if problems:
+        raise UsageError(f"the value of {name}: {problems[0].message}")
+    return Node(nodes[0].value if nodes else None, 0, 0)
+
+
+def select(
+    files: Sequence[ScenarioFile],
+    keyword: str = "",
+    tags: Sequence[str] = (),
+    *,
+    bundled: bool = False,
+) -> list[Case]:
+    """Cases whose file or title holds the keyword, with any of the tags."""
+    wanted = {tag.lower() for tag in tags}
+
+    def chosen(case: Case) -> bool:
+        own = {tag.lower() for tag in case.tags}
+        if bundled and BENCH_TAG in own - wanted:
+            return False
+        named = keyword.lower() in f"{case.file} {case.title}".lower()
+        return named and (not wanted or bool(own & wanted))
+
+    return [case for file in files for case in file.cases if chosen(case)]

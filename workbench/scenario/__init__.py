@@ -1,0 +1,1 @@
+"""From files to validated steps that know their lines."""

@@ -1,0 +1,94 @@
+"""An operation, whose signature and docstring are its only definition."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from workbench.scenario.kinds import Kind, kind_of
+from workbench.scenario.settings import Requirements
+
+STEP_KEYS = ("expect", "measure", "label")
+REQUIRED = inspect.Parameter.empty
+
+
+class Parameter(NamedTuple):
+    name: str
+    keyword: str  # in Python, where `from` is `from_`
+    kind: Kind
+    default: Any
+    help: str
+
+
+class Operation:
+    """What `@operation` makes of a function. It can still be called like one."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., object],
+        requires: Mapping[str, Any],
+        one_of: Sequence[str],
+    ) -> None:
+        if not re.fullmatch(r"[a-z_][a-z0-9_.-]*", name) or name in (*STEP_KEYS, "repeat"):
+            raise ValueError(
+                f"{name!r} cannot name an operation: use a lower-case word of your own"
+            )
+        self.name = name
+        self.function = function
+        self.requires = Requirements.of(requires)
+        self.one_of = tuple(one_of)
+        self.plugin = ""
+        self.built_in = False
+        self.help, _, self._arguments_help = (inspect.getdoc(function) or "").partition("\nArgs:\n")
+        self.help = self.help.strip()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> object:
+        return self.function(*args, **kwargs)
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.help.split("\n\n")[0].split())
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """By name, the bare one first. `**` is the one that takes all other keys."""
+        hints = typing.get_type_hints(self.function, include_extras=True)
+        described = re.findall(
+            r"^ {4}\**(\w+): (.*(?:\n {8}.*)*)", self._arguments_help, re.MULTILINE
+        )
+        helps = {name.rstrip("_"): " ".join(text.split()) for name, text in described}
+        declared = list(inspect.signature(self.function).parameters.values())
+        if not declared:
+            raise TypeError(f"{self.name} must take the context as its first parameter")
+        found = {}
+        for item in declared[1:]:
+            if item.kind in (item.VAR_POSITIONAL, item.POSITIONAL_ONLY):
+                raise TypeError(
+                    f"{self.name}: a scenario passes {item.name} by name, not by position"
+                )
+            guessed = Any if item.default in (REQUIRED, None) else type(item.default)
+            try:
+                kind = kind_of(hints.get(item.name, guessed))
+            except TypeError as error:
+                raise TypeError(f"{self.name}: {item.name}: {error}") from None
+            word = item.name.rstrip("_").lower()
+            name = "**" if item.kind is item.VAR_KEYWORD else word
+            default = None if name == "**" else item.default
+            found[name] = Parameter(name, item.name, kind, default, helps.get(word, ""))
+        return found
+
+
+def operation(
+    name: str, requires: Mapping[str, Any] | None = None, *, one_of: Sequence[str] = ()
+) -> Callable[[Callable[..., object]], Operation]:
+    """Make a function an operation.
+
+    `requires` is like a scenario's, and skips the cases that use the operation where it is unmet.
+    A step must give exactly one of the arguments in `one_of`.
+    """
+    if not isinstance(name, str):
+        raise TypeError('write @operation("name"), with the name that scenarios use')
+    return lambda function: Operation(name, function, requires or {}, one_of)

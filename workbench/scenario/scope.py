@@ -1,0 +1,114 @@
+"""Variables, and putting their values into text."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from workbench.formula import numbers
+from workbench.formula.syntax import BadValue, FormulaError
+from workbench.scenario.nodes import Node, Problem
+from workbench.text import did_you_mean
+
+BUILT_IN = ("granule", "devices")
+
+_WHOLE = re.compile(r"\$(?:([^\W\d]\w*)|\{\s*([^\W\d]\w*)\s*\})")
+_MENTION = re.compile(r"\$(?:\$|([^\W\d]\w*)|\{([^{}]*)\}|(\{))")
+_NAME = re.compile(r"(?<![\w$.])[^\W\d]\w*")
+_SIMPLE = re.compile(r"[\w.]*")
+_MOST_NESTED = 32
+_MOST_LOOKUPS = 50_000
+_LONGEST = 16 << 20
+
+
+class Scope:
+    """`variables` are fixed for a case. `counters` are `$granule`, `$devices` and loop counters."""
+
+    def __init__(
+        self, variables: Mapping[str, Node], counters: dict[str, int], folder: Path
+    ) -> None:
+        self.variables = variables
+        self.counters = counters
+        self.folder = folder
+        self.used: set[str] = set()
+        self._lookups = 0
+
+    def begin(self) -> None:
+        """Start on another value, and note afresh which names it uses."""
+        self.used = set()
+        self._lookups = 0
+
+    def _value(self, name: str, at: Node, depth: int) -> Node:
+        self.used.add(name)
+        self._lookups += 1
+        if depth > _MOST_NESTED or self._lookups > _MOST_LOOKUPS:
+            raise Problem(at, f"${name} is defined through itself, or expands too far")
+        if name in self.counters:
+            return at.with_text(str(self.counters[name]))
+        if name not in self.variables:
+            hint = did_you_mean(
+                f"${name}", (f"${known}" for known in (*self.variables, *self.counters))
+            )
+            raise Problem(at, f"there is no variable ${name}", hint or "define it under vars")
+        return self.variables[name]
+
+    def resolve(self, node: Node, depth: int = 0) -> Node:
+        """A value that is only `$name` stands for the whole variable, a list or mapping too."""
+        text = node.value
+        if isinstance(text, str) and text[:1] == "$" and (match := _WHOLE.fullmatch(text)):
+            found = self.resolve(self._value(match[1] or match[2], node, depth), depth + 1)
+            return Node(found.value, node.line, node.column, node.end_line, found.quoted)
+        return node
+
+    def text(self, node: Node, *, arithmetic: bool = False, depth: int = 0) -> str:
+        """In arithmetic a value gets brackets, so that `2 * $n` is right when n is `1 + 1`."""
+        text = node.value
+        if not isinstance(text, str):
+            raise Problem(node, f"this must be a single value, not {node.shape}")
+        if "$" not in text:
+            return text
+        length = len(text)
+
+        def replace(match: re.Match[str]) -> str:
+            nonlocal length
+            name, inner = match[1] or (match[2] or "").strip(), match[2]
+            if match[3]:
+                raise Problem(node, "this ${ is not closed")
+            if match[0] == "$$":
+                return "$"
+            if inner is None or name.isidentifier():
+                value = self.resolve(self._value(name, node, depth), depth + 1)
+                if not isinstance(value.value, str):
+                    raise Problem(
+                        node, f"${name} is {value.shape}, which cannot be a part of a value"
+                    )
+                part = self.text(
+                    node.with_text(value.value), arithmetic=arithmetic, depth=depth + 1
+                )
+            else:
+                part = self._computed(inner, node, depth)
+            if (length := length + len(part)) > _LONGEST:
+                raise Problem(node, "this expands too far")
+            if not arithmetic or _SIMPLE.fullmatch(part):
+                return part
+            before = text[: match.start()]
+            return part if before.count("'") % 2 or before.count('"') % 2 else f"({part})"
+
+        return _MENTION.sub(replace, text)
+
+    def _computed(self, inner: str, node: Node, depth: int) -> str:
+        def mark(word: re.Match[str]) -> str:
+            return (
+                f"${word[0]}" if word[0] in self.counters or word[0] in self.variables else word[0]
+            )
+
+        source = self.text(node.with_text(_NAME.sub(mark, inner)), arithmetic=True, depth=depth + 1)
+        try:
+            value = numbers.number(source, None)
+            return str(value if isinstance(value, int) else numbers.real(value)).removesuffix(".0")
+        except FormulaError as error:
+            raise problem(node, source, error) from None
+
+
+def problem(node: Node, text: str, error: FormulaError) -> Problem:
+    shown = text if len(text) <= 60 else f"{text[:57]}..."
+    return Problem(node, f"{shown}: {error}", error.hint, of_value=isinstance(error, BadValue))
