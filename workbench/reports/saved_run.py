@@ -1,0 +1,76 @@
+"""A run's events in a file, for `workbench view`.
+
+The file is JSON Lines: a header that names the format and its version, then one event a line.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TextIO
+
+from workbench.reports.files import check_writable, replacing
+from workbench.runner.events import Event
+from workbench.runner.suite import UsageError
+
+KIND = "gpu-workbench run"
+FORMAT = 1
+_LONGEST_HEADER = 4096
+
+
+class SavedRun:
+    """A listener that wants detail. It streams, so a long run costs no memory."""
+
+    def __init__(self, path: Path) -> None:
+        check_writable(path)
+        self._path = path
+        self._draft = ExitStack()
+        self._file: TextIO | None = None
+
+    def __call__(self, event: Event) -> None:
+        if not self._file:
+            self._file = self._draft.enter_context(replacing(self._path))
+            self._file.write(_line({"kind": KIND, "format": FORMAT}))
+        self._file.write(_line(event))
+        if event["type"] == "run_finished":
+            self._draft.close()
+            self._file = None
+
+
+def _line(data: dict[str, Any]) -> str:
+    return json.dumps(data, separators=(",", ":")) + "\n"
+
+
+def read_run(path: Path) -> Iterator[Event]:
+    """The events, one at a time. Raises UsageError where the file stops making sense."""
+    try:
+        with path.open("rb") as file:
+            _check_header(path, _parsed(file.readline(_LONGEST_HEADER)))
+            for number, line in enumerate(file, 2):
+                event = _parsed(line)
+                if "type" not in event:
+                    raise UsageError(f"{path} is damaged: line {number} is not an event")
+                yield event
+                if event["type"] == "run_finished":
+                    return
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    raise UsageError(f"{path} is cut short: it stops before the end of the run")
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    try:
+        data = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return data if isinstance(data, dict) else {}
+
+
+def _check_header(path: Path, header: dict[str, Any]) -> None:
+    if header.get("kind") != KIND:
+        raise UsageError(f"{path} is not a saved run: make one with workbench run --save FILE")
+    if header.get("format") != FORMAT:
+        raise UsageError(
+            f"{path} is a saved run of format {header.get('format')}, and this workbench reads "
+            f"format {FORMAT}: upgrade gpu-workbench"
+        )
