@@ -1,0 +1,140 @@
+"""A matrix's measurements side by side, and a `transfer` step's own table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from workbench.text import printable, size_text, time_text
+
+Entry = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One measured step across a scenario's matrix.
+
+    The x axis is the matrix axis with the most values. Each combination of the other axes is a
+    series, with one value for each label: None where that case gave no figure.
+    """
+
+    title: str
+    axis: str
+    labels: list[str]
+    series: dict[str, list[float | None]]
+    unit: Literal["GB/s", "seconds"]
+
+    def text(self, value: float | None) -> str:
+        if value is None:
+            return "-"
+        return _rate(value) if self.unit == "GB/s" else time_text(value)
+
+
+class _Point(NamedTuple):
+    case: Entry
+    step: Entry
+
+
+def sweeps(results: Iterable[Entry]) -> list[Sweep]:
+    """From the cases of a JSON report. The simulator has no times, so it gives none."""
+    groups: dict[tuple[object, ...], list[_Point]] = {}
+    for case in filter(_counts, results):
+        scenario = case.get("host"), case["file"], case.get("line", case["name"])
+        for index, step in enumerate(case["steps"]):
+            if {"seconds", "timer"} <= step["metrics"].keys():
+                groups.setdefault((*scenario, index), []).append(_Point(case, step))
+    return [_sweep(points) for points in groups.values() if len(points) > 1]
+
+
+def _counts(case: Entry) -> bool:
+    """A slow case's figure is worth seeing, but not that of one whose bytes were wrong."""
+    slow = (case.get("finding") or {}).get("kind") == "too-slow"
+    return bool(case["params"]) and (case["status"] == "passed" or slow)
+
+
+def _sweep(points: Sequence[_Point]) -> Sweep:
+    case, step = points[0]
+    rows = [{name: _label(value) for name, value in p.case["params"].items()} for p in points]
+    axes = {name: list(dict.fromkeys(row[name] for row in rows)) for name in rows[0]}
+    axis = max(axes, key=lambda name: len(axes[name]))
+    rates = all(p.step["metrics"].get("bytes") for p in points)
+    subject = step.get("label") or step["op"]
+    if any(p.step.get("label") != step.get("label") for p in points):
+        subject = step["op"]
+
+    series: dict[str, list[float | None]] = {}
+    for row, point in zip(rows, points, strict=True):
+        name = ", ".join(f"{key}={value}" for key, value in row.items() if key != axis)
+        values = series.setdefault(name or subject, [None] * len(axes[axis]))
+        figure = point.step["metrics"]["gb_per_s" if rates else "seconds"]
+        values[axes[axis].index(row[axis])] = figure
+    # A name that mentions a matrix variable fits only its own case.
+    scenario = case["name"] if all(p.case["name"] == case["name"] for p in points) else case["file"]
+    title = f"{scenario}: {subject}, line {step['line']}"
+    return Sweep(title, axis, axes[axis], series, "GB/s" if rates else "seconds")
+
+
+def _label(value: object) -> str:
+    return "null" if value is None else str(value)
+
+
+def sweep_lines(results: Iterable[Entry]) -> list[str]:
+    """A table for each sweep, with an empty line before it."""
+    lines = []
+    for sweep in sweeps(results):
+        columns = [[name, *map(sweep.text, values)] for name, values in sweep.series.items()]
+        rows = zip([sweep.axis, *sweep.labels], *columns, strict=True)
+        unit = "GB/s" if sweep.unit == "GB/s" else "time"
+        lines += ["", printable(f"{sweep.title} ({unit})"), *(f"  {row}" for row in _table(rows))]
+    return lines
+
+
+def transfer_lines(metrics: Entry) -> list[str]:
+    """Each transfer's rate or the reason it was skipped, and the total of a line of several."""
+    transfers, totals = metrics.get("transfers"), metrics.get("totals")
+    if not (isinstance(transfers, list) and isinstance(totals, list)):
+        return []
+    members: dict[int, list[Entry]] = {}
+    for transfer in transfers:
+        members.setdefault(transfer["line"], []).append(transfer)
+    shown: list[tuple[str, Entry]] = []
+    for total in totals:
+        own = members[total["line"]]
+        shown += [(f"{total['line']:>3}  {each['name']}", each) for each in own]
+        if len(own) > 1 and "skipped" not in total:
+            shown.append((f"{total['line']:>3}  total", total))
+    rows = _table((name, *_figures(entry)) for name, entry in shown)
+    return [f"{row}  {_remark(e)}".rstrip() for row, (_, e) in zip(rows, shown, strict=True)]
+
+
+def _figures(entry: Entry) -> tuple[str, str, str]:
+    size = size_text(entry["bytes"])
+    if "seconds" not in entry:
+        return size, "", ""
+    return size, f"{_rate(entry['gb_per_s'])} GB/s", time_text(entry["seconds"])
+
+
+def _remark(entry: Entry) -> str:
+    if "skipped" in entry:
+        return printable(f"skipped: {entry['skipped']}")
+    parts = [f"{entry['share_of_peak']:.0%} of peak"] if "share_of_peak" in entry else []
+    parts += ["wall timer"] * (entry.get("timer") == "wall")
+    parts += [entry["note"]] if "note" in entry else []
+    return printable(", ".join(parts))
+
+
+def _rate(gb_per_s: float) -> str:
+    return f"{gb_per_s:,.1f}" if gb_per_s >= 10 else f"{gb_per_s:.3g}"
+
+
+def _table(rows: Iterable[Sequence[str]]) -> list[str]:
+    """Names on the left, figures on the right. A column with nothing in it is left out."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(width) if at else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+            if width
+        )
+        for row in cells
+    ]
