@@ -1,0 +1,50 @@
+name: Every engine leaves the same bytes
+description: >
+  A fill with no value writes 0x4B to every byte, which reads as 13323083.0 in float32. The driver's
+  memset, a kernel and the copy engines must agree on it.
+matrix:
+  engine: [driver, kernel, copy]
+steps:
+  - alloc: {name: a, size: 4 MiB, dtype: float32}
+  - fill: {buffer: a, engine: $engine}
+  - verify: {buffer: a, pattern: 0x4B4B4B4B}
+  - verify: {buffer: a, equals: 13323083}
+---
+name: A pattern of any length, at any offset
+description: >
+  Fast fills store 16 bytes at a time, so the head, the tail and a pattern that does not divide 16
+  are where they go wrong. The bytes on both sides must stay as they were.
+matrix:
+  engine: [kernel, copy]
+steps:
+  - alloc: {name: a, size: 64 KiB}
+  - fill: {buffer: a, value: 255}
+  - fill: {buffer: a, pattern: [1, 2, 3], offset: 5, size: 30_000, engine: $engine}
+  - verify: {buffer: a, equals: "where((i >= 5) * (i < 30_005), (i - 5) % 3 + 1, 255)"}
+  - fill: {buffer: a, pattern: 0xDEADBEEF, offset: 2, size: 64, engine: driver}
+    expect: misaligned
+---
+name: AMD's DMA fill needs no source
+description: >
+  HSA fills 32-bit words with no source buffer. It takes no stream and no engine index, and it is
+  done when it returns.
+requires: {vendor: amd}
+steps:
+  - alloc: {name: a, size: 1 MiB, dtype: float32}
+  - fill: {buffer: a, engine: dma, engine_index: 2}
+    expect: invalid-argument
+  - fill: {buffer: a, engine: dma, size: 6}
+    expect: misaligned
+  - fill: {buffer: a, engine: dma}
+    measure: true
+  - verify: {buffer: a, equals: 13323083}
+---
+name: NVIDIA has no DMA fill
+description: The copy engine does the same job there, from a small pinned block.
+requires: {vendor: nvidia}
+steps:
+  - alloc: {name: a, size: 1 MiB}
+  - fill: {buffer: a, engine: dma}
+    expect: unsupported
+  - fill: {buffer: a, engine: copy}
+  - verify: {buffer: a, equals: 0x4B}
