@@ -1,5 +1,6 @@
 """Measuring a step, and holding the result against its limits."""
 
+import gc
 from typing import Any
 
 from workbench.gpu.core import Core
@@ -21,6 +22,7 @@ class Measured:
             for index in list(core.free_at_start) or [0]:
                 core.backend.warm_up(core.device(index).default)
             core.drain()
+            gc.disable()  # a collection stalls the host for tens of milliseconds
             runs, warmup = self._measure.runs, self._measure.warmup
             self._meter = Meter(core.backend, lambda: core.step, runs, warmup, loop=self._loop)
             core.meters.append(self._meter)
@@ -40,6 +42,8 @@ class Measured:
             core.notes.metrics = meter.finish(core.drain) | core.notes.metrics
         finally:
             meter.close()
+            if not core.meters:
+                gc.enable()
         if core.backend.simulated and has_limits(measure):
             core.notes.unjudged = core.notes.unjudged or "the simulator cannot judge a speed limit"
             core.notes.blind_to += ("too-slow",)
