@@ -39,6 +39,10 @@ steps:
   - fill: a
   - vector_add: {a: a, b: a, out: out}
 ---
+name: The kernel of a transfer, with no source, no destination, and two of each
+steps:
+  - transfer: {spec: ["1 2 (N0 G0 G0)", "1 2 (G0 G0 N0)", "1 2 (G0G1 G0 G0C0)"], size: 4 KiB}
+---
 name: Each transpose
 matrix:
   direction: [x_to_y, y_to_z, x_to_z, z_to_x]

@@ -1,5 +1,6 @@
 """The HIP back end, through the real bindings, over the stand-in for ROCm's libraries."""
 
+import ctypes.util
 import shutil
 import subprocess
 import sys
@@ -103,6 +104,19 @@ def test_a_release_that_is_too_old_is_named():
     assert "HIP 5.7 is too old" in done.stdout + done.stderr
 
 
+def test_a_share_of_an_unknown_peak_skips(tmp_path):
+    path = tmp_path / "share.yaml"
+    path.write_text("steps: [{alloc: {name: a, size: 64}}, {fill: a, measure: {min_rate: 80%}}]")
+    (case,), output = amd.cases(amd.stand_in(STAND_IN_NO_MEMORY_CLOCK="1"), "hip", path)
+    assert case["status"] == "skipped" and "peak bandwidth is not known" in case["reason"], output
+
+
+def test_a_missing_runtime_is_named(tmp_path):
+    if ctypes.util.find_library("amdhip64"):
+        pytest.skip("this machine's loader finds a HIP runtime by itself")
+    assert "libamdhip64.so is missing" in script("", ROCM_PATH=tmp_path, LD_LIBRARY_PATH="")
+
+
 def test_a_missing_binding_is_named(tmp_path):
     (tmp_path / "hip.py").write_text("raise ImportError")
     assert "Unavailable: hip-python is missing" in script("", PYTHONPATH=tmp_path)
@@ -110,12 +124,12 @@ def test_a_missing_binding_is_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("library", "message"),
-    [("libamdhip64.so", "libamdhip64.so does not load"), ("libhiprtc.so", "HIPRTC does not load")],
+    [("libamdhip64.so", "file too short): put ROCm"), ("libhiprtc.so", "HIPRTC does not load")],
 )
 def test_a_broken_library_is_named(library, message, tmp_path):
     shutil.copytree(Path(amd.stand_in()["ROCM_PATH"], "lib"), tmp_path / "lib")
     (tmp_path / "lib" / library).write_bytes(b"")
-    assert f"Unavailable: {message}" in script("", ROCM_PATH=tmp_path)
+    assert message in script("", ROCM_PATH=tmp_path)
 
 
 def test_the_streams_device_lends_its_copy_engine():

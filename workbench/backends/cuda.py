@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.backends import nvrtc
-from workbench.backends.hardware import Hardware, KernelArguments
+from workbench.backends.hardware import GRANTS, Hardware, KernelArguments
 from workbench.backends.protocol import (
     CopyEngine,
     DeviceInfo,
@@ -19,7 +19,6 @@ from workbench.model.memory import Grant, Location
 from workbench.model.resources import Stream
 
 _INSTALL = "install gpu-workbench with its cuda extra (cuda12 for a driver older than 580)"
-_GRANTS: dict[Grant, int] = {"none": 0, "r": 1, "rw": 3}
 _PORTABLE_AND_MAPPED = 3
 
 
@@ -189,7 +188,7 @@ class Cuda(Hardware):
         descriptors = [self.cu.CUmemAccessDesc() for _ in locations]
         for descriptor, location in zip(descriptors, locations, strict=True):
             self._place(descriptor.location, location)
-            descriptor.flags = self.cu.CUmemAccess_flags(_GRANTS[grant])
+            descriptor.flags = self.cu.CUmemAccess_flags(GRANTS[grant])
         return descriptors
 
     def reserve(self, size: int, align: int) -> int:
@@ -219,7 +218,7 @@ class Cuda(Hardware):
     def get_access(self, pointer: int, location: Location) -> Grant:
         where = self._place(self.cu.CUmemLocation(), location)
         flags = int(self._on(None, self.cu.cuMemGetAccess, where, pointer))
-        return next(grant for grant, value in _GRANTS.items() if value == flags)
+        return next(grant for grant, value in GRANTS.items() if value == flags)
 
     def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
         return int(self._on(device, self.cu.cuStreamCreateWithPriority, int(nonblocking), priority))

@@ -26,9 +26,12 @@ from workbench.backends.protocol import (
 from workbench.formula import arrays
 from workbench.formula.terms import Array, Term, Tolerance
 from workbench.model.findings import Finding
+from workbench.model.memory import Grant
 from workbench.model.resources import Stream
 
 Arguments = Sequence[Pointer | np.generic]
+
+GRANTS: dict[Grant, int] = {"none": 0, "r": 1, "rw": 3}  # as both drivers number them
 
 _MOST_BLOCKS = (1 << 32) // THREADS - 1  # HIP counts a grid's threads in 32 bits
 _MOST_MODULES = 512

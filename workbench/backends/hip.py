@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, Literal
 
 from workbench.backends import hiprtc
-from workbench.backends.hardware import Hardware, KernelArguments
+from workbench.backends.hardware import GRANTS, Hardware, KernelArguments
 from workbench.backends.hip_runtime import Runtime
 from workbench.backends.protocol import CopyEngine, Launch, Module, Program
 from workbench.model.findings import Finding
@@ -14,8 +14,6 @@ from workbench.model.memory import Grant, Location
 from workbench.model.resources import Stream
 
 Home = Location | Literal["pageable"]
-
-_GRANTS: dict[Grant, int] = {"none": 0, "r": 1, "rw": 3}
 
 
 class Hip(Hardware):
@@ -155,7 +153,7 @@ class Hip(Hardware):
         descriptors = self.hip.hipMemAccessDesc.allocate(len(locations))
         for at, location in enumerate(locations):
             self._runtime.place(descriptors.get_location(at), location)
-            descriptors.set_flags(at, self.hip.hipMemAccessFlags(_GRANTS[grant]))
+            descriptors.set_flags(at, self.hip.hipMemAccessFlags(GRANTS[grant]))
         return descriptors
 
     def reserve(self, size: int, align: int) -> int:
@@ -199,7 +197,7 @@ class Hip(Hardware):
             return self._host_grants.get(pointer, "none")
         where = self._runtime.place(self.hip.hipMemLocation(), location)
         flags = self._call("hipMemGetAccess", where, pointer)
-        return next(grant for grant, value in _GRANTS.items() if value == flags)
+        return next(grant for grant, value in GRANTS.items() if value == flags)
 
     def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
         return int(self._on(device, "hipStreamCreateWithPriority", int(nonblocking), priority))

@@ -28,9 +28,8 @@ class Runtime:
                     "HIP {}.{} is too old: install ROCm {}.{}".format(*release, *_OLDEST)
                 )
             count = self.call("hipGetDeviceCount")
-        except RuntimeError:
-            fix = "install ROCm, and set ROCM_PATH unless it is in /opt/rocm"
-            raise Unavailable(f"libamdhip64.so does not load: {fix}") from None
+        except RuntimeError as error:
+            raise Unavailable(_why_not_loaded(str(error))) from None
         except DriverError as error:
             fix = "check rocminfo, access to /dev/kfd, and HIP_VISIBLE_DEVICES"
             raise Unavailable(f"the HIP runtime finds no AMD GPU ({error.error}): {fix}") from None
@@ -96,6 +95,17 @@ class Runtime:
             host_mapping=bool(self._granule("host")),
             max_shared=self.attribute(device, "MaxSharedMemoryPerBlock"),
         )
+
+
+def _why_not_loaded(error: str) -> str:
+    if "libamdhip64.so: cannot open" in error:
+        return (
+            "libamdhip64.so is missing: install ROCm, and set ROCM_PATH unless it is in /opt/rocm"
+        )
+    # The bindings wrap the loader's own reason in the repr of a bytes object.
+    reason = error.rpartition("': b")[2].strip("'\"")
+    fix = "put ROCm's lib folder first on LD_LIBRARY_PATH, or reinstall ROCm"
+    return f"libamdhip64.so does not load ({reason}): {fix}"
 
 
 def _text(value: Any) -> str:

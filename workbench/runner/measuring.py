@@ -48,6 +48,9 @@ class Measured:
             core.notes.unjudged = core.notes.unjudged or "the simulator cannot judge a speed limit"
             core.notes.blind_to += ("too-slow",)
         elif not core.backend.simulated:
+            if isinstance(measure.min_rate, Share) and not core.backend.devices[0].peak_bandwidth:
+                message = "this GPU's peak bandwidth is not known"
+                raise Finding("unsupported", message, hint="give min_rate in GB/s")
             check_limits(measure, core.notes.metrics)
 
 

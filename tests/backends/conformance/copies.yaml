@@ -75,6 +75,11 @@ steps:
   - peer.disable: {from: 0, to: 1}
   - verify: {buffer: pooled, equals: i, stream: s}
 ---
+name: Transfers by DMA, with no source, on any engine and on a chosen one
+requires: {vendor: amd}
+steps:
+  - transfer: {spec: ["1 1 (N0 D0 G0)", "1 1 (C0 D0 G0)", "1 1 (G0 D0.1 G0)"], size: 64 KiB}
+---
 name: An event orders two streams
 steps:
   - stream.create: {name: first, nonblocking: true}

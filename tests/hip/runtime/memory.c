@@ -29,6 +29,7 @@ int hipDeviceGetPCIBusId(char* text, int size, int device) {
 
 int hipDeviceGetAttribute(int* value, int attribute, int device) {
   NEED(IS_DEVICE(device));
+  if (attribute == 60 && getenv("STAND_IN_NO_MEMORY_CLOCK")) return hipInvalidValue;
   switch (attribute) {
     case 19: return *value = 8 << 20, 0;     // L2 cache
     case 59: return *value = 4096, 0;        // memory bus width
