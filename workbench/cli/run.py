@@ -1,14 +1,24 @@
 """`workbench run`."""
 
 import signal
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit
 
-_REPORT = click.Path(path_type=Path)
+if TYPE_CHECKING:
+    from workbench.runner.batch import Options
+    from workbench.runner.events import Listener
+    from workbench.runner.plugins import Registry
+    from workbench.scenario.loader import Case
+
+_REPORT: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
+_NUMBER: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
+_NODE_TIMEOUT = 180.0
 
 
 @click.command("run")
@@ -26,7 +36,32 @@ _REPORT = click.Path(path_type=Path)
     is_flag=True,
     help="Also let each hazard through to the driver, and say what it did.",
 )
-@click.option("--json", "json_path", type=_REPORT, help="Write a JSON report.")
+@click.option("--json", **_REPORT, help="Write a JSON report.")
+@click.option("--junit", **_REPORT, help="Write JUnit XML.")
+@click.option("--trace", **_REPORT, help="Write a trace for Perfetto.")
+@click.option("--save", **_REPORT, help="Save the run for `workbench view`.")
+@click.option("--count", **_NUMBER, default=1, help="Run the suite this many times over.")
+@click.option("-j", "--jobs", **_NUMBER, default=1, help="Run this many cases at once.")
+@click.option("--each-device", is_flag=True, help="Run every one-device case on each GPU.")
+@click.option(
+    "--expect-devices",
+    type=click.IntRange(0),
+    metavar="N",
+    default=0,
+    help="Fail a machine with fewer real GPUs.",
+)
+@click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="Run on every node of this Dask scheduler; `local` starts a small cluster.",
+)
+@click.option("--nodes", **_NUMBER, help="Wait for this many nodes, and fail if there are fewer.")
+@click.option(
+    "--node-timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help=f"Give up on a node that is this late (default {_NODE_TIMEOUT:.0f}).",
+)
 def command(
     paths: tuple[Path, ...],
     backend: str,
@@ -34,34 +69,101 @@ def command(
     variables: dict[str, str],
     keyword: str,
     tags: tuple[str, ...],
-    stop_early: bool,
     quiet: bool,
-    strict: bool,
-    unchecked: bool,
-    json_path: Path | None,
+    json: Path | None,
+    junit: Path | None,
+    trace: Path | None,
+    save: Path | None,
+    cluster: str | None,
+    nodes: int | None,
+    node_timeout: float | None,
+    **settings: Any,
 ) -> None:
     """Run scenarios without the UI. With no PATHS, run the bundled ones."""
     from workbench.runner.worker import Worker
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # The worker starts up while this process imports the rest and reads the files.
-    with Worker(backend, plugins) as worker, common.exit_codes():
+    if cluster == "":  # as from a variable that is not set: one machine must not pass for a fleet
+        raise click.UsageError("--cluster needs an address, or local")
+    if not cluster and (nodes or node_timeout):
+        raise click.UsageError("--nodes and --node-timeout go with --cluster")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        # The worker starts up while this process imports the rest and reads the files.
+        worker = None if cluster else stack.enter_context(Worker(backend, plugins))
+        stack.enter_context(common.exit_codes())
         from workbench.reports.console import ConsoleReport
-        from workbench.reports.json_report import JsonReport
+        from workbench.reports.files import ReportError
         from workbench.runner.batch import Options, run_batch
-        from workbench.runner.events import Listener, summarize
+        from workbench.runner.events import summarize
         from workbench.runner.suite import select
 
         registry = common.load_plugins(plugins)
         cases = select(
             common.load_files(paths, registry, variables), keyword, tags, bundled=not paths
         )
-        listeners: list[Listener] = [JsonReport(json_path)] if json_path else []
+        listeners = _reports(json, junit, trace, save)
         listeners += [*registry.listeners, ConsoleReport(quiet=quiet)]
         if not cases:
             common.leave(Exit.NOTHING, "No case is selected.")
-        options = Options(strict, unchecked, stop_early, detail=bool(registry.listeners))
-        summary = summarize(run_batch(worker, cases, options, listeners))
+        options = Options(**settings, detail=bool(trace or save or registry.listeners))
+        try:
+            if worker:
+                results = run_batch(worker, cases, options, listeners)
+            else:
+                where = (str(cluster), nodes or 0, node_timeout or _NODE_TIMEOUT)
+                results = _on_cluster(where, backend, cases, options, registry, listeners)
+        except ReportError as error:
+            common.leave(Exit.FAILED, f"Error: {error}")
+    summary = summarize(results)
     if summary["failed"] or summary["error"]:
         common.leave(Exit.FAILED)
     common.leave(Exit.OK if summary["passed"] else Exit.NOTHING)
+
+
+def _reports(
+    json: Path | None, junit: Path | None, trace: Path | None, save: Path | None
+) -> "list[Listener]":
+    files = [path.resolve() for path in (json, junit, trace, save) if path]
+    for path in files:
+        if files.count(path) > 1 and not path.is_char_device():
+            common.leave(Exit.USAGE, f"Error: two reports cannot both be written to {path}")
+    listeners: list[Listener] = []
+    if json:
+        from workbench.reports.json_report import JsonReport
+
+        listeners.append(JsonReport(json))
+    if junit:
+        from workbench.reports.junit import JunitReport
+
+        listeners.append(JunitReport(junit))
+    if trace:
+        from workbench.reports.trace import TraceReport
+
+        listeners.append(TraceReport(trace))
+    if save:
+        from workbench.reports.saved_run import SavedRun
+
+        listeners.append(SavedRun(save))
+    return listeners
+
+
+def _on_cluster(
+    where: tuple[str, int, float],
+    backend: str,
+    cases: "list[Case]",
+    options: "Options",
+    registry: "Registry",
+    listeners: "list[Listener]",
+) -> list[dict[str, Any]]:
+    from workbench.runner.attachments import attachments
+    from workbench.runner.cluster import Cluster, ClusterUnavailable, run_cluster
+    from workbench.runner.node import Order
+
+    files = attachments(cases, registry.operations, registry.files)
+    order = Order(backend, cases, options, list(registry.files), files)
+    try:
+        return run_cluster(Cluster(*where), order, listeners)
+    except ClusterUnavailable as error:
+        common.leave(Exit.UNAVAILABLE, f"The cluster is unavailable: {error}")

@@ -7,8 +7,10 @@ from typing import Any
 import click
 
 from workbench.reports import wording
+from workbench.reports.naming import failure_lines, place_text, row_title
+from workbench.reports.soak import drift, drift_text
+from workbench.reports.sweeps import sweep_lines, transfer_lines
 from workbench.runner.events import Event
-from workbench.scenario.loader import title
 from workbench.text import printable, time_text
 
 _MARKS = {
@@ -31,23 +33,32 @@ class ConsoleReport:
         self._quiet = quiet
         self._fancy = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         self._sources: dict[int, str] = {}
-        self._total = self._done = 0
-        self._simulated = False
+        self._total = 0
+        self._results: list[dict[str, Any]] = []
+        self._simulated = ""
         self._failures: list[str] = []
 
     def __call__(self, event: Event) -> None:
         match event["type"]:
             case "run_started":
-                self._total, self._simulated = len(event["cases"]), event["machine"]["simulated"]
-                self._say(self._style(wording.machine_text(event["machine"]), bold=True))
+                self._total = len(event["cases"])
+                self._machines(event.get("machines", [event["machine"]]))
             case "case_started":
                 self._sources[event["case"]] = event["source"]
                 self._progress(event["heading"])
             case "case_finished":
-                self._done += 1
+                self._results.append(event["result"])
                 self._case(event["result"], self._sources.pop(event["case"], ""))
             case "run_finished":
                 self._summary(event)
+
+    def _machines(self, machines: list[dict[str, Any]]) -> None:
+        for machine in machines:
+            node = f"node {machine['node']}: " if "node" in machine else ""
+            text = wording.machine_text(machine) if machine["devices"] else "did not start"
+            self._say(self._style(node + text, bold=True))
+        if any(simulated := [machine["simulated"] for machine in machines if machine["devices"]]):
+            self._simulated = " (simulated)" if all(simulated) else " (partly simulated)"
 
     def _style(self, text: str, **style: Any) -> str:
         return click.style(printable(text), **style) if self._fancy else printable(text)
@@ -57,8 +68,8 @@ class ConsoleReport:
 
     def _progress(self, heading: dict[str, Any]) -> None:
         if self._fancy:
-            name = title(heading["name"], heading["params"]).replace("\n", " ")
-            text = f"{self._done + 1}/{self._total} {name}"[
+            name = row_title(heading).replace("\n", " ")
+            text = f"{len(self._results) + 1}/{self._total} {name}"[
                 : (os.get_terminal_size().columns or 80) - 1
             ]
             click.echo("\r\x1b[K" + self._style(text, dim=True), nl=False)
@@ -67,11 +78,11 @@ class ConsoleReport:
         status, finding = result["status"], result["finding"]
         mark, colour = _MARKS[status]
         mark = self._style(f"{mark:<5}", fg=colour, bold=True)
-        name = printable(title(result["name"], result["params"]))
+        name = printable(row_title(result))
         if status in ("failed", "error"):
             kind = self._style(finding["kind"], bold=True)
             self._say(f"{mark} {printable(result['file'])}  {kind}  {name}")
-            for role, text in wording.finding_lines(finding, source):
+            for role, text in failure_lines(finding, source):
                 self._say(self._style(text, **_ROLES[role]))
             self._failures.append(
                 f"{mark} {printable(result['file'])}:{finding['line']}  {kind}  {name}"
@@ -89,19 +100,36 @@ class ConsoleReport:
                         dim=True,
                     )
                 )
+            for line in transfer_lines(step["metrics"]):
+                self._say(self._style(f"      {line}", dim=True))
         for line in result.get("output", "").splitlines():
             self._say(self._style(f"      > {line}", dim=True))
 
+    def _sweeps(self) -> list[str]:
+        """The tables of each node and device apart, and of a soak only the last round's."""
+        places: dict[str, dict[tuple[str, int, str], dict[str, Any]]] = {}
+        for result in self._results:
+            rows = places.setdefault(place_text(result, ("node", "device")), {})
+            rows[result["file"], result["line"], repr(result["params"])] = result
+        lines = []
+        for place, rows in places.items():
+            if tables := sweep_lines(rows.values()):
+                lines += ["", self._style(f"On {place}", bold=True)] * bool(place) + tables
+        return lines
+
     def _summary(self, event: Event) -> None:
+        for line in () if self._quiet else self._sweeps():
+            self._say(line)
         self._say("")
-        for failure in self._failures if self._done > 1 else ():
+        done = len(self._results)
+        for entry in drift(self._results):
+            self._say(self._style(drift_text(entry)))
+        for failure in self._failures if done > 1 else ():
             self._say(failure)
         text = f"{wording.summary_text(event['summary'])} in {time_text(event['seconds'])}"
-        text += " (simulated)" * self._simulated
-        if self._done < self._total:
-            text += (
-                f"; {'interrupted with ' * event['interrupted']}{self._total - self._done} not run"
-            )
+        text += self._simulated
+        if done < self._total:
+            text += f"; {'interrupted with ' * event['interrupted']}{self._total - done} not run"
         self._say(self._style(text, bold=True, fg="red" if self._failures else "green"))
 
 

@@ -10,6 +10,10 @@ from typing import TextIO
 from workbench.runner.suite import UsageError
 
 
+class ReportError(OSError):
+    """A report that could be written when the run began can no longer be."""
+
+
 def check_writable(path: Path) -> None:
     try:
         if path.is_dir():
@@ -33,5 +37,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
         with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
             yield file
         draft.replace(path)
+    except OSError as error:
+        raise ReportError(f"cannot write {path}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)

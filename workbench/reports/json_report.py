@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.reports.files import check_writable, replacing
+from workbench.reports.soak import drift
 from workbench.runner.events import Event, summarize
 
 FORMAT = 1
@@ -17,12 +18,14 @@ class Collector:
     def __init__(self) -> None:
         self.data: dict[str, Any] = {}
         self._machines: list[dict[str, Any]] = []
+        self._planned = 0
         self._results: dict[int, dict[str, Any]] = {}
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
 
     def __call__(self, event: Event) -> None:
         if event["type"] == "run_started":
-            self._machines.append(event["machine"])
+            self._machines = event.get("machines", [event["machine"]])
+            self._planned = len(event["cases"])
         elif event["type"] == "case_finished":
             self._results[event["case"]] = event["result"]
         elif event["type"] == "run_finished":
@@ -33,7 +36,9 @@ class Collector:
                 "started": self._started,
                 "seconds": round(event["seconds"], 6),
                 "interrupted": event["interrupted"],
+                "not_run": self._planned - len(cases),
                 "machines": self._machines,
+                "drift": drift(cases),
                 "cases": cases,
             }
 

@@ -1,16 +1,22 @@
 """Running cases from start to end."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from workbench.runner import events
+from workbench.model.findings import Finding
 from workbench.runner.events import Event, Listener
+from workbench.runner.rows import Row, error_events, own_heading, plan
 from workbench.runner.session import Session
 from workbench.runner.suite import UsageError
-from workbench.runner.worker import Worker
+from workbench.runner.telling import Audience
+from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
 from workbench.scenario.loader import Case
+from workbench.text import counted
+
+_PROBE_TIMEOUT = 60.0
 
 
 @dataclass(frozen=True)
@@ -19,17 +25,35 @@ class Options:
     unchecked: bool = False
     stop_early: bool = False
     detail: bool = False  # whether a listener wants every step, with what it changed
+    count: int = 1
+    jobs: int = 1
+    each_device: bool = False
+    expect_devices: int = 0
 
 
 def run_case(
     worker: Worker, case: Case, index: int, options: Options, listener: Listener
 ) -> dict[str, Any]:
-    session = Session(worker, case, listener, index, detail=options.detail, strict=options.strict)
+    return _run_row(options, worker, Row(case), index, listener)
+
+
+def _run_row(
+    options: Options, worker: Worker, row: Row, index: int, listener: Listener
+) -> dict[str, Any]:
+    def tell(event: Event) -> None:
+        if event["type"] == "case_started":
+            event["heading"] |= row.labels
+        listener(event)
+
+    session = Session(worker, row.case, tell, index, detail=options.detail, strict=options.strict)
     session.open()
     session.advance()
-    result = session.close()
+    result = session.close() | row.labels
     for step, number in session.hazards.items() if options.unchecked else ():
-        result["steps"][step]["driver"] = _ask_driver(worker, case, number)
+        result["steps"][step]["driver"] = _ask_driver(worker, row.case, number)
+    # Beside other jobs, the driver's figure would tell of their allocations.
+    if row.round and options.jobs == 1 and not result["simulated"]:
+        result |= _free_memory(worker, row.device)
     listener({"type": "case_finished", "case": index, "result": result})
     return result
 
@@ -48,36 +72,63 @@ def _ask_driver(worker: Worker, case: Case, number: int) -> str:
     return session.driver_said or "not asked"
 
 
+def _free_memory(worker: Worker, only: int | None) -> dict[str, Any]:
+    """What the driver has free on each device, and which process asked."""
+    with suppress(BackendUnavailable, WorkerLost):  # the next case will report it
+        worker.ready()
+        reply = worker.call("free_memory", on_event=lambda event: None, timeout=_PROBE_TIMEOUT)
+        free = enumerate(reply["free"]) if only is None else [(only, reply["free"][0])]
+        return {"free_memory": {str(device): size for device, size in free}, "pid": reply["pid"]}
+    return {}
+
+
 def run_batch(
     worker: Worker, cases: Sequence[Case], options: Options, listeners: Sequence[Listener]
 ) -> list[dict[str, Any]]:
     """`run_finished` is sent whatever happens, so that reports hold what did finish."""
-
-    def tell(event: Event) -> None:
-        for listener in listeners:
-            listener(event)
-
     machine = worker.ready()
     if options.unchecked and machine["simulated"]:
         raise UsageError("--unchecked asks a real driver, and this is the simulator")
-    began, interrupted = time.perf_counter(), True
-    results: list[dict[str, Any]] = []
-    try:
-        tell({"type": "run_started", "machine": machine, "cases": list(map(events.heading, cases))})
-        for index, case in enumerate(cases):
-            results.append(run_case(worker, case, index, options, tell))
-            if options.stop_early and results[-1]["status"] in ("failed", "error"):
-                break
-        interrupted = False
-    finally:
-        worker.kill()
-        summary, seconds = events.summarize(results), time.perf_counter() - began
-        tell(
-            {
-                "type": "run_finished",
-                "summary": summary,
-                "seconds": seconds,
-                "interrupted": interrupted,
-            }
+    rows = plan(cases, options.count, len(machine["devices"]) if options.each_device else 0)
+    lacking = _missing_devices(machine, options.expect_devices)
+    own = [own_heading(f"has {counted(options.expect_devices, 'GPU')}")] if lacking else []
+    with Audience(listeners) as tell:
+        try:
+            headings = own + [row.heading for row in rows]
+            tell({"type": "run_started", "machine": machine, "cases": headings})
+            for event in error_events(own[0], machine, lacking, 0) if lacking else ():
+                tell(event)
+            if not (lacking and options.stop_early):
+                _run_rows(worker, rows, len(own), options, tell)
+        finally:
+            worker.kill()
+    return tell.results
+
+
+def _run_rows(
+    worker: Worker, rows: Sequence[Row], first: int, options: Options, listener: Listener
+) -> None:
+    run_row = partial(_run_row, options)
+    if options.jobs > 1 or options.each_device:
+        from workbench.runner.jobs import Pool  # a plain run starts sooner without its threads
+
+        Pool(worker, options.jobs, run_row, stop_early=options.stop_early).run(
+            rows, first, listener
         )
-    return results
+        return
+    for index, row in enumerate(rows, first):
+        status = run_row(worker, row, index, listener)["status"]
+        if options.stop_early and status in ("failed", "error"):
+            return
+
+
+def _missing_devices(machine: Mapping[str, Any], expected: int) -> Finding | None:
+    real = 0 if machine["simulated"] else len(machine["devices"])
+    if real >= expected:
+        return None
+    found = "only the simulator" if machine["simulated"] else counted(real, "GPU")
+    return Finding(
+        "driver-error",
+        f"{machine['host']} has {found}, and --expect-devices asks for {expected}",
+        hint="check the cards, the driver, and CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES",
+    )

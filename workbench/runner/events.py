@@ -2,7 +2,7 @@
 
 Each is a dict with a `type`. `case` is a case's index in its run.
 
-run_started    machine; cases: the `heading` of each
+run_started    machine; cases: the `heading` of each; on a cluster also machines, one per node
 case_started   case, heading, machine, source, outline; with detail also changed (see below)
 step_started   case, step, n: sent only to say where a stepped case has paused
 step           case, step (its id in the outline), n (steps run so far), op, line, status,
@@ -12,6 +12,7 @@ step           case, step (its id in the outline), n (steps run so far), op, lin
 case_finished  case, result (as in the JSON report)
 run_finished   summary, seconds, interrupted
 
+Where a case runs more than once, its heading and result have a `round`, `device` or `node`.
 A machine is: host, backend, vendor, simulated, fell_back, versions, devices.
 """
 

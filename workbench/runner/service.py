@@ -73,12 +73,24 @@ class Service:
         self._registry = Registry(plugins)
         return {"machine": self._machine.describe(self._machine.backend)}
 
+    def broken(self) -> dict[str, Any]:
+        """For a parent that does not load the plugins itself."""
+        found = self._registry.broken
+        return {"plugins": [f"plugin {p.name} ({p.origin}) did not load: {p.error}" for p in found]}
+
     def open(self, case: Case, detail: bool, unchecked: int | None) -> dict[str, Any]:
         struct.pack_into(POSITION, self._position, 0, -1, 0)
         backend = self._machine.backend_for(case.requires)
         reply: dict[str, Any] = {"machine": self._machine.describe(backend)}
         if reason := unmet(case.requires, backend):
             return reply | {"skip": reason}
+        used = {inner.op: inner.line for step in case.steps for inner in step.walk()}
+        for op in sorted(used.keys() - self._registry.operations.keys() - {"repeat"}):
+            # The case was read where its plugin loaded, which may be another machine.
+            why = "".join(f"; {p.name} did not load: {p.error}" for p in self._registry.broken)
+            absent = Finding("plugin-error", f"no plugin here has the operation {op}{why}")
+            ending = {"status": "error", "finding": finding_data(absent, used[op])}
+            return reply | {"ending": ending}
         emit = self._outbox.emit
         self._execution = Execution(
             case, self._registry, backend, emit, detail=detail, unchecked=unchecked
@@ -111,6 +123,12 @@ class Service:
         for inner in self._execution.steps([step]):
             struct.pack_into(POSITION, self._position, 0, inner.id, self._execution.core.step + 1)
         return {"spoiled": self._execution.spoiled}
+
+    def free_memory(self) -> dict[str, Any]:
+        """The driver's figure for each device, between cases."""
+        backend = self._machine.backend
+        free = [backend.free_memory(device) for device in range(len(backend.devices))]
+        return {"free": free, "pid": os.getpid()}
 
     def _where(self) -> dict[str, Any]:
         execution = self._execution

@@ -1,0 +1,119 @@
+"""JUnit XML, as Jenkins and GitLab read it."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from workbench.reports import wording
+from workbench.reports.files import check_writable, replacing
+from workbench.reports.json_report import Collector
+from workbench.reports.naming import failure_lines, row_title
+from workbench.runner.events import Event
+
+# XML 1.0 has no way to write these, not even as references.
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
+
+
+class JunitReport(Collector):
+    """One suite for each machine."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        check_writable(path)
+        self._path = path
+        self._sources: dict[str, str] = {}
+        self._names: Counter[tuple[str, str]] = Counter()
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        if event["type"] == "case_started" and event["source"]:
+            self._sources[event["heading"]["file"]] = event["source"]
+        elif event["type"] == "run_finished":
+            root = self._document()
+            with replacing(self._path) as file:
+                file.write(f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n')
+
+    def _document(self) -> Element:
+        root = Element("testsuites", name="gpu-workbench")
+        suites = [self._suite(root, machine) for machine in self.data["machines"]]
+        if self.data["interrupted"]:  # or the part that ran would show as a green run
+            case = _add(
+                suites[0], "testcase", classname="workbench", name="runs to its end", time=0
+            )
+            message = f"the run was interrupted with {self.data['not_run']} not run"
+            _add(case, "error", message, type="interrupted", message=message)
+        for element in (root, *suites):
+            for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+                element.set(name, str(len(element.findall(f".//{tag}"))))
+        for suite in suites:
+            suite.set("skipped", str(len(suite.findall(".//skipped"))))
+        root.set("time", f"{self.data['seconds']:.3f}")
+        indent(root)
+        return root
+
+    def _suite(self, root: Element, machine: Mapping[str, Any]) -> Element:
+        results = [r for r in self.data["cases"] if r.get("node") == machine.get("node")]
+        where = "simulated" if machine["simulated"] else machine["backend"]
+        suite = _add(
+            root,
+            "testsuite",
+            name=f"{machine.get('node', 'gpu-workbench')} ({where})",
+            hostname=machine["host"],
+            timestamp=self.data["started"].removesuffix("+00:00"),
+            time=f"{sum(result['seconds'] for result in results):.3f}",
+        )
+        properties = _add(suite, "properties")
+        facts = {key: machine[key] for key in ("backend", "simulated")} | machine["versions"]
+        for index, device in enumerate(machine["devices"]):
+            facts[f"device{index}"] = f"{device['name']} {device['bus_id']}".strip()
+        for name, value in facts.items():
+            _add(properties, "property", name=name, value=value)
+        for result in results:
+            self._case(suite, result)
+        return suite
+
+    def _case(self, suite: Element, result: Mapping[str, Any]) -> None:
+        # Jenkins takes the dots of a class name for packages.
+        group = re.sub(r"\.ya?ml$", "", result["file"]).replace("/", ".").lstrip(".")
+        name = row_title(result)
+        # GitLab keeps only one of the cases that share a name, and could drop the failure.
+        self._names[group, name] += 1
+        while (count := self._names[group, name]) > 1:
+            name = f"{name} #{count}"
+            self._names[group, name] += 1
+        time = f"{result['seconds']:.3f}"
+        case = _add(suite, "testcase", classname=group, name=name, file=result["file"], time=time)
+        if result["status"] == "skipped":
+            _add(case, "skipped", message=result["reason"])
+        elif result["status"] != "passed":
+            finding = result["finding"]
+            lines = failure_lines(finding, self._sources.get(result["file"], ""))
+            place = f"{result['file']}:{finding['line']}: {finding['kind']}: {finding['message']}"
+            body = "\n".join([place, *(text for _, text in lines)])
+            tag = _ELEMENTS[result["status"]]
+            _add(case, tag, body, type=finding["kind"], message=finding["message"])
+        if output := _output(result["steps"], result.get("output", "")):
+            _add(case, "system-out", output)
+
+
+def _output(steps: Sequence[Mapping[str, Any]], printed: str) -> str:
+    lines = []
+    for step in steps:
+        unjudged = f"unjudged: {step['unjudged']}" if "unjudged" in step else ""
+        for remark in filter(None, (wording.metrics_text(step["metrics"]), unjudged)):
+            lines.append(f"line {step['line']} {step.get('label') or step['op']}: {remark}")
+    return "\n".join([*lines, printed]).strip()
+
+
+def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: object) -> Element:
+    element = SubElement(parent, tag, {key: _clean(value) for key, value in attributes.items()})
+    element.text = text and _clean(text)
+    return element
+
+
+def _clean(value: object) -> str:
+    return _FORBIDDEN.sub(lambda match: ascii(match[0])[1:-1], str(value))

@@ -1,0 +1,103 @@
+"""Merging what the nodes of a cluster send into one run, with no row missing."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.model.findings import Finding
+from workbench.runner.events import Event, Listener
+from workbench.runner.node import Order
+from workbench.runner.rows import error_events, own_heading, plan
+
+
+class Node:
+    """What is known of one node. Until it answers, that is what it was asked to run."""
+
+    def __init__(self, name: str, host: str, order: Order) -> None:
+        self.name = name
+        self.machine: dict[str, Any] = {
+            "node": name, "host": host, "backend": order.backend, "vendor": None,
+            "simulated": False, "fell_back": False, "versions": {}, "devices": [],
+        }  # fmt: skip
+        rows = plan(order.cases, order.options.count)
+        self.headings = [row.heading | {"node": name} for row in rows]
+        self.started = self.ended = False
+        self.heard = time.monotonic()
+        self.untold: deque[Event] = deque()
+        self._finished = 0
+        self._stop_early, self._failed = order.options.stop_early, False
+
+    def receive(self, events: Sequence[Event]) -> None:
+        self.heard = time.monotonic()
+        for event in events:
+            if self.ended:
+                return
+            if event["type"] != "run_started":
+                for key in event.keys() & {"heading", "result", "machine"}:
+                    event[key]["node"] = self.name
+                if event["type"] == "case_finished":
+                    self._finished += 1
+                    self._failed |= event["result"]["status"] in ("failed", "error")
+                self.untold.append(event)
+            elif self.started:  # it came back at the same address, and Dask ran the task again
+                self.lose("crash", "was restarted")
+            else:
+                self.started = True
+                self.machine = event["machine"] | {"node": self.name}
+                self.headings = [heading | {"node": self.name} for heading in event["cases"]]
+
+    def end(self) -> None:
+        """Its task has returned. Only -x excuses rows that it has not sent."""
+        self.ended |= self._stop_early and self._failed
+        self.lose("crash", "ended without sending this result")
+
+    def lose(self, kind: str, what: str) -> None:
+        """Each row that it still owes becomes an error."""
+        if not self.ended:
+            finding = Finding(kind, f"node {self.name} {what}")
+            for index, heading in list(enumerate(self.headings))[self._finished :]:
+                self.untold += error_events(heading, self.machine, finding, index)
+        self.ended = True
+
+
+def absent(number: int, order: Order, what: str) -> Node:
+    """One that was expected and never joined, so that nobody knows its name."""
+    node = Node(f"missing-{number}", "unknown", order)
+    node.headings = [own_heading("joins the cluster") | {"node": node.name}]
+    node.lose("timeout", what)
+    return node
+
+
+class Fleet:
+    """Tells the nodes' rows, one node after the other."""
+
+    def __init__(self, nodes: Sequence[Node], listener: Listener) -> None:
+        self._nodes = nodes
+        self._listener = listener
+        self._announced = False
+
+    def tell(self, *, last: bool = False) -> None:
+        """Tell what can be told in order. The last time, that is all there is."""
+        if not self._announced:
+            # How many rows a node has depends on its devices.
+            if not (last or all(node.started or node.ended for node in self._nodes)):
+                return
+            self._announce()
+        first = 0
+        for node in self._nodes:
+            while node.untold:
+                event = node.untold.popleft()
+                self._listener(event | {"case": first + event["case"]})
+            if not (node.ended or last):
+                return
+            first += len(node.headings)
+
+    def _announce(self) -> None:
+        self._announced = True
+        self._listener({
+            "type": "run_started",
+            "machine": max(self._nodes, key=lambda node: node.started).machine,
+            "machines": [node.machine for node in self._nodes],
+            "cases": [heading for node in self._nodes for heading in node.headings],
+        })  # fmt: skip

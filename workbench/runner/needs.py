@@ -1,0 +1,46 @@
+"""How much of a machine a case needs, as far as its text tells."""
+
+import re
+from collections.abc import Iterator
+
+from workbench.scenario.loader import Case
+from workbench.scenario.nodes import Node
+
+_DEVICES = re.compile(r"\$devices\b|\$\{[^}]*\bdevices\b")
+
+
+def needs_machine(case: Case) -> bool:
+    """Whether it would mean something else if it saw only one of the devices."""
+    if case.requires.devices > 1 or case.requires.peer:
+        return True
+    # `reset: all` is about streams, and is the one such word that does not mean devices.
+    return any(
+        _DEVICES.search(text) or (text.lower() == "all" and key != "reset")
+        for key, text in _values(case)
+    )
+
+
+def needs_quiet(case: Case) -> bool:
+    """Whether another case on the same device could change its figures or its verdict."""
+    if case.measured or case.requires.memory:
+        return True
+    return any(key == "driver_used" for key, _ in _values(case))
+
+
+def texts(key: str, node: Node) -> Iterator[tuple[str, str]]:
+    """Every single value under a node, with the nearest key."""
+    if isinstance(node.value, dict):
+        for name, item in node.value.items():
+            yield from texts(name.lower(), item)
+    elif isinstance(node.value, list):
+        for item in node.value:
+            yield from texts(key, item)
+    elif node.value is not None:
+        yield key, node.value
+
+
+def _values(case: Case) -> Iterator[tuple[str, str]]:
+    steps = (inner for step in case.steps for inner in step.walk())
+    for given in (case.variables, *(step.arguments for step in steps)):
+        for key, node in given.items():
+            yield from texts(key, node)

@@ -1,0 +1,30 @@
+"""Telling rows in their own order, however they finish."""
+
+from collections.abc import Sequence
+
+from workbench.runner.events import Event, Listener
+
+
+class InOrder:
+    """Holds each row's events until the rows before it have been told."""
+
+    def __init__(self, listener: Listener, first: int = 0) -> None:
+        self._listener = listener
+        self._next = first
+        self._held: dict[int, Sequence[Event]] = {}
+
+    def add(self, index: int, events: Sequence[Event]) -> None:
+        self._held[index] = events
+        while self._next in self._held:
+            self._next += 1
+            self._tell(self._next - 1)
+
+    def flush(self, before: float = float("inf")) -> None:
+        """Tell what is held, though rows before it will never come."""
+        for index in sorted(self._held):
+            if index < before:
+                self._tell(index)
+
+    def _tell(self, index: int) -> None:
+        for event in self._held.pop(index):
+            self._listener(event)
