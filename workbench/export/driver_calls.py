@@ -1,0 +1,204 @@
+"""The half of the recorder that turns one call of the back end into one call of the driver."""
+
+from collections.abc import Sequence
+
+from workbench.backends.protocol import Backend, CopyEngine
+from workbench.backends.sim import Simulator
+from workbench.export.listing import Listing, NotExportable
+from workbench.model.memory import Grant, Location
+from workbench.model.resources import Stream
+
+_GRANTS: tuple[Grant, ...] = ("none", "r", "rw")
+
+
+class DriverCalls(Backend):
+    """It has a simulator's devices, but it is not `simulated`: it must get the calls of a GPU."""
+
+    name = "sim"
+
+    def __init__(self, simulator: Simulator, listing: Listing) -> None:
+        self.simulator = simulator
+        self.vendor, self.devices = simulator.vendor, simulator.devices
+        self.versions = simulator.versions
+        self.out = listing
+        self.line = 0  # of the scenario's step
+        self.measured_memory = False
+        self._grants: dict[int, dict[Location, Grant]] = {}
+        self._busy: set[int] = set()  # devices with work that the host may not have waited for
+
+    def queue(self, stream: Stream) -> str:
+        """The expression for a stream that is about to get work."""
+        self._busy.add(stream.device)
+        return self.out.of(stream.handle)
+
+    def _driver(self, name: str, *args: object, device: int | None = None) -> None:
+        function = self.out.dialect.driver_call.format(name)
+        self.out.check(f"{function}({', '.join(map(str, args))})", device)
+
+    def _address(self, pointer: int) -> str:
+        return self.out.of(pointer, self.out.dialect.address)
+
+    def _make(self, kind: str, type_: str, call: str, device: int | None = None) -> int:
+        """A new variable, which the call sets through its `{}`."""
+        name = self.out.of(value := self.out.variable(kind))
+        self.out.check(call.format(name), device, declares=f"{type_} {name}")
+        return value
+
+    def _place(self, location: Location) -> str:
+        if location == "host":
+            return "HOST"
+        self.out.needs(location)
+        return str(location)
+
+    # Memory
+
+    def free_memory(self, device: int) -> int:
+        self.measured_memory = True
+        return self.devices[device].memory
+
+    def alloc(self, device: int, size: int, kind: str = "device") -> int:
+        return self._make(kind, "char*", f"gpuMalloc(&{{}}, {size})", device)
+
+    def free(self, device: int, pointer: int) -> None:
+        self.out.check(f"gpuFree({self.out.of(pointer)})", device)
+
+    def alloc_async(self, size: int, stream: Stream) -> int:
+        call = f"gpuMallocAsync((void**)&{{}}, {size}, {self.queue(stream)})"
+        return self._make("device", "char*", call, stream.device)
+
+    def free_async(self, pointer: int, stream: Stream) -> None:
+        self.out.check(f"gpuFreeAsync({self.out.of(pointer)}, {self.queue(stream)})", stream.device)
+
+    def alloc_host(self, size: int, *, pinned: bool) -> int:
+        if pinned:
+            return self._make("pinned", "char*", self.out.dialect.host_alloc.format("{}", size))
+        pointer = self.out.variable("host")
+        self.out.call(f"char* {self.out.of(pointer)} = pageable({size})")
+        return pointer
+
+    def free_host(self, pointer: int, *, pinned: bool) -> None:
+        if pinned:
+            self.out.check(f"{self.out.dialect.host_free}({self.out.of(pointer)})")
+        else:
+            self.out.call(f"free({self.out.of(pointer)})")
+
+    def can_peer(self, device: int, peer: int) -> bool:
+        return self.simulator.can_peer(device, peer)
+
+    def set_peer(self, device: int, peer: int, *, enabled: bool) -> None:
+        self.out.needs(peer)
+        if enabled:
+            self.out.check(f"gpuDeviceEnablePeerAccess({peer}, 0)", device)
+        else:
+            self.out.check(f"gpuDeviceDisablePeerAccess({peer})", device)
+        flags = "ReadWrite" if enabled else "None"
+        self.out.call(f"set_pool_access({peer}, {device}, gpuMemAccessFlagsProt{flags})")
+
+    def memset(self, pointer: int, value: int, width: int, count: int, stream: Stream) -> None:
+        args = self._address(pointer), f"{value:#0{2 + 2 * width}x}", count, self.queue(stream)
+        self._driver(f"MemsetD{8 * width}Async", *args, device=stream.device)
+
+    def copy(
+        self, to: int, source: int, size: int, stream: Stream, engine: CopyEngine = None
+    ) -> None:
+        if isinstance(engine, int):
+            raise NotExportable("HIP has no call that takes an engine_index")
+        kind = "DeviceToDeviceNoCU" if engine and self.vendor == "amd" else "Default"
+        args = f"{self.out.of(to)}, {self.out.of(source)}, {size}, gpuMemcpy{kind}"
+        self.out.check(f"gpuMemcpyAsync({args}, {self.queue(stream)})", stream.device)
+
+    def host_copy(self, to: int, source: int, size: int) -> None:
+        self.out.call(f"memcpy({self.out.of(to)}, {self.out.of(source)}, {size})")
+
+    def dma_fill(self, device: int, pointer: int, value: int, words: int) -> None:
+        out, target = self.out, self.out.of(pointer)
+        out.headers["hsa/hsa_ext_amd.h"] = out.flags["-lhsa-runtime64"] = None
+        if out.kind(pointer) != "host":
+            out.call(f"CHECK_HSA(hsa_amd_memory_fill({target}, {value:#010x}, {words}))", device)
+            return
+        seen = out.of(out.variable("locked"))
+        lock = f"hsa_amd_memory_lock({target}, {4 * words}, nullptr, 0, &{seen})"
+        out.call(f"void* {seen}; CHECK_HSA({lock})", device)
+        out.call(f"CHECK_HSA(hsa_amd_memory_fill({seen}, {value:#010x}, {words}))")
+        out.call(f"CHECK_HSA(hsa_amd_memory_unlock({target}))")
+
+    # Mapping
+
+    def reserve(self, size: int, align: int) -> int:
+        dialect = self.out.dialect
+        function = dialect.driver_call.format("MemAddressReserve")
+        call = f"{function}(({dialect.address}*)&{{}}, {size}, {align}, 0, 0)"
+        return self._make("range", "char*", call)
+
+    def unreserve(self, pointer: int, size: int) -> None:
+        self._driver("MemAddressFree", self._address(pointer), size)
+
+    def create_handle(self, size: int, location: Location) -> int:
+        name = self.out.of(handle := self.out.variable("handle"))
+        call = f"{self.out.dialect.handle} {name} = create_handle({size}, {self._place(location)})"
+        self.out.call(call, None if location == "host" else location)
+        return handle
+
+    def release_handle(self, handle: int) -> None:
+        self._driver("MemRelease", self.out.of(handle))
+
+    def map(self, pointer: int, size: int, handle: int) -> None:
+        self._driver("MemMap", self._address(pointer), size, 0, self.out.of(handle), 0)
+        self._grants[pointer] = {}
+
+    def unmap(self, pointer: int, size: int) -> None:
+        self._driver("MemUnmap", self._address(pointer), size)
+
+    def set_access(
+        self, pointer: int, size: int, locations: Sequence[Location], grant: Grant
+    ) -> None:
+        places = ", ".join(self._place(location) for location in locations)
+        flags = self.out.dialect.grants[_GRANTS.index(grant)]
+        self.out.call(f"set_access({self.out.of(pointer)}, {size}, {{{places}}}, {flags})")
+        self._grants[pointer].update(dict.fromkeys(locations, grant))
+
+    def get_access(self, pointer: int, location: Location) -> Grant:
+        grant = self._grants[pointer].get(location, "none")
+        # HIP answers only for devices, and a device that is only asked about need not exist.
+        if self.vendor == "nvidia" if location == "host" else location < self.out.devices:
+            flags = self.out.dialect.grants[_GRANTS.index(grant)]
+            args = f"{self.line}, {self.out.of(pointer)}, {self._place(location)}, {flags}"
+            self.out.call(f"verify_access({args})")
+        return grant
+
+    # Streams and events
+
+    def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
+        flags = "gpuStreamNonBlocking" if nonblocking else "gpuStreamDefault"
+        call = f"gpuStreamCreateWithPriority(&{{}}, {flags}, {priority})"
+        return self._make("stream", "gpuStream_t", call, device)
+
+    def destroy_stream(self, stream: Stream) -> None:
+        self.out.check(f"gpuStreamDestroy({self.out.of(stream.handle)})", stream.device)
+
+    def sync_stream(self, stream: Stream) -> None:
+        self.out.check(f"gpuStreamSynchronize({self.out.of(stream.handle)})", stream.device)
+
+    def sync_device(self, device: int) -> None:
+        if device < self.out.devices:  # freeing pinned memory waits for unused devices too
+            self.out.check("gpuDeviceSynchronize()", device)
+            self._busy.discard(device)
+
+    def create_event(self, device: int) -> int:
+        return self._make("event", "gpuEvent_t", "gpuEventCreate(&{})", device)
+
+    def destroy_event(self, event: int) -> None:
+        self.out.check(f"gpuEventDestroy({self.out.of(event)})")
+
+    def record(self, event: int, stream: Stream) -> None:
+        self.out.check(f"gpuEventRecord({self.out.of(event)}, {self.queue(stream)})", stream.device)
+
+    def wait_event(self, stream: Stream, event: int) -> None:
+        call = f"gpuStreamWaitEvent({self.queue(stream)}, {self.out.of(event)}, 0)"
+        self.out.check(call, stream.device)
+
+    def sync_event(self, event: int) -> None:
+        self.out.check(f"gpuEventSynchronize({self.out.of(event)})")
+
+    def elapsed(self, start: int, end: int) -> float:
+        raise NotExportable("it needs a time that only a run can give")
