@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -33,6 +34,8 @@ def whole(text: str) -> int:
     value = number(text)
     if isinstance(value, int):
         return value
+    if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text):
+        raise FormulaError("this may mean thousands", f"write {text[:-4]} or {text[:-4]}000")
     if (isinstance(value, float) and not math.isfinite(value)) or value != int(value):
         raise BadValue(f"this must be a whole number, but it comes to {real(value):g}")
     return int(value)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from workbench.text import did_you_mean
 
+MAX_LENGTH = 20_000
 MAX_TOKENS = 400
 MAX_DEPTH = 64
 
@@ -36,7 +37,8 @@ def _units() -> dict[str, Unit]:
         units += [Unit(f"{prefix}B/s", "rate", decimal), Unit(f"{prefix}iB/s", "rate", binary)]
     for name, digits in (("s", 0), ("ms", 3), ("us", 6), ("µs", 6), ("μs", 6), ("ns", 9)):
         units.append(Unit(name, "time", Fraction(1, 10**digits)))
-    units.append(Unit("min", "time", Fraction(60)))
+    for seconds, names in ((1, "sec second seconds"), (60, "min minute minutes"), (3600, "h")):
+        units += [Unit(name, "time", Fraction(seconds)) for name in names.split()]
     return {unit.name.lower(): unit for unit in units}
 
 
@@ -61,16 +63,27 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+_STRAY_HINTS = {
+    "^": "write ** for a power",
+    "\N{MULTIPLICATION SIGN}": "write * to multiply",
+    "\N{MINUS SIGN}": "write a plain -",
+    "\N{EN DASH}": "write a plain -",
+    "'": "group digits like 1_024",
+    "{": "a variable is written $name",
+    "$": "a variable is written $name",
+}
 
 
 def _tokens(text: str) -> list[tuple[str, str]]:
+    if len(text) > MAX_LENGTH:
+        raise FormulaError(f"an expression may have at most {MAX_LENGTH:,} characters")
     tokens: list[tuple[str, str]] = []
     at, text = 0, text.rstrip()
     while at < len(text):
         match = _TOKEN.match(text, at)
         if not match:
             stray = text[at:].lstrip()[0]
-            raise FormulaError(f"cannot read {stray!r}", "write ** for a power" * (stray == "^"))
+            raise FormulaError(f"cannot read {stray!r}", _STRAY_HINTS.get(stray))
         kind = str(match.lastgroup)
         tokens.append((kind, match[kind]))
         at = match.end()
@@ -106,6 +119,10 @@ class _Parser:
         if text == ",":
             return FormulaError(
                 "a comma is ambiguous in a number", "write 1.5 for a fraction, 1024 or 1_024"
+            )
+        if kind == "number":
+            return FormulaError(
+                f"did not expect {text!r}", "group digits like 1_024, with no space"
             )
         return FormulaError("it ends too early" if kind == "end" else f"did not expect {text!r}")
 

@@ -1,9 +1,12 @@
 """Finding and loading plugins, so that a broken one stops no other."""
 
 import importlib.util
+import inspect
+import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import metadata
@@ -19,7 +22,8 @@ from workbench.scenario.operation import Operation
 from workbench.text import suggest
 
 DISTRIBUTION = "gpu-workbench"
-_HOOKS = [name for name in vars(hooks) if name.startswith("workbench_")]
+_PREFIX = "workbench_"
+_HOOKS = [name for name in vars(hooks) if name.startswith(_PREFIX)]
 
 
 @dataclass
@@ -61,7 +65,8 @@ class Registry:
     def _add(self, plugin: Plugin, load: Callable[[], Any]) -> None:
         self.plugins.append(plugin)
         try:
-            module = load()
+            with redirect_stdout(sys.stderr):  # stdout may be a schema or a report
+                module = load()
             self._take(plugin, module)
             self._manager.register(module, f"{plugin.name} ({plugin.origin})")
         except (Exception, SystemExit) as error:
@@ -72,7 +77,10 @@ class Registry:
         trial.add_hookspecs(hooks)
         trial.register(module, plugin.name)
         marked = [caller.name for caller in trial.get_hookcallers(module) or ()]
-        for name in marked:
+        named = [
+            n for n, _ in inspect.getmembers(module, inspect.isfunction) if n.startswith(_PREFIX)
+        ]
+        for name in [*marked, *named]:
             if name not in _HOOKS:
                 raise _Refused(f"{name} is not a hook: {suggest(name, _HOOKS)}")
         for name in _HOOKS:
@@ -80,7 +88,7 @@ class Registry:
                 raise _Refused(f"{name} lacks @hookimpl")
         if not marked:
             raise _Refused("it implements no hook: return its operations from workbench_operations")
-        operations = [item for items in trial.hook.workbench_operations() for item in items]
+        operations = _flat(trial.hook.workbench_operations())
         taken = {name: operation.plugin for name, operation in self.operations.items()}
         for operation in operations:
             if not isinstance(operation, Operation):
@@ -96,7 +104,11 @@ class Registry:
         resources = {k: v for made in trial.hook.workbench_resources() for k, v in made.items()}
         for name in resources.keys() & self.resources.keys():
             raise _Refused(f"the resource {name} belongs to another plugin")
-        plugin.scenarios = [Path(p) for paths in trial.hook.workbench_scenarios() for p in paths]
+        scenarios = [Path(path) for path in _flat(trial.hook.workbench_scenarios())]
+        for path in scenarios:
+            if not path.exists():
+                raise _Refused(f"workbench_scenarios names {path}, which does not exist")
+        plugin.scenarios = scenarios
         plugin.operations = operations
         plugin.version = plugin.version or str(getattr(module, "__version__", ""))
         self.resources |= resources
@@ -119,7 +131,7 @@ class _Guarded:
         if impl := self._impl:
             try:
                 impl.function(*[event][: len(impl.argnames)])
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._impl = None
                 print(
                     f"plugin {impl.plugin_name} stopped listening: {_reason(error)}",
@@ -127,10 +139,17 @@ class _Guarded:
                 )
 
 
+def _flat(results: list[Any]) -> list[Any]:
+    """What a hook returned. A single item counts as a list of one."""
+    lists = (r if isinstance(r, Iterable) and not isinstance(r, str) else [r] for r in results)
+    return [item for items in lists for item in items]
+
+
 def _reason(error: BaseException) -> str:
     if isinstance(error, _Refused):
         return str(error)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if "importlib" not in f.filename]
+    frames = [f for f in frames if Path(f.filename).parent.name != "pluggy"]
     own = [f for f in frames if not f.filename.startswith(str(Path(hooks.__file__).parent) + "/")]
     place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {error}{place}"
@@ -140,6 +159,8 @@ def _import_file(file: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"workbench_plugin_{file.stem}", file)
     if not file.is_file() or spec is None or spec.loader is None:
         raise _Refused(f"{file} is not a Python file")
+    if (folder := os.fspath(file.parent)) not in sys.path:
+        sys.path.append(folder)  # like a script, it can import the files beside it
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -1,5 +1,6 @@
 """From paths to the cases to run."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -34,19 +35,23 @@ def find_files(paths: Sequence[Path], registry: Registry) -> Iterator[tuple[Path
     seen = set()
     for root, shown in roots:
         for path in _search(root) if root.is_dir() else [root]:
-            if (real := path.resolve()) not in seen:
+            if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 yield path, str(shown / path.relative_to(root))
 
 
 def _search(folder: Path) -> list[Path]:
-    def visible(path: Path) -> bool:
-        return not any(part.startswith(".") for part in path.relative_to(folder).parts)
-
-    found = folder.rglob("*.[yY]*[lL]")
-    return sorted(
-        p for p in found if p.suffix.lower() in (".yaml", ".yml") and visible(p) and not p.is_dir()
-    )
+    """A folder that cannot be listed is among them, so that it is reported and not passed over."""
+    found: list[Path] = []
+    errors: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=errors.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [
+            Path(parent, name)
+            for name in files
+            if name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
+        ]
+    return sorted([*found, *(Path(error.filename) for error in errors)])
 
 
 def load_suite(

@@ -25,7 +25,9 @@ class Condition:
     ) -> None:
         self._items = items
         self._sign, self._text, self._arithmetic = "==", text, arithmetic
-        if text and (match := _COMPARISON.fullmatch(text)):
+        match = _COMPARISON.fullmatch(text or "")
+        self._signed = bool(match)
+        if match:
             self._sign, self._text = match[1], match[2].strip()
             self._arithmetic = arithmetic.strip().removeprefix(self._sign)
 
@@ -47,7 +49,9 @@ class Condition:
                 )
             )
         if isinstance(actual, list | tuple):
-            return len(actual) == 1 and self.holds(actual[0], ignore_case=ignore_case)
+            if len(actual) != 1:
+                return self._sign == "!="
+            return self.holds(actual[0], ignore_case=ignore_case)
         compare, text = _OPERATORS[self._sign], self._text
         ordering = self._sign not in ("==", "!=")
         if isinstance(actual, int | float) and not isinstance(actual, bool) and text:
@@ -55,13 +59,19 @@ class Condition:
                 wanted = numbers.number(self._arithmetic, None)
                 return compare(actual, wanted if isinstance(actual, int) else float(wanted))
             except FormulaError as error:
-                if ordering or not text.isidentifier():
+                # A location is a number or `host`. Any other word differs from every number.
+                vacuous = self._sign == "!=" and text.lower() not in ("host", "null")
+                if ordering or vacuous or not text.isidentifier():
                     raise Finding("invalid-argument", f"{text}: {error}", hint=error.hint) from None
         if ordering:
             raise Finding("invalid-argument", f"{actual} is not a number, so it cannot be {self}")
         if text is None or actual is None:
-            return compare(actual is None, text is None or (self._sign == "!=" and text == "null"))
+            return compare(
+                actual is None, text is None or (self._signed and text.lower() == "null")
+            )
         if isinstance(actual, bool):
+            if text.lower() not in BOOLEANS and text.lower() != "null":
+                raise Finding("invalid-argument", f"this fact is true or false, never {text}")
             return compare(actual, BOOLEANS.get(text.lower()))
         return (
             compare(str(actual).lower(), text.lower())

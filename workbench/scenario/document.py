@@ -1,6 +1,8 @@
 """A file's bytes to nodes, within limits, and with the usual slips of YAML named."""
 
 import codecs
+import itertools
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +10,13 @@ from typing import Any
 
 import yaml
 
-from workbench.scenario.nodes import Node, Problem
+from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
+from workbench.scenario.slips import QUOTE_COMPARISON, syntax_problem
 
 MAX_FILE = 16 << 20
 MAX_DEPTH = 64
 MAX_ALIASED = 1_000_000
+MAX_CASES = 10_000
 
 _LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -24,6 +28,8 @@ _MARKS = (
 )
 _BAD = "\ufffd"
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_SURROGATES = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+_COMMA_HINT = "write 1.5 for a fraction, 1024 or 1_024"
 
 
 def read_text(path: Path) -> str:
@@ -38,16 +44,33 @@ def read_text(path: Path) -> str:
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and data[:4].count(0) == 2:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    text = re.sub("\r+\n|\r", "\n", data.decode(encoding, errors="replace"))
+    text = re.sub("\r{0,2}\n|\r", "\n", data.decode(encoding, errors="replace"))
     return _UNREADABLE.sub(_BAD, text)
 
 
 def documents(text: str, problems: list[Problem]) -> list[Node]:
     """Raises what stops the parser, and adds what does not to `problems`."""
+    if text.lstrip().startswith("{"):  # JSON spells an emoji as two escapes, which YAML refuses
+        text = _SURROGATES.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
     try:
-        return list(_Composer(problems).compose(yaml.parse(text, _LOADER)))
+        found = _Composer(problems).compose(yaml.parse(text, _LOADER))
+        roots = list(itertools.islice(found, MAX_CASES + 1))
     except yaml.YAMLError as error:
-        raise _syntax_problem(error, text.split("\n")) from None
+        if "nesting depth" in str(error):  # the parser looks ahead, and may meet its own limit
+            mark = getattr(error, "problem_mark", None)
+            raise _too_deep((mark.line + 1, 1) if mark else (1, 1)) from None
+        raise syntax_problem(error, text) from None
+    if len(roots) > MAX_CASES:
+        raise too_many_cases(roots[-1])
+    return roots
+
+
+def too_many_cases(at: Node) -> Problem:
+    return Problem(at, f"this makes more than the limit of {MAX_CASES:,} cases")
+
+
+def _too_deep(at: Node | tuple[int, int]) -> Problem:
+    return Problem(at, f"this nests deeper than the limit of {MAX_DEPTH}")
 
 
 class _Open:
@@ -92,6 +115,8 @@ class _Composer:
                 (node, size, depth), anchor = self.alias(event.anchor, line, column), None
             else:
                 continue
+            if len(self.problems) > MAX_PROBLEMS:
+                raise self.problems.pop()
             if anchor:
                 self.anchors[anchor] = (node, size, depth)
             if stack:
@@ -106,6 +131,9 @@ class _Composer:
         node = Node(value, line, column, max(line, end.line + (end.column > 0)), bool(style), block)
         if event.tag:
             self.check_tag(event, node)
+        if style == ">" and not text:
+            message = "YAML reads this > as the start of a block of text"
+            self.problems.append(Problem(node, message, QUOTE_COMPARISON))
         if _BAD in text:
             hint = "save the file as UTF-8"
             self.problems.append(Problem(node, "this holds a byte that is not text", hint))
@@ -122,13 +150,15 @@ class _Composer:
 
     def check_tag(self, event: Any, node: Node) -> None:
         if event.tag and not re.fullmatch(
-            r"!|tag:yaml.org,2002:(str|int|float|bool|map|seq)", event.tag
+            r"tag:yaml.org,2002:(str|int|float|bool|map|seq)", event.tag
         ):
-            self.problems.append(Problem(node, f"the tag {event.tag} has no meaning in a scenario"))
+            hint = QUOTE_COMPARISON if event.tag[:2] in ("!", "!=") else None
+            message = f"the tag {event.tag} has no meaning in a scenario"
+            self.problems.append(Problem(node, message, hint))
 
     def check_depth(self, node: Node, below: int) -> None:
         if len(self.stack) + below > MAX_DEPTH:
-            raise Problem(node, f"this nests deeper than the limit of {MAX_DEPTH}")
+            raise _too_deep(node)
 
     def alias(self, name: str, line: int, column: int) -> tuple[Node, int, int]:
         if name not in self.anchors:
@@ -165,12 +195,30 @@ class _Composer:
                 self.problems.append(Problem(key, message, "a new step starts with its own -"))
             elif parent.flow and node.value is None and name[:1].isdigit() and parent.previous:
                 message = f"the comma in {parent.previous.value},{name} ends the value"
-                hint = "write 1.5 for a fraction, 1024 or 1_024"
-                self.problems.append(Problem(parent.previous, message, hint))
+                self.problems.append(Problem(parent.previous, message, _COMMA_HINT))
+            elif parent.flow and node.value is None and _touches(key, node, 0) and ":" not in name:
+                hint = f"write {name}: and its value; text with a comma in it goes in quotes"
+                self.problems.append(Problem(key, f"{name} has no colon and no value", hint))
             else:
                 items[name] = parent.previous = node
 
+    def check_commas(self, items: list[Node]) -> None:
+        """`[1,2,3]` is a list like any other, but `[1,500, 2,500]` may mean two numbers."""
+        joined, spaced = None, False
+        for a, b in itertools.pairwise(items):
+            if not (isinstance(a.value, str) and isinstance(b.value, str)) or a.quoted or b.quoted:
+                return
+            if not _touches(a, b, 1):
+                spaced |= a.line == b.line
+            elif a.value.lstrip("-").isdigit() and re.match(r"\d+\b", b.value):
+                joined = joined or (a, f"{a.value},{b.value}")
+        if joined and spaced:
+            hint = f"put a space after every comma, or {_COMMA_HINT}"
+            self.problems.append(Problem(joined[0], f"{joined[1]} may be one number or two", hint))
+
     def finish(self, done: _Open) -> Node:
+        if done.flow and isinstance(done.node.value, list):
+            self.check_commas(done.node.value)
         for source in done.merged:
             if isinstance(source.value, dict) and isinstance(done.node.value, dict):
                 for name, value in source.value.items():
@@ -180,21 +228,5 @@ class _Composer:
         return done.node
 
 
-def _syntax_problem(error: Any, lines: list[str]) -> Problem:
-    mark = getattr(error, "problem_mark", None)
-    row = min(mark.line, len(lines) - 1) if mark else 0
-    at, text = (row + 1, mark.column + 1 if mark else 1), lines[row]
-    if "\t" in text[: len(text) - len(text.lstrip())]:
-        return Problem(at, "this line is indented with a tab", "YAML indents with spaces")
-    if text[: at[1]].endswith("${") or re.search(r"[{\[][^\"']*\$\{", text):
-        return Problem(at, "inside { } or [ ], ${...} needs quotes", 'write "${n}", or $n')
-    if re.match(r"\s*(expect|measure|label)\s*:", text, re.IGNORECASE):
-        hint = "line it up with the operation's name, and give the operation a colon"
-        return Problem(
-            at, f"{text.split(':')[0].strip()} is not indented as part of its step", hint
-        )
-    if "\xa0" in text:
-        return Problem(at, "this line holds a no-break space", "replace it with a plain space")
-    context = getattr(error, "context_mark", None)
-    start = f" ({error.context}, from line {context.line + 1})" if context and error.context else ""
-    return Problem(at, f"this is not valid YAML: {getattr(error, 'problem', error)}{start}")
+def _touches(first: Node, then: Node, gap: int) -> bool:
+    return (then.line, then.column) == (first.line, first.column + len(first.value or "") + gap)

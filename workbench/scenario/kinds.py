@@ -18,7 +18,7 @@ from workbench.formula.terms import DTYPES
 from workbench.model.resources import Resource
 from workbench.names import check_name
 from workbench.scenario.conditions import BOOLEANS, Condition
-from workbench.scenario.nodes import Node, Problem
+from workbench.scenario.nodes import Node, Problem, each
 from workbench.scenario.scope import Scope, problem
 from workbench.scenario.types import Code, Mark
 from workbench.text import listed, suggest
@@ -95,7 +95,7 @@ def choice(options: dict[str, Any], aliases: dict[str, Any] | None = None) -> Ki
             )
         return by_word[word.lower()]
 
-    words = [int(word) if word.isdigit() else word for word in options]
+    words = [int(word) if word.isdigit() else word for word in options | (aliases or {})]
     schema = {"anyOf": [{"enum": words}, _VARIABLE]}
     return Kind(listed(options, "or", most=30), schema, convert, choices=tuple(options))
 
@@ -250,7 +250,7 @@ def union(kinds: list[Kind]) -> Kind:
 def _list(item: Kind, build: type[Any]) -> Kind:
     def convert(node: Node, scope: Scope) -> Any:
         nodes = node.value if isinstance(node.value, list) else [node]
-        return build(item.read(each, scope) for each in nodes)
+        return build(each(lambda one: item.read(one, scope), nodes))
 
     schema = {"anyOf": [{"type": "array", "items": item.schema}, item.schema, _VARIABLE]}
     takes = (list, str) if issubclass(str, item.takes) else (list,)
@@ -275,8 +275,10 @@ def record(fields: dict[str, Kind]) -> Kind:
     """A mapping with any of some fixed keys."""
 
     def convert(node: Node, scope: Scope) -> dict[str, Any]:
-        found = {}
-        for name, key, value in entries(node):
+        found: dict[str, Any] = {}
+
+        def add(entry: tuple[str, Node, Node]) -> None:
+            name, key, value = entry
             word = scope.text(key).lower()
             if word not in fields or word in found:
                 message = (
@@ -284,6 +286,8 @@ def record(fields: dict[str, Kind]) -> Kind:
                 )
                 raise Problem(key, message, None if word in found else suggest(name, fields))
             found[word] = fields[word].read(value, scope)
+
+        each(add, entries(node))
         return found
 
     properties = {name: kind.schema for name, kind in fields.items()}

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,20 +11,22 @@ from typing import Any
 
 from workbench.scenario import document
 from workbench.scenario.kinds import ANYTHING, TEXT, Kind, entries, kind_of
-from workbench.scenario.nodes import Node, Problem
-from workbench.scenario.rehearsal import GUESSES, Memo, Rehearsal
+from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
+from workbench.scenario.operation import STEP_KEYS
+from workbench.scenario.rehearsal import GUESSES, MAX_STEPS, TOO_MANY_STEPS, Memo, Rehearsal
 from workbench.scenario.scope import BUILT_IN, Scope
 from workbench.scenario.settings import POSITIVE_SIZE, POSITIVE_TIME, REQUIRES, Requirements
 from workbench.scenario.steps import Operations, Step, StepReader, lowered
-from workbench.text import suggest
+from workbench.text import did_you_mean, suggest
 
 FORMAT = 1
-MAX_CASES = 10_000
+SPARE = "x-"  # starts a top-level key that is ignored, as a home for anchors
 TIMEOUT = 60.0
 KEYS = (
     "version", "name", "description", "tags", "requires", "vars", "matrix", "exclude", "timeout",
     "memory_limit", "steps",
 )  # fmt: skip
+_TAGS = kind_of(list[str])
 
 
 @dataclass(eq=False)
@@ -87,6 +90,8 @@ def load_file(
         if not roots:
             raise Problem((1, 1), "there are no steps: the file is empty")
         for root in roots:
+            if len(loaded.problems) > MAX_PROBLEMS:
+                break
             try:
                 _Scenario(loaded, root, operations, overrides or {}).add_cases(tuple(standing))
             except Problem as problem:
@@ -118,20 +123,17 @@ class _Scenario:
         self.top = lowered(root, self.problems)
         self.top.pop("$schema", None)
         version = self.top.get("version")
-        if version and version.value not in ("1", "1.0"):
+        if version and version.value not in ("1", "1.0", None):
             message = (
                 f"this is format version {version.written()}, and this workbench reads {FORMAT}"
             )
             raise Problem(version, message, "upgrade gpu-workbench")
         for name, node in self.top.items():
-            if name not in KEYS:
-                hint = (
-                    "indent it under its step" if name in ("expect", "measure", "label") else None
-                )
+            if name not in KEYS and not name.startswith(SPARE):
+                hint = "indent it under its step" if name in STEP_KEYS else did_you_mean(name, KEYS)
+                hint = hint or f"{suggest(name, KEYS)}; keys that start with {SPARE} are ignored"
                 message = f"{name} has no meaning at the top of a scenario"
-                self.problems.append(
-                    Problem(node.key or node, message, hint or suggest(name, KEYS))
-                )
+                self.problems.append(Problem(node.key or node, message, hint))
         if "steps" not in self.top:
             raise Problem(root, "there are no steps", "list them under steps:")
         self.variables = self.named("vars")
@@ -149,6 +151,9 @@ class _Scenario:
         if not isinstance(node.value, dict):
             raise Problem(node, f"{key} is a mapping of names to values, not {node.shape}")
         for name, at, _ in entries(node):
+            if key == "matrix" and name.lower() in ("exclude", "include"):
+                hint = "list every value in the matrix, and put exclude at the top, beside it"
+                self.problems.append(Problem(at, f"{name} has no meaning inside matrix", hint))
             if not name.isidentifier() or name in BUILT_IN:
                 self.problems.append(Problem(at, f"{name} cannot be the name of a variable"))
         return dict(node.value)
@@ -165,9 +170,9 @@ class _Scenario:
             axes[name] = values if isinstance(values, list) else [node]
             if not axes[name]:
                 raise Problem(node, f"{name} has no values, so there would be no case")
-        if len(self.loaded.cases) + math.prod(map(len, axes.values())) > MAX_CASES:
+        if len(self.loaded.cases) + math.prod(map(len, axes.values())) > document.MAX_CASES:
             at = self.top.get("matrix", self.root)
-            raise Problem(at.key or at, f"this makes more than the limit of {MAX_CASES:,} cases")
+            raise document.too_many_cases(at.key or at)
         rules = self.exclusions(axes)
         every = (dict(zip(axes, nodes, strict=True)) for nodes in itertools.product(*axes.values()))
         kept = [
@@ -197,7 +202,7 @@ class _Scenario:
                 key, f"{name} is not in the matrix", suggest(name, axes) if axes else None
             )
         wanted = ANYTHING.read(value, scope)
-        hit = {node for node in axes[name] if ANYTHING.read(node, scope) == wanted}
+        hit = {node for node in axes[name] if _same(ANYTHING.read(node, scope), wanted)}
         if not hit and self.matrix[name].line:  # unless --set has replaced the values
             raise Problem(value, f"{name} is never {value.written()}, so this excludes nothing")
         return hit
@@ -206,10 +211,14 @@ class _Scenario:
         node = self.top.get(key)
         try:
             scope.begin()
-            return default if node is None or node.value is None else kind.read(node, scope)
+            if node is None or node.value is None:
+                return default
+            value = kind.read(node, scope)
+            if key != "memory_limit" and (unknown := sorted(scope.used & GUESSES.keys())):
+                raise Problem(node, f"${unknown[0]} is not known until a device is chosen")
+            return value
         except Problem as problem:
-            problem.message = f"{key}: {problem.message}"
-            self.problems.append(problem)
+            self.problems += problem.under(key)
             return default
 
     def free_text(self, key: str, default: str) -> str:
@@ -223,7 +232,10 @@ class _Scenario:
         steps = reader.steps(self.top["steps"])
         measured = any("measure" in inner.settings for step in steps for inner in step.walk())
         name, memo = self.free_text("name", loaded.path.stem), Memo()
-        for chosen in self.combinations():
+        combinations = self.combinations()
+        if len(combinations) * reader.count > MAX_STEPS:
+            raise Problem(self.top["matrix"].key or self.root, TOO_MANY_STEPS)
+        for chosen in combinations:
             scope = self.scope(chosen)
             rehearsal = Rehearsal(self.operations, scope, standing, memo, self.problems)
             rehearsal.names_known = not reader.dropped
@@ -239,7 +251,7 @@ class _Scenario:
                 line=self.root.line,
                 end_line=self.root.end_line,
                 description=self.free_text("description", ""),
-                tags=tuple(self.setting("tags", kind_of(list[str]), scope, ())),
+                tags=_words(self.setting("tags", _TAGS, scope, ())),
                 params={key: _shown(node) for key, node in chosen.items()},
                 variables=dict(scope.variables),
                 requires=requires.and_(rehearsal.requires),
@@ -248,8 +260,17 @@ class _Scenario:
                 measured=measured,
             )
             loaded.cases.append(case)
-            if len(self.problems) > 1000:
+            if len(self.problems) > MAX_PROBLEMS:
                 break
+
+
+def _same(a: Any, b: Any) -> bool:
+    return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)
+
+
+def _words(tags: Iterable[str]) -> tuple[str, ...]:
+    """`tags: a, b` is one text to YAML, and two tags to whoever wrote it."""
+    return tuple(word.strip() for tag in tags for word in tag.split(",") if word.strip())
 
 
 def _filled_in(name: str, scope: Scope) -> str:
@@ -269,7 +290,7 @@ def _shown(node: Node) -> Any:
         return [_shown(item) for item in value]
     if isinstance(value, dict):
         return {key: _shown(item) for key, item in value.items()}
-    if value is None or len(value) > 30:
+    if value is None or len(value) > 30 or re.match(r"0\d", value):
         return value
     for convert in (int, float):
         try:

@@ -1,7 +1,13 @@
 """YAML values with their positions, and what can be wrong with them."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_PROBLEMS = 1000  # reading stops here, as the rest would cost time and tell nothing new
 
 
 @dataclass(slots=True, eq=False)
@@ -57,3 +63,27 @@ class Problem(Exception):
         self.message = message
         self.hint = hint or None
         self.of_value = of_value
+        self.others: list[Problem] = []  # found in the same value
+
+    def under(self, key: str) -> "list[Problem]":
+        """This and the others, as problems with the value of a key."""
+        found, self.others = [self, *self.others], []
+        for problem in found:
+            problem.message = f"{key}: {problem.message}"
+        return found
+
+
+def each(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Read all items, so that the problem raised carries the others."""
+    values, problems = [], []
+    for item in items:
+        try:
+            values.append(read(item))
+        except Problem as problem:
+            problems += [problem, *problem.others]
+            if len(problems) >= 20:
+                break
+    if problems:
+        problems[0].others = problems[1:]
+        raise problems[0]
+    return values

@@ -36,6 +36,13 @@ class Operation:
             raise ValueError(
                 f"{name!r} cannot name an operation: use a lower-case word of your own"
             )
+        lazy = (
+            inspect.isgeneratorfunction,
+            inspect.iscoroutinefunction,
+            inspect.isasyncgenfunction,
+        )
+        if any(test(function) for test in lazy):
+            raise TypeError(f"{name} would never run: write it with no yield and no async")
         self.name = name
         self.function = function
         self.requires = Requirements.of(requires)
@@ -78,6 +85,8 @@ class Operation:
             name = "**" if item.kind is item.VAR_KEYWORD else word
             default = None if name == "**" else item.default
             found[name] = Parameter(name, item.name, kind, default, helps.get(word, ""))
+        for name in set(self.one_of) - found.keys():
+            raise TypeError(f"{self.name}: one_of names {name}, which is not an argument")
         return found
 
 
@@ -87,7 +96,7 @@ def operation(
     """Make a function an operation.
 
     `requires` is like a scenario's, and skips the cases that use the operation where it is unmet.
-    A step must give exactly one of the arguments in `one_of`.
+    A step must give at least one of the arguments in `one_of`.
     """
     if not isinstance(name, str):
         raise TypeError('write @operation("name"), with the name that scenarios use')

@@ -1,19 +1,22 @@
 """Reading a case's steps without a device, to find what is wrong before anything runs."""
 
+import glob
 import re
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 from workbench.formula.formula import Formula
 from workbench.names import RESERVED
 from workbench.scenario.kinds import Reference
-from workbench.scenario.nodes import Node, Problem
+from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.scope import Scope
 from workbench.scenario.settings import Requirements
 from workbench.scenario.steps import Operations, Step, Values, read_values
 from workbench.text import did_you_mean
 
 MAX_STEPS = 100_000_000
+TOO_MANY_STEPS = "this comes to more than the limit of 100 million steps"
 # Stand-ins for what only a device knows. What goes wrong with them is left for the run to find.
 GUESSES = {"granule": 2 << 20, "devices": 4}
 
@@ -55,13 +58,14 @@ class Rehearsal:
         """How many steps would run."""
         total = 0
         for step in steps:
+            if len(self.problems) > MAX_PROBLEMS:
+                break
             values, guessed = self._values(step)
             total += self._repeat(step, values) if step.op == "repeat" else 1
             if step.op != "repeat":
                 self._follow_names(step, values, guessed)
             if total > MAX_STEPS:
-                message = "this comes to more than the limit of 100 million steps"
-                self.problems.append(Problem((step.line, step.column), message))
+                self.problems.append(Problem((step.line, step.column), TOO_MANY_STEPS))
                 return 0
         return total
 
@@ -110,7 +114,7 @@ class Rehearsal:
         for value, node in given:
             if type(value) is str and guessed and "$" in str(node.value):
                 parts = re.split(r"\$\w+|\$\{[^}]*\}", str(node.value))
-                self._patterns.add(r"\w*".join(map(re.escape, parts)))
+                self._patterns.add("*".join(map(glob.escape, parts)))
             elif type(value) is str:
                 self._names.add(value)
         # Another plugin's operation may make any names it likes.
@@ -119,4 +123,4 @@ class Rehearsal:
     def _is_known(self, name: str) -> bool:
         if name in self._names or (RESERVED.fullmatch(name) and name.startswith("de")):
             return True
-        return any(re.fullmatch(pattern, name) for pattern in self._patterns)
+        return any(fnmatchcase(name, pattern) for pattern in self._patterns)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from workbench.formula import numbers
-from workbench.formula.syntax import BadValue, FormulaError
+from workbench.formula.syntax import MAX_LENGTH, BadValue, FormulaError
 from workbench.scenario.nodes import Node, Problem
 from workbench.text import did_you_mean
 
@@ -67,6 +67,8 @@ class Scope:
         if "$" not in text:
             return text
         length = len(text)
+        if arithmetic and length > MAX_LENGTH:
+            return text  # for the parser to refuse
 
         def replace(match: re.Match[str]) -> str:
             nonlocal length
@@ -90,8 +92,8 @@ class Scope:
                 raise Problem(node, "this expands too far")
             if not arithmetic or _SIMPLE.fullmatch(part):
                 return part
-            before = text[: match.start()]
-            return part if before.count("'") % 2 or before.count('"') % 2 else f"({part})"
+            in_quotes = any(text.count(quote, 0, match.start()) % 2 for quote in "'\"")
+            return part if in_quotes else f"({part})"
 
         return _MENTION.sub(replace, text)
 

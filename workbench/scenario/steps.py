@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from workbench.scenario.kinds import INTEGER, TEXT, Kind, entries
-from workbench.scenario.nodes import Node, Problem
+from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.operation import REQUIRED, STEP_KEYS, Operation
 from workbench.scenario.scope import Scope
 from workbench.scenario.settings import EXPECT, MEASURE, Measure, at_least
@@ -63,6 +63,9 @@ class StepReader:
             return []
         found = []
         for item in node.value:
+            if len(self.problems) > MAX_PROBLEMS:
+                self.dropped = True
+                break
             try:
                 found.append(self.step(item))
             except Problem as problem:
@@ -179,8 +182,7 @@ def read_values(
         try:
             return kind.read(node, scope)
         except Problem as problem:
-            problem.message = f"{name}: {problem.message}"
-            problems.append(problem)
+            problems.extend(problem.under(name))
             return None
 
     arguments = {}

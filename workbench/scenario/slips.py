@@ -1,0 +1,53 @@
+"""From the YAML parser's complaint to the slip that most likely caused it."""
+
+import re
+from typing import Any
+
+from workbench.scenario.nodes import Problem
+
+QUOTE_COMPARISON = 'a comparison goes in quotes: "> 4"'
+
+_NEAR = 400  # characters of a line that are searched, so that a huge one costs no more
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
+# What to look for in the line, the message and the fix. The first that fits is reported.
+_SLIPS = (
+    (r"[{\[][^\"']*\$\{", "inside { } or [ ], ${...} needs quotes", 'write "${n}", or $n'),
+    (
+        r"(?i)^ *(expect|measure|label) *:",
+        "{word} is not indented as part of its step",
+        "line it up with the operation's name, and give the operation a colon",
+    ),
+    (r"^[ -]*-\t", "a tab follows this -", "YAML indents with spaces"),
+    (r"^ *-[^\s-]", "this - has no space after it", "write - and a space before each step"),
+    (r": +>=? *[\w$(-]", "YAML reads this > as the start of a block of text", QUOTE_COMPARISON),
+    (r"^ *```", "this is a Markdown fence", "copy only what is between the fences"),
+    (r"^(<{7}|={7}|>{7})", "this is a merge conflict marker", "resolve the conflict"),
+    (r"^ *(//|/\*)", "this is not how YAML writes a comment", "start it with #"),
+    (
+        r"(?i)^ *(name|description|label): +[^\s\"'{\[].*: ",
+        "the second colon starts another mapping",
+        "put the text in quotes",
+    ),
+)
+
+
+def syntax_problem(error: Any, text: str) -> Problem:
+    lines = text.split("\n")
+    mark, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
+    row = min(mark.line, len(lines) - 1) if mark else 0
+    at, line = (row + 1, mark.column + 1 if mark else 1), lines[row]
+    if "\t" in line[: at[1]] and not line[: at[1] - 1].strip():
+        return Problem(at, "this line is indented with a tab", "YAML indents with spaces")
+    suspects = [(at, line)]
+    if context and "simple key" in str(error.context):  # noticed only at the next line
+        suspects.insert(0, ((context.line + 1, context.column + 1), lines[context.line]))
+    for place, whole in suspects:
+        near = whole[max(0, place[1] - _NEAR) : place[1] + _NEAR]
+        if _ODD_SPACE.search(near):
+            return Problem(place, "this line holds a no-break or other odd space", "use plain ones")
+        for pattern, message, hint in _SLIPS:
+            if found := re.search(pattern, near):
+                word = found[1] if found.lastindex else ""
+                return Problem(place, message.replace("{word}", word), hint)
+    start = f" ({error.context}, from line {context.line + 1})" if context and error.context else ""
+    return Problem(at, f"this is not valid YAML: {getattr(error, 'problem', error)}{start}")
