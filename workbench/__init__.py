@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from workbench.gpu.allocators import Allocator
     from workbench.gpu.context import Context
     from workbench.gpu.kernels import Kernel
+    from workbench.gpu.stopwatch import Stopwatch, Timing
     from workbench.hooks import hookimpl
     from workbench.model.findings import Finding
     from workbench.model.memory import Block, Buffer, Handle, Location, Span
@@ -25,6 +26,7 @@ _HOMES = {
     "gpu.allocators": ("Allocator",),
     "gpu.context": ("Context",),
     "gpu.kernels": ("Kernel",),
+    "gpu.stopwatch": ("Stopwatch", "Timing"),
     "hooks": ("hookimpl",),
     "model.findings": ("Finding",),
     "model.memory": ("Block", "Buffer", "Handle", "Location", "Span"),
@@ -38,7 +40,7 @@ _HOMES = {
 __all__ = [
     "Allocator", "AnyState", "Block", "Buffer", "Code", "Condition", "Context", "Event", "Finding",
     "Formula", "Handle", "Kernel", "Location", "Name", "Released", "Resource", "Seconds", "Size",
-    "Span", "Stream", "hookimpl", "operation", "run", "size_text", "suggest",
+    "Span", "Stopwatch", "Stream", "Timing", "hookimpl", "operation", "run", "size_text", "suggest",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """What an operation is handed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from workbench.gpu.kernels import KernelCalls, Part, operand
 from workbench.gpu.mapping import MappingCalls
 from workbench.gpu.memory import MemoryCalls
 from workbench.gpu.spans import checked_span, element_span
+from workbench.gpu.stopwatch import Stopwatch, stopwatch
 from workbench.gpu.streams import StreamCalls
 from workbench.model.findings import Finding
 from workbench.model.memory import Buffer, Handle, Span, span_of
@@ -54,6 +55,10 @@ class Context:
         """Count this step as one that only a GPU can judge, and name what a GPU might find."""
         self._core.notes.unjudged = reason
         self._core.notes.blind_to += could_find
+
+    def stopwatch(self) -> AbstractContextManager[Stopwatch]:
+        """Time parts that run at once. The step's `measure` sees nothing inside the `with`."""
+        return stopwatch(self._core)
 
     def hazard(self, finding: Finding) -> None:
         """Raise a finding, unless `--unchecked` lets this step through to the driver."""
@@ -206,6 +211,8 @@ class Context:
 
     def order(self, first: Stream, then: Stream) -> None:
         """Declare a library's event wait: `then` now runs after `first`'s work so far."""
+        first = self._core.bound(first, then.device)
+        then = self._core.bound(then, first.device)
         first._timeline.advance()
         then._timeline.advance(first._timeline.snapshot())
         if journal := self._core.journal:

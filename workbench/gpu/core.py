@@ -41,6 +41,7 @@ class Core:
         self.notes = StepNotes()
         self.journal: Journal | None = None
         self.meters: list[Meter] = []
+        self.recording: list[Run] | None = None  # the work of a stopwatch's part
         self.late_checks: list[Callable[[], None]] = []
         self.cleanups: list[Callable[[], object]] = []
         self.names: dict[str, Resource] = {}
@@ -199,6 +200,8 @@ class Core:
         content: Content | None = None,
     ) -> None:
         """Do work that has been judged. `once` work may not be repeated to time it."""
+        if self.recording is not None and not once:
+            self.recording.append(run)
         if self.meters:
             ends = [meter.begin(item, payload, None if once else run) for meter in self.meters]
             run()

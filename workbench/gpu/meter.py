@@ -7,15 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from workbench.backends.protocol import Backend, Run
+from workbench.gpu.sampling import batch_size, gate_time, spread
 from workbench.model.resources import Stream
 from workbench.model.work import CARRY, READ, WRITE, Use, Work
-
-# Before a timed stretch the stream is kept busy, for long enough to queue the whole stretch.
-_GATE = 200e-6
-_GATE_PER_CALL = 40e-6
-_MOST_GATE = 20e-3
-_SAMPLE = 2e-3  # short work is batched up to this, so that the events' own cost vanishes
-_MOST_BATCH = 8
 
 
 class _Stretch(NamedTuple):
@@ -61,7 +55,7 @@ class Meter:
         if not stream:
             return tuple
         if not (self.loop or self.creates or self._stretches):
-            self.backend.delay(_GATE, stream)()
+            self.backend.delay(gate_time(), stream)()
         self._stretches.append(stretch := self._start(stream))
         return partial(self.backend.record, stretch.end, stream)
 
@@ -97,7 +91,7 @@ class Meter:
             "gb_per_s": self.payload / seconds / 1e9,
             "timer": "event" if by_events else "wall",
             "runs": len(samples),
-            "spread": _spread(samples),
+            "spread": spread(samples),
         }
         if self.loop and self.backend.loads != self._loads:
             metrics["note"] = "a kernel was compiled inside the loop; run its steps once before it"
@@ -117,8 +111,7 @@ class Meter:
         stream, calls = self._stretches[0].stream, [run for _, run in self._calls]
 
         def sample(batch: int) -> float:
-            gate = _GATE + _GATE_PER_CALL * batch * len(calls)
-            self.backend.delay(min(gate, _MOST_GATE), stream)()
+            self.backend.delay(gate_time(batch * len(calls)), stream)()
             stretch = self._start(stream)
             for run in calls * batch:
                 run()
@@ -129,7 +122,7 @@ class Meter:
         estimate = sum(self.backend.elapsed(s.start, s.end) for s in self._stretches)
         for _ in range(self.warmup):
             estimate = sample(1)
-        batch = max(1, min(_MOST_BATCH, round(_SAMPLE / max(estimate, 1e-9))))
+        batch = batch_size(estimate)
         return [max(sample(batch), 1e-9) for _ in range(self.runs)]
 
     def _by_wall(self, drain: Callable[[], None]) -> list[float]:
@@ -175,11 +168,3 @@ class Meter:
         if moved <= info.l2_size:
             found["note"] = "the data fits in the L2 cache, so this is not the memory's rate"
         return found
-
-
-def _spread(samples: list[float]) -> float:
-    """The interquartile range, as a share of the median."""
-    if len(samples) < 2:
-        return 0.0
-    low, middle, high = statistics.quantiles(samples, method="inclusive")
-    return (high - low) / middle
