@@ -1,9 +1,10 @@
-"""Fills that need no source."""
+"""Fills that need no source, and transfers in TransferBench's notation."""
 
 from workbench import hookimpl
 from workbench_fill.fill import fill
+from workbench_fill.transfer import transfer
 
 
 @hookimpl
 def workbench_operations() -> list[object]:
-    return [fill]
+    return [fill, transfer]
