@@ -6,7 +6,10 @@ import sys
 import click
 
 # Each is the `command` of the module of that name.
-COMMANDS = ("run", "list", "validate", "ops", "plugins", "devices")
+COMMANDS = (
+    "tui", "run", "view", "compare", "list", "validate", "ops", "plugins", "devices", "schema", "new",
+    "fuzz", "export",
+)  # fmt: skip
 
 
 class _Commands(click.Group):

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from workbench.scenario.loader import ScenarioFile
 from workbench.text import counted, printable, rough_size, time_text
+
+if TYPE_CHECKING:  # the UI paints before it loads NumPy
+    from workbench.scenario.loader import ScenarioFile
 
 _WIDEST = 160
 _MOST_PROBLEMS = 100
@@ -97,7 +99,7 @@ def metrics_text(metrics: Mapping[str, Any]) -> str:
     return printable(", ".join(parts))
 
 
-def problems_text(file: ScenarioFile) -> str:
+def problems_text(file: "ScenarioFile") -> str:
     lines, shown = file.source.split("\n"), []
     for problem in file.problems[:_MOST_PROBLEMS]:
         place = f":{problem.line}:{problem.column}" if problem.line else ""

@@ -1,0 +1,34 @@
+"""`workbench tui`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from workbench.cli import common
+from workbench.cli.common import Exit
+
+
+def need_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        common.leave(Exit.USAGE, "Error: the UI needs a terminal; workbench run works without one")
+
+
+@click.command("tui")
+@common.paths_argument
+@common.backend_option
+@common.plugin_option
+@common.set_option
+def command(
+    paths: tuple[Path, ...], backend: str, plugins: tuple[Path, ...], variables: dict[str, str]
+) -> None:
+    """Open the terminal UI. With no PATHS, it shows the bundled scenarios."""
+    need_terminal()
+    from workbench.tui.app import Workbench
+
+    app = Workbench(paths, backend, plugins, variables)
+    try:
+        app.run()
+    finally:
+        app.driver.close()
+    sys.exit(app.return_code)

@@ -1,0 +1,207 @@
+"""The viewer, with a device behind it: running, stepping, the console and the editor."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult, SuspendNotSupported
+from textual.binding import BindingType
+from textual.message import Message
+
+from workbench.text import printable
+from workbench.tui import typed
+from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
+from workbench.tui.driver import Driver, Job
+from workbench.tui.viewer import Viewer, key
+from workbench.tui.widgets.backends import Backends
+from workbench.tui.widgets.console import Console
+from workbench.tui.widgets.scenarios import Picked
+
+_TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
+
+
+class Finished(Message):
+    """A job of the driver's has ended."""
+
+    def __init__(self, text: str, bad: bool, typed: bool = False) -> None:
+        super().__init__()
+        self.text, self.bad, self.typed = text, bad, typed
+
+
+class Workbench(Viewer, inherit_bindings=False):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("r", "run", "Run", "Run this case or branch, or go on from a pause", show=True),
+        key("a", "run_all", "All", "Run every case that the filter shows", show=True),
+        key("f", "run_failed", "Rerun failed", "Run the failed cases again"),
+        key("g", "run_to_cursor", "To cursor", "Run up to the cursor in Steps", show=True),
+        key("x", "cancel", "Cancel", "Cancel the run, even inside a step", show=True),
+        key("colon", "console", "Console", "Type operations and see them happen", show=True),
+        key("e", "edit", "Edit", "Open the file in $EDITOR"),
+        key("B", "backend", "Back end", "Switch to another back end"),
+        *Viewer.BINDINGS,
+    ]
+
+    def __init__(
+        self,
+        paths: Sequence[Path] = (),
+        backend: str = "auto",
+        plugins: Sequence[Path] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(Catalog())
+        self.catalog.console = Entry(bare_heading("console", ""))
+        self.driver = Driver(self.catalog, backend, paths, plugins, variables or {})
+        self._console = Console(self._offer)
+        self._batch: list[Entry] = []  # the view follows these, until the user picks a case
+
+    def prompts(self) -> ComposeResult:
+        yield from super().prompts()
+        yield self._console
+
+    def on_ready(self) -> None:
+        self.driver.start(self._done)
+
+    def on_unmount(self) -> None:
+        self.driver.close()
+
+    def _done(self, text: str, bad: bool) -> None:
+        self.post_message(Finished(text, bad))
+
+    def _ask(self, job: Job) -> None:
+        self.position = None
+        self.driver.ask(job, self._done)
+
+    def on_finished(self, message: Finished) -> None:
+        if self._batch and not self.driver.busy:
+            # A batch comes to rest on its first failure, which is what one wants to see next.
+            self.entry = next((e for e in self._batch if e.status in BAD), self.chosen())
+            self._batch = []
+        self.redraw()
+        if message.typed:
+            self._console.say(message.text, message.bad)
+        elif message.text:
+            self._complain(message.text)
+
+    def _complain(self, text: str) -> None:
+        self.notify(printable(text), severity="error", markup=False, timeout=10)
+
+    def chosen(self) -> Entry | None:
+        if not self.catalog.loaded and not self.entry:
+            return None
+        if self.position is None and self.catalog.active in self._batch:
+            return self.catalog.active
+        return super().chosen()
+
+    def on_picked(self, message: Picked) -> None:
+        self._batch = []
+
+    def _run(self, entries: Sequence[Entry]) -> None:
+        if batch := [entry for entry in entries if entry.case]:
+            self._batch, self.catalog.active = batch, None
+            self._ask(lambda bench: bench.run(batch))
+        else:
+            self.notify("There is no case here to run.")
+
+    def action_run(self) -> None:
+        branch = self.scenarios.under_cursor if self.focused is self.scenarios else []
+        if self.entry:
+            self._run(branch if branch and self.entry.status != "paused" else [self.entry])
+
+    def action_run_all(self) -> None:
+        self._run([e for e in self.scenarios.matching if self.scenarios.words or not e.by_request])
+
+    def action_run_failed(self) -> None:
+        self._run([entry for entry in self.catalog.entries if entry.status in BAD])
+
+    def action_forward(self, by: int) -> None:
+        if self.position is not None:
+            self.action_seek(by)
+        elif (entry := self.entry) and entry.result:
+            self.notify("This case has ended. Press g to start it again, up to the cursor.")
+        elif entry:
+            self._watch()
+            self._ask(lambda bench: bench.step(entry))
+
+    def action_run_to_cursor(self) -> None:
+        if entry := self.entry:
+            line = self.steps.cursor_line
+            self._watch()
+            self._ask(lambda bench: bench.advance(entry, line=line))
+
+    def _watch(self) -> None:
+        """On a small terminal, the tree makes way for something that steps change."""
+        if self.front in ("scenarios", "results", "sweeps"):
+            self.bring_forward("memory")
+            self.screen.set_focus(self.steps)
+
+    def action_cancel(self) -> None:
+        self.driver.cancel(self._done)
+
+    def action_backend(self) -> None:
+        def switch(name: str | None) -> None:
+            if name:
+                self.action_cancel()
+                self._ask(lambda bench: bench.switch(name))
+
+        self.push_screen(Backends(), switch)
+
+    def action_edit(self) -> None:
+        if not self.entry or not self.entry.path:
+            self.notify("This has no file. In the console, save FILE writes one.")
+            return
+        try:
+            editor = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "vi")
+            line = [f"+{max(self.steps.cursor_line, 1)}"] * (Path(editor[0]).name in _TAKE_A_LINE)
+            with self.suspend():
+                trouble = _edit([*editor, *line, str(self.entry.path.absolute())])
+        except (ValueError, IndexError, SuspendNotSupported) as error:
+            trouble = str(error)
+        if trouble:
+            self._complain(f"Cannot start $EDITOR: {trouble}")
+
+    def action_console(self) -> None:
+        assert self.catalog.console
+        self._batch = []
+        self.screen.minimize()
+        self._watch()
+        self.select(self.catalog.console)
+        self._console.open()
+
+    def action_leave(self) -> None:
+        if self._console.display:
+            self._console.display = False
+            self.screen.set_focus(self.steps)
+        else:
+            super().action_leave()
+
+    def _offer(self, line: str) -> typed.Offer:
+        operations = self.driver.bench.registry.operations if self.driver.bench else {}
+        recording = self.catalog.console.recording if self.catalog.console else None
+        things = list(recording.at(None).things.values()) if recording else []
+        return typed.offer(line, operations, things)
+
+    def on_console_entered(self, message: Console.Entered) -> None:
+        def done(text: str, bad: bool) -> None:
+            self.post_message(Finished(text, bad, typed=True))
+
+        self.entry, self.position = self.catalog.console, None
+        word, _, rest = message.line.partition(" ")
+        if word == "save":
+            path = Path(os.path.expanduser(rest.strip() or "console.yaml"))  # noqa: PTH111 - it never raises
+            self.driver.ask(lambda bench: bench.save(path), done)
+        elif word == "clear":
+            self.driver.ask(lambda bench: bench.clear(), done)
+        else:
+            self.driver.ask(lambda bench: bench.execute(message.line), done)
+
+
+def _edit(command: list[str]) -> str:
+    """It must not raise, or the terminal would stay suspended."""
+    try:
+        subprocess.run(command, check=False)
+    except OSError as error:
+        return f"{command[0]}: {error.strerror}"
+    return ""

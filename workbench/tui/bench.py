@@ -1,0 +1,188 @@
+"""Everything that waits for the worker. One thread calls it, and the UI's thread never does."""
+
+import gc
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from workbench.runner.plugins import Registry
+from workbench.runner.session import Session
+from workbench.runner.worker import BackendUnavailable, Worker
+from workbench.scenario.loader import Case
+from workbench.scenario.nodes import Problem
+from workbench.tui.catalog import Catalog, Entry
+from workbench.tui.library import Library
+from workbench.tui.moment import Data
+from workbench.tui.transcript import Transcript
+
+
+class Refused(Exception):
+    """What was asked for cannot be done, for a reason that the user should read."""
+
+
+class Bench:
+    """Events are folded as they are read, so a worker that is ahead waits on its socket."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        backend: str,
+        paths: Sequence[Path],
+        plugins: Sequence[Path],
+        variables: Mapping[str, str],
+        cancelled: Callable[[], bool],
+    ) -> None:
+        self.catalog = catalog
+        self.registry = Registry(plugins)
+        self._library = Library(paths, self.registry, variables)
+        self._transcript = Transcript(self.registry.operations)
+        self._cancelled = cancelled
+        self._session: Session | None = None
+        self._entry: Entry | None = None  # the session's
+        self.rescan()
+        catalog.loaded = True
+        catalog.touch()
+        self.worker = Worker(backend, plugins)
+
+    def rescan(self) -> None:
+        if (entries := self._library.scan()) is not None:
+            if self._entry not in (*entries, self.catalog.console):
+                self._close()
+            self.catalog.entries = entries
+            self.catalog.touch()
+            gc.freeze()  # a long file is millions of objects, and scanning them would stall keys
+
+    def connect(self) -> None:
+        try:
+            self.catalog.machine = self.worker.ready()
+        except BackendUnavailable as error:
+            if not self._cancelled():
+                self.catalog.machine = None
+                self.catalog.notice = f"{self.worker.backend} is unavailable"
+                raise Refused(f"{error}\nPress B for another back end.") from None
+
+    def switch(self, backend: str) -> None:
+        """Results go too: one back end's must not stand under another's name."""
+        self._close()
+        for entry in (*self.catalog.entries, self.catalog.console):
+            if entry and not entry.problems:
+                entry.status, entry.result, entry.recording = "new", None, None
+        self.catalog.machine, self.catalog.notice = None, f"starting {backend}"
+        self.catalog.touch()
+        self.worker.stop()
+        self.worker.backend = backend
+        self.connect()
+
+    def recover(self) -> None:
+        """After a cancel, which has killed the worker."""
+        self._close()
+        self.worker.stop()
+
+    def run(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self.advance(entry)
+
+    def advance(self, entry: Entry, count: int | None = None, line: int | None = None) -> None:
+        """Go on with a case that is paused, or start it."""
+        if not entry.case or self._cancelled():
+            return
+        fresh = entry is not self._entry
+        session = self._session if self._session and not fresh else self._open(entry, entry.case)
+        first = session.outline[0]
+        there = fresh and line is not None and line <= first["line"]
+        if not (there or self._cancelled()):
+            entry.status = "running"
+            self.catalog.touch()
+            session.advance(count, line)
+        if session.next_step is None:
+            self._close()
+        elif entry.recording:
+            entry.recording.next_line = session.outline[session.next_step]["line"]
+            entry.status = "paused"
+
+    def step(self, entry: Entry) -> None:
+        """Keys that were pressed ahead must not start a case again once it has ended."""
+        if not entry.result:
+            self.advance(entry, 1)
+
+    def execute(self, typed: str) -> None:
+        entry = self.catalog.console
+        assert entry
+        session = self._session if entry is self._entry else None
+        if not session:
+            session = self._open(entry, Case("console", Path("console.yaml").absolute()))
+            steps = self._transcript.restart()
+            entry.source = self._transcript.source
+            for step in steps:
+                session.execute(step)
+        try:
+            step = self._transcript.add(typed, len(session.outline))
+            entry.source, entry.status = self._transcript.source, "running"
+            assert entry.recording
+            before = entry.recording.last
+            session.execute(step)
+            event = entry.recording.at(None).event if entry.recording.last > before else None
+            self._transcript.judge(event or {"status": "error", "finding": {"kind": "cancelled"}})
+            if event and event["status"] == "error":
+                self.worker.stop()  # its driver may be spoiled
+                session.alive = False
+        except Problem as problem:
+            raise Refused(problem.message + f": {problem.hint}" * bool(problem.hint)) from None
+        finally:
+            entry.status = "paused"
+            if not session.alive:
+                self._close()
+
+    def clear(self) -> None:
+        self._transcript = Transcript(self.registry.operations)
+        if entry := self.catalog.console:
+            if entry is self._entry:
+                self._close()
+            entry.source, entry.recording = "", None
+
+    def save(self, path: Path) -> str:
+        text = self._transcript.scenario((self.catalog.machine or {}).get("vendor"))
+        if not text:
+            raise Refused("there is nothing to save yet")
+        path = path if path.suffix else path.with_name(f"{path.name}.yaml")
+        try:
+            with path.open("w" if path in self._library.extra else "x", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise Refused(f"cannot write {path}: {error.strerror}") from None
+        self._library.extra.append(path)
+        return f"saved {path}"
+
+    def _open(self, entry: Entry, case: Case) -> Session:
+        self._close()
+        self.connect()
+        self._entry = entry
+        self._session = session = Session(self.worker, case, self._hear, detail=True)
+        session.open()
+        self.catalog.active = entry
+        return session
+
+    def _hear(self, event: Data) -> None:
+        if self._cancelled():
+            self.worker.kill()  # it may have been started since the cancel
+        elif self._entry:
+            if self.catalog.driver_used:
+                event["driver_used"] = self.catalog.driver_used
+            self._entry.hear(event)
+            self.catalog.touch()
+
+    def _close(self) -> None:
+        session, entry = self._session, self._entry
+        if not session or not entry:
+            return
+        unfinished = session.next_step is not None
+        result = session.close()
+        self._session = self._entry = None
+        if entry.recording:
+            entry.recording.finish()
+        if entry is self.catalog.console:
+            entry.status = "new"
+        elif unfinished or self._cancelled():
+            entry.status = "cancelled"
+        else:
+            entry.hear({"type": "case_finished", "result": result})
+        self.catalog.touch()

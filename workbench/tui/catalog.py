@@ -1,0 +1,97 @@
+"""Every case that the UI knows, and what has become of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.tui.moment import Data, Moment
+from workbench.tui.recording import Recording
+
+if TYPE_CHECKING:
+    from workbench.scenario.loader import Case
+    from workbench.scenario.nodes import Problem
+
+BAD = ("failed", "error")
+
+
+@dataclass(eq=False)
+class Entry:
+    """A case, a file that is invalid, or the console."""
+
+    heading: Data
+    source: str = ""
+    path: Path | None = None
+    case: "Case | None" = None
+    problems: "list[Problem]" = field(default_factory=list)
+    by_request: bool = False  # a bundled benchmark, which "run all" leaves out
+    status: str = "new"  # a result's status, or running, paused, cancelled or invalid
+    recording: Recording | None = None
+    result: Data | None = None
+
+    @property
+    def file(self) -> str:
+        return str(self.heading["file"])
+
+    @property
+    def name(self) -> str:
+        return str(self.heading["name"])
+
+    @property
+    def params(self) -> str:
+        pairs = self.heading["params"].items()
+        return ", ".join(f"{key}={'null' if value is None else value}" for key, value in pairs)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} [{self.params}]" if self.heading["params"] else self.name
+
+    def matches(self, words: str) -> bool:
+        text = " ".join([self.file, self.title, *self.heading["tags"]]).lower()
+        return all(word in text for word in words.lower().split())
+
+    def hear(self, event: Data) -> None:
+        kind = event["type"]
+        if kind == "case_started":
+            self.recording, self.result, self.status = Recording(event), None, "running"
+            self.source = event["source"]
+        elif kind == "case_finished":
+            self.result, self.status = event["result"], event["result"]["status"]
+            if self.recording:
+                self.recording.finish()
+        elif kind == "step" and self.recording:
+            self.recording.add(event)
+
+
+def bare_heading(name: str, file: str) -> Data:
+    return {"name": name, "file": file, "params": {}, "line": 1, "end_line": 0, "tags": []}
+
+
+class Catalog:
+    """Written by the thread that runs or reads cases. Its lists are replaced, never changed."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.console: Entry | None = None
+        self.active: Entry | None = None  # the one that last went to the device
+        self.machine: Data | None = None
+        self.notice = "starting"  # why there is no machine
+        self.loaded = False
+        self.driver_used: tuple[int | None, ...] = ()  # by device, as last polled
+        self.version = 0  # goes up with each change
+
+    def touch(self) -> None:
+        self.version += 1
+
+    def totals(self) -> Counter[str]:
+        return Counter(entry.status for entry in self.entries)
+
+
+class Scene(NamedTuple):
+    """What the panels draw: one case at one moment."""
+
+    entry: Entry | None
+    moment: Moment
+    machine: Data | None
+    driver_used: tuple[int | None, ...] = ()
+    past: bool = False

@@ -1,0 +1,95 @@
+"""The thread between the UI and the worker. It imports the heavy things after the first paint."""
+
+import queue
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.tui import smi
+from workbench.tui.catalog import Catalog
+
+if TYPE_CHECKING:
+    from workbench.tui.bench import Bench
+
+Job = Callable[["Bench"], str | None]
+Done = Callable[[str, bool], None]  # what a job has to say, and whether it went wrong
+_RESCAN_EVERY = 0.5
+
+
+class Driver:
+    def __init__(
+        self,
+        catalog: Catalog,
+        backend: str,
+        paths: Sequence[Path],
+        plugins: Sequence[Path],
+        variables: Mapping[str, str],
+    ) -> None:
+        self.bench: Bench | None = None
+        self._catalog = catalog
+        self._settings = (backend, paths, plugins, variables)
+        self._jobs: queue.Queue[tuple[Job, Done, int]] = queue.Queue()
+        self._cancels = 0
+        self._cancels_at_job = 0  # how many there had been when the current job was asked for
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def busy(self) -> bool:
+        return not self.bench or self._jobs.unfinished_tasks > 0
+
+    def start(self, done: Done) -> None:
+        self._thread = threading.Thread(target=self._serve, args=(done,), daemon=True)
+        self._thread.start()
+        threading.Thread(target=smi.poll, args=(self._catalog, self._stop), daemon=True).start()
+
+    def ask(self, job: Job, done: Done) -> None:
+        self._jobs.put((job, done, self._cancels))
+
+    def cancel(self, done: Done) -> None:
+        """End the job in progress, and void those that wait."""
+        self._cancels += 1
+        if self.bench:
+            self.bench.worker.kill()
+        # This job counts as cancelled too, so the worker's death is not reported as a crash.
+        self._jobs.put((lambda bench: bench.recover(), done, -1))
+
+    def close(self) -> None:
+        self._stop.set()
+        self.cancel(lambda text, bad: None)
+        if self._thread and self.bench:
+            self._thread.join(5)
+
+    def _cancelled(self) -> bool:
+        return self._cancels != self._cancels_at_job
+
+    def _serve(self, done: Done) -> None:
+        from workbench.tui.bench import Bench
+
+        bench = Bench(self._catalog, *self._settings, self._cancelled)
+        for plugin in bench.registry.broken:
+            done(f"plugin {plugin.name} did not load: {plugin.error}", True)
+        with bench.worker:
+            self.ask(Bench.connect, done)
+            self.bench = bench
+            while not self._stop.is_set():
+                try:
+                    job, tell, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
+                except queue.Empty:
+                    self._do(bench, Bench.rescan)
+                    continue
+                outcome = self._do(bench, job)
+                self._catalog.touch()
+                self._jobs.task_done()
+                tell(*outcome)
+
+    def _do(self, bench: "Bench", job: Job) -> tuple[str, bool]:
+        from workbench.tui.bench import Refused
+
+        try:
+            return job(bench) or "", False
+        except Refused as refusal:
+            return str(refusal), True
+        except Exception as error:  # the thread must outlive it, or every key would go dead
+            return f"{type(error).__name__}: {error}", True

@@ -1,0 +1,73 @@
+"""The scenario files, loaded into a catalog and reloaded when they change."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from workbench.runner.events import heading
+from workbench.runner.plugins import Registry
+from workbench.runner.suite import BENCH_TAG, find_files
+from workbench.scenario import document
+from workbench.scenario.loader import load_file
+from workbench.scenario.nodes import Node, Problem
+from workbench.tui.catalog import Entry, bare_heading
+
+Stamp = tuple[int, int] | None
+
+
+class Library:
+    def __init__(
+        self, paths: Sequence[Path], registry: Registry, variables: Mapping[str, str]
+    ) -> None:
+        self.paths = list(paths)
+        self.extra: list[Path] = []  # saved from the console
+        self._registry = registry
+        self._overrides = {name: _value(text) for name, text in variables.items()}
+        self._files: dict[Path, tuple[Stamp, list[Entry]]] = {}
+
+    def scan(self) -> list[Entry] | None:
+        """All entries if any file has changed, else None. Unchanged files keep their results."""
+        found = [*find_files(self.paths, self._registry), *((p, p.name) for p in self.extra)]
+        files = {}
+        for path, shown in found:
+            if (real := path.resolve()) not in files:
+                stamp, known = _stamp(path), self._files.get(real)
+                unchanged = known and known[0] == stamp
+                files[real] = known if known and unchanged else (stamp, self._load(path, shown))
+        if files == self._files:
+            return None
+        self._files = files
+        return [entry for _, entries in files.values() for entry in entries]
+
+    def _load(self, path: Path, shown: str) -> list[Entry]:
+        known = self._registry
+        file = load_file(path, known.operations, known.resources, self._overrides, file=shown)
+        if file.problems:
+            named = bare_heading(path.name, shown)
+            return [Entry(named, file.source, path, problems=file.problems, status="invalid")]
+        return [
+            Entry(
+                heading(case),
+                file.source,
+                path,
+                case,
+                by_request=not self.paths and BENCH_TAG in case.tags,
+            )
+            for case in file.cases
+        ]
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def _value(text: str) -> Node:
+    """What is not YAML stays text, and is then refused by the step that uses it."""
+    try:
+        nodes = document.documents(text, [])
+    except Problem:
+        return Node(text, 0, 0)
+    return Node(nodes[0].value if nodes else None, 0, 0)

@@ -1,0 +1,135 @@
+"""A case as it stood after some step: its events, folded."""
+
+from collections import deque
+from copy import copy
+from typing import Any, NamedTuple
+
+Data = dict[str, Any]
+
+_MOST_MARKS = 2000  # enough to name every stretch of a measured loop's timeline
+_MOST_HISTORY = 200
+_MOST_DEAD = 24
+_MOST_TIMED = 32
+
+
+class Mark(NamedTuple):
+    """Something on a lane. `stream` is None for the host."""
+
+    n: int
+    kind: str  # as in the journal, or `race` for work that was refused
+    stream: int | None
+    subject: str  # the buffer, event, stream or device that it is about
+    op: str
+    against: tuple[int, int] | None = None  # the step and stream at a race's other end
+
+
+class Stretch(NamedTuple):
+    stream: int | None
+    start: float
+    end: float
+    label: str
+
+
+class Moment:
+    """What events put here is never changed in place, so a copy can share it."""
+
+    def __init__(self, things: list[Data] | None = None) -> None:
+        self.position = 0  # how many step events it holds
+        self.event: Data | None = None
+        self.things: dict[int, Data] = {}
+        self.lines: dict[int, tuple[str, int]] = {}  # each line's status, and how often it ran
+        self.noted: dict[int, Data] = {}  # the last event of the lines that have more to say
+        self.marks: deque[Mark] = deque(maxlen=_MOST_MARKS)
+        self.history: deque[tuple[int, ...]] = deque(maxlen=_MOST_HISTORY)
+        self.used: tuple[int, ...] = ()  # by device
+        self.resets: dict[int, str] = {}  # buffer: the stream whose end cleared its association
+        self.timed: tuple[Stretch, ...] = ()
+        self.timed_loop: Data | None = None  # the repeat that `timed` is of, if it is of one
+        self._dead: dict[int, None] = {}
+        self._devices: tuple[int, ...] = ()
+        self._change(things or [])
+
+    def copy(self) -> "Moment":
+        other = Moment()
+        vars(other).update({name: copy(value) for name, value in vars(self).items()})
+        return other
+
+    def of_kind(self, kind: str) -> list[Data]:
+        return [thing for thing in self.things.values() if thing["kind"] == kind]
+
+    def devices(self) -> list[Data]:
+        return [self.things[key] for key in self._devices]
+
+    def fold(self, event: Data) -> None:
+        self.position += 1
+        self.event, line = event, event["line"]
+        runs = self.lines[line][1] if line in self.lines else 0
+        self.lines[line] = (event["status"], runs + (event["op"] != "repeat"))
+        if event["finding"] or event["metrics"] or event["unjudged"] or event["label"]:
+            self.noted[line] = event
+        else:
+            self.noted.pop(line, None)
+        if changed := event.get("changed"):
+            self._change(changed)
+        for work in event.get("work", ()):
+            self._mark(event, work)
+        for key in event.get("gone", ()):
+            self._forget(key)
+        detail = (event["finding"] or {}).get("detail", {})
+        if (earlier := detail.get("earlier")) and event["op"] != "repeat":
+            against = (earlier["n"], earlier["stream"])
+            self.marks.append(Mark(event["n"], "race", detail["stream"], "", event["op"], against))
+        if "timer" in event["metrics"]:
+            self._time(event)
+        self.history.append(self.used)
+
+    def _change(self, changed: list[Data]) -> None:
+        ended = {t["id"]: t["name"] for t in changed if t["kind"] == "stream" and not t["alive"]}
+        for thing in changed:
+            key, before = thing["id"], self.things.get(thing["id"], {})
+            self.things[key] = thing
+            if thing["kind"] == "device" and not before:
+                self._devices += (key,)
+            if thing.get("stream") or not thing.get("alive"):
+                self.resets.pop(key, None)
+            elif before.get("stream") in ended:
+                self.resets[key] = ended[before["stream"]]
+            if not thing.get("alive", True):
+                self._dead[key] = None
+        self.used = tuple(self.things[key]["facts"]["used"] for key in self._devices)
+        while len(self._dead) > _MOST_DEAD:
+            self._forget(next(iter(self._dead)))
+
+    def _forget(self, key: int) -> None:
+        self.things.pop(key, None)
+        self._dead.pop(key, None)
+
+    def _mark(self, event: Data, work: Data) -> None:
+        kind, stream = work["kind"], work["stream"]
+        if kind == "work":
+            subject = work["uses"][-1][1] if work["uses"] else ""
+        elif kind == "device-sync":
+            subject = f"device{work['device']}"
+        else:
+            subject = self.things.get(work.get("event") or stream, {}).get("name", "")
+        # It is the host that waits in a sync, whichever stream it waits for.
+        lane = None if kind == "sync" else stream
+        self.marks.append(Mark(event["n"], kind, lane, subject, event["op"]))
+
+    def _time(self, event: Data) -> None:
+        metrics = event["metrics"]
+        if timeline := metrics.get("timeline"):
+            labels = {m.n: f"{m.op} {m.subject}" for m in self.marks if m.kind == "work"}
+            self.timed_loop = event
+            self.timed = tuple(
+                Stretch(part["stream"], part["start"], part["end"], labels.get(part["n"], ""))
+                for part in timeline
+            )
+        elif event["op"] != "repeat":
+            # Steps that were timed one by one share no clock, so they are laid end to end.
+            before = () if self.timed_loop else self.timed[1 - _MOST_TIMED :]
+            start = before[-1].end if before else 0.0
+            stream = next((w["stream"] for w in event.get("work", ()) if w["kind"] == "work"), None)
+            label = event["label"] or event["op"]
+            self.timed_loop = None
+            self.timed = (*before, Stretch(stream, start, start + metrics["seconds"], label))

@@ -1,0 +1,81 @@
+"""One run of one case, which can be looked at as it stood after any of its latest steps."""
+
+import pickle
+import threading
+import zlib
+from collections import deque
+from dataclasses import dataclass, field
+
+from workbench.tui.moment import Data, Moment
+
+KEPT = 10_000
+_SHORTEST, _LONGEST = 250, 2500
+
+
+@dataclass
+class _Chapter:
+    """A checkpoint and the events after it.
+
+    A finished one is packed, which saves memory and keeps the garbage collector's pauses short.
+    """
+
+    start: Moment
+    events: list[Data] = field(default_factory=list)
+    packed: bytes = b""
+
+    def pack(self) -> None:
+        if not self.packed:
+            self.packed, self.events = zlib.compress(pickle.dumps(self.events), 1), []
+
+    def unpacked(self) -> list[Data]:
+        return pickle.loads(zlib.decompress(self.packed)) if self.packed else self.events[:]
+
+
+class Recording:
+    """One thread adds to it while another reads."""
+
+    def __init__(self, started: Data) -> None:
+        self.machine: Data = started["machine"]
+        self.next_line: int | None = None  # where the case has paused
+        self._now = Moment(started["changed"])
+        self._chapters = deque([_Chapter(self._now.copy())])
+        self._lock = threading.Lock()
+
+    @property
+    def last(self) -> int:
+        return self._now.position
+
+    @property
+    def first(self) -> int:
+        return max(0, self.last - KEPT)
+
+    def add(self, event: Data) -> None:
+        with self._lock:
+            now, chapter = self._now, self._chapters[-1]
+            # A large state is checkpointed less often, so that the copies stay small in sum.
+            length = min(max(_SHORTEST, len(now.things) + len(now.lines)), _LONGEST)
+            if chapter.packed or len(chapter.events) >= length:
+                chapter.pack()
+                self._chapters.append(chapter := _Chapter(now.copy()))
+                while self._chapters[1].start.position <= self.first:
+                    self._chapters.popleft()
+            chapter.events.append(event)
+            now.fold(event)
+
+    def finish(self) -> None:
+        with self._lock:
+            self.next_line = None
+            self._chapters[-1].pack()
+
+    def at(self, position: int | None) -> Moment:
+        """None is the latest step. A step that is no longer kept gives the oldest that is."""
+        with self._lock:
+            if position is None or position >= self.last:
+                return self._now.copy()
+            position = max(position, self.first)
+            chapter = next(c for c in reversed(self._chapters) if c.start.position <= position)
+            events = chapter.unpacked()
+        moment = chapter.start.copy()
+        for event in events[: position - moment.position]:
+            moment.fold(event)
+        return moment

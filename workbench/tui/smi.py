@@ -1,0 +1,71 @@
+"""The driver's own figure for each device's memory.
+
+It is polled here, outside the worker, so it moves while the UI idles or a step takes long.
+"""
+
+import importlib
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from workbench.tui.catalog import Catalog
+from workbench.tui.moment import Data
+
+Gauge = Callable[[], int]
+_EVERY = 0.25
+
+
+def _nvml(bus_id: str) -> Gauge:
+    nvml = importlib.import_module("pynvml")
+    nvml.nvmlInit()
+    handle = nvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+    # Version 2 leaves out what the driver reserves for itself, as nvidia-smi does.
+    return lambda: int(nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2).used)
+
+
+def _amd_smi(bus_id: str) -> Gauge:
+    smi = importlib.import_module("amdsmi")
+    smi.amdsmi_init()
+    handle = smi.amdsmi_get_processor_handle_from_bdf(bus_id.lower())
+    return lambda: int(smi.amdsmi_get_gpu_memory_usage(handle, smi.AmdSmiMemoryType.VRAM))
+
+
+def _amd_sysfs(bus_id: str) -> Gauge:
+    """For a ROCm that was installed without AMD SMI's Python package."""
+    file = Path("/sys/bus/pci/devices", bus_id.lower(), "mem_info_vram_used")
+    return lambda: int(file.read_text())
+
+
+def _read(gauge: Gauge | None) -> int | None:
+    try:
+        return gauge() if gauge else None
+    except Exception:  # each library has errors of its own, and none should end the UI
+        return None
+
+
+def _open(vendor: str, bus_id: str) -> Gauge | None:
+    """By bus id, since these libraries ignore the variables that renumber visible devices."""
+    for make in (_nvml,) if vendor == "nvidia" else (_amd_smi, _amd_sysfs):
+        try:
+            gauge = make(bus_id)
+            gauge()
+        except Exception:
+            continue
+        return gauge
+    return None
+
+
+def poll(catalog: Catalog, stop: threading.Event) -> None:
+    """Keep `catalog.driver_used` fresh, for whichever machine the catalog has."""
+    machine: Data | None = None
+    gauges: list[Gauge | None] = []
+    while not stop.wait(_EVERY):
+        if catalog.machine is not machine:
+            machine, gauges = catalog.machine, []
+            if machine and not machine["simulated"]:
+                open_at = partial(_open, machine["vendor"])
+                gauges = [open_at(device["bus_id"]) for device in machine["devices"]]
+        if (used := tuple(map(_read, gauges))) != catalog.driver_used:
+            catalog.driver_used = used
+            catalog.touch()

@@ -1,0 +1,225 @@
+"""The screen, and moving about in what has run. It is all of `workbench view`."""
+
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import ClassVar
+
+from textual import events
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.screen import Screen
+from textual.widgets import Footer, Input
+
+from workbench.tui import look
+from workbench.tui.catalog import Catalog, Entry, Scene
+from workbench.tui.moment import Moment
+from workbench.tui.widgets.banner import Banner
+from workbench.tui.widgets.help import Help
+from workbench.tui.widgets.memory import Memory
+from workbench.tui.widgets.panel import Panel
+from workbench.tui.widgets.resources import Resources
+from workbench.tui.widgets.results import Results
+from workbench.tui.widgets.scenarios import Picked, Scenarios
+from workbench.tui.widgets.scrubber import Scrubber
+from workbench.tui.widgets.steps import Steps
+from workbench.tui.widgets.streams import Streams
+from workbench.tui.widgets.sweeps import Sweeps
+from workbench.tui.widgets.tabs import Tabs
+
+PANELS = ("scenarios", "steps", "memory", "streams", "resources", "results", "sweeps")
+_WIDE = (140, 34)
+_TICK = 0.05
+_FRAME = 0.2  # while a case runs; redrawing more often would only keep keys waiting
+
+
+def key(keys: str, action: str, name: str, tooltip: str, *, show: bool = False) -> Binding:
+    return Binding(keys, action, name, tooltip=tooltip, show=show)
+
+
+class Viewer(App[None], inherit_bindings=False):
+    TITLE = "workbench"
+    CSS_PATH = "workbench.tcss"
+    AUTO_FOCUS = "#scenarios"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("n,right", "forward(1)", "Step", "Step forward", show=True),
+        key("b,left", "seek(-1)", "Back", "Step back, through the last 10,000 steps", show=True),
+        key("left_square_bracket", "seek(-100)", "Back 100", "Go back 100 steps"),
+        key("right_square_bracket", "seek(100)", "Forward 100", "Go forward 100 steps"),
+        key("less_than_sign", "seek(-1000000)", "Oldest", "Go to the oldest step that is kept"),
+        key("greater_than_sign", "seek(1000000)", "Latest", "Go to the latest step"),
+        key("slash", "filter", "Filter", "Filter the scenarios by file, name or tag", show=True),
+        key("z", "zoom", "Zoom", "Give this panel the whole screen, or give it back"),
+        key("t", "flip_theme", "Light or dark", "Switch between the light and dark themes"),
+        key("question_mark", "help", "Help", "Show the keys", show=True),
+        key("q,ctrl+q,ctrl+c", "quit", "Quit", "Quit", show=True),
+        Binding("escape", "leave", show=False),
+        *(Binding(str(n), f"front({name!r})", show=False) for n, name in enumerate(PANELS, 1)),
+    ]
+
+    def __init__(self, catalog: Catalog, saved: str = "") -> None:
+        super().__init__()
+        self.catalog = catalog
+        self.entry: Entry | None = None
+        self.position: int | None = None  # None follows the latest step
+        self.scene = Scene(None, Moment(), None)
+        self.scenarios, self.steps, self.sweeps = Scenarios(catalog), Steps(), Sweeps(catalog)
+        self.panels: list[Panel] = [
+            self.scenarios, self.steps, Memory("memory"), Streams("streams"),
+            Resources("resources"), Results(catalog), self.sweeps,
+        ]  # fmt: skip
+        self._banner, self._tabs, self._scrubber = Banner(catalog, saved), Tabs(PANELS), Scrubber()
+        self._filter = Input(placeholder="filter by file, name or tag", compact=True, id="filter")
+        self._body = Container(id="body")
+        self._drawn_version, self._drawn_at = -1, 0.0
+        self.ansi_theme_dark, self.ansi_theme_light = look.DARK_COLOURS, look.LIGHT_COLOURS
+        others = list(self.available_themes)
+        self.register_theme(look.DARK)
+        self.register_theme(look.LIGHT)
+        self.theme = look.DARK.name
+        for name in others:  # the panels' colours are tuned to these two
+            self.unregister_theme(name)
+
+    def compose(self) -> ComposeResult:
+        scenarios, steps, memory, streams, resources, results, sweeps = self.panels
+        yield self._banner
+        yield self._tabs
+        with self._body:
+            with Container(id="left"):
+                yield Container(scenarios, steps, id="upper")
+                yield Container(results, sweeps, id="totals")
+            yield Container(memory, streams, resources, id="right")
+        yield from self.prompts()
+        yield self._scrubber
+        yield Footer(compact=True, show_command_palette=False)
+
+    def prompts(self) -> ComposeResult:
+        yield self._filter
+
+    def on_mount(self) -> None:
+        self.bring_forward("scenarios")
+        self.set_interval(_TICK, self._tick)
+
+    def on_resize(self, event: events.Resize) -> None:
+        wide = event.size.width >= _WIDE[0] and event.size.height >= _WIDE[1]
+        self._body.set_class(wide, "wide").set_class(not wide, "narrow")
+        self._tabs.display = not wide
+
+    def _tick(self) -> None:
+        if (
+            self.catalog.version != self._drawn_version
+            and time.monotonic() > self._drawn_at + _FRAME
+        ):
+            self.redraw()
+
+    def redraw(self) -> None:
+        catalog = self.catalog
+        self._drawn_version = catalog.version
+        self.entry = entry = self.chosen()
+        recording = entry.recording if entry else None
+        moment = recording.at(self.position) if recording else Moment()
+        past = bool(recording) and self.position is not None
+        self.position = moment.position if past else None
+        polled = (moment.event or {}).get("driver_used", ()) if past else catalog.driver_used
+        machine = recording.machine if recording and recording.machine else catalog.machine
+        self.scene = Scene(entry, moment, machine, polled, past)
+        for panel in self.panels:
+            panel.show(self.scene)
+        self.sweeps.set_class(not self.sweeps.of_scene(), "empty")
+        self._scrubber.show(self.scene)
+        self._banner.refresh()
+        self._drawn_at = time.monotonic()
+
+    def chosen(self) -> Entry | None:
+        """The entry to show. After its file is reloaded, that is the one most like it."""
+        old, entries = self.entry, self.catalog.entries
+        if old and (old is self.catalog.console or old in entries):
+            return old
+        self.position = None
+        if not old:
+            return entries[0] if entries else self.catalog.console
+
+        def likeness(entry: Entry) -> tuple[bool, bool]:
+            return entry.file == old.file, entry.title == old.title
+
+        return max(entries, key=likeness, default=self.catalog.console)
+
+    def select(self, entry: Entry) -> None:
+        self.entry, self.position = entry, None
+        self.redraw()
+
+    def on_picked(self, message: Picked) -> None:
+        self.select(message.entry)
+
+    def on_scrubber_sought(self, message: Scrubber.Sought) -> None:
+        self.action_seek(message.position - self.scene.moment.position)
+
+    def action_seek(self, by: int) -> None:
+        if self.entry and (recording := self.entry.recording):
+            position = max(self.scene.moment.position + by, recording.first)
+            self.position = position if position < recording.last else None
+            self.redraw()
+
+    def action_forward(self, by: int) -> None:
+        self.action_seek(by)
+
+    @property
+    def front(self) -> str:
+        return self._tabs.front
+
+    def bring_forward(self, name: str) -> None:
+        self._body.remove_class(f"front-{self.front}").add_class(f"front-{name}")
+        self._tabs.front = name
+
+    def action_front(self, name: str) -> None:
+        self.screen.minimize()
+        self.bring_forward(name)
+        self.screen.set_focus(self.panels[PANELS.index(name)])
+
+    def action_zoom(self) -> None:
+        if self.screen.maximized:
+            self.screen.minimize()
+        elif isinstance(self.focused, Panel):
+            self.screen.maximize(self.focused, container=False)
+
+    def action_filter(self) -> None:
+        self.action_front("scenarios")
+        self._filter.display = True
+        self.screen.set_focus(self._filter)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.scenarios.words = event.value
+        matching = self.scenarios.matching
+        if matching and self.entry not in matching:
+            self.select(matching[0])
+        self.scenarios.redraw()
+
+    def on_input_submitted(self) -> None:
+        self._filter.display = False
+        self.action_front("scenarios")
+
+    def action_leave(self) -> None:
+        if self._filter.value or self._filter.display:
+            self._filter.value = ""
+            self.on_input_submitted()
+
+    def action_flip_theme(self) -> None:
+        self.theme = (look.LIGHT if self.current_theme.dark else look.DARK).name
+
+    def _keys(self) -> list[Binding]:
+        return [b for b in self.BINDINGS if isinstance(b, Binding) and b.tooltip]
+
+    def action_help(self) -> None:
+        def shown(binding: Binding) -> str:
+            keys = binding.key.split(",")[:2]
+            return " ".join(self.get_key_display(binding.with_key(each)) for each in keys)
+
+        self.push_screen(Help([(shown(binding), binding.tooltip) for binding in self._keys()]))
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for binding in self._keys():
+            run = partial(self.run_action, binding.action)
+            yield SystemCommand(binding.description, binding.tooltip, run)
+        for name in PANELS:
+            yield SystemCommand(name.title(), "Go to this panel", partial(self.action_front, name))

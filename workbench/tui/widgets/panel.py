@@ -1,0 +1,119 @@
+"""The two kinds of panel: rows of text, and rows with a cursor. Only visible rows are drawn."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region, Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from workbench.tui.catalog import Scene
+from workbench.tui.look import MUTED, ON_CURSOR, fitted, plain
+from workbench.tui.moment import Moment
+
+
+class Panel(ScrollView, can_focus=True, inherit_bindings=False):
+    ALLOW_SELECT = False
+    ALLOW_MAXIMIZE = True
+    TITLE: ClassVar[str] = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("home", "page(-1000000)", show=False),
+        Binding("end", "page(1000000)", show=False),
+    ]
+
+    def __init__(self, name: str) -> None:
+        super().__init__(id=name)
+        self.border_title = self.TITLE
+        self.scene = Scene(None, Moment(), None)
+        self._rows: list[Text] = []
+        self._caption = Text()
+
+    @property
+    def room(self) -> int:
+        return self.scrollable_content_region.width
+
+    def show(self, scene: Scene) -> None:
+        self.scene = scene
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        if self.room > 0:
+            self.virtual_size = Size(self.room, self.count_rows())
+            self.refresh()
+
+    def count_rows(self) -> int:
+        """Work out the rows, and say how many there are."""
+        rows = self.draw()
+        self._rows = self.wrapped(rows, MUTED) if isinstance(rows, str) else rows
+        return len(self._rows)
+
+    def draw(self) -> list[Text] | str:
+        """The rows, or a sentence that says why there are none."""
+        raise NotImplementedError
+
+    def line(self, index: int) -> Text:
+        return self._rows[index].copy()
+
+    def wrapped(self, text: str, style: str = "", indent: int = 0) -> list[Text]:
+        return list(plain(text, style).wrap(self.app.console, max(self.room - indent, 10)))
+
+    def caption(self, text: Text) -> None:
+        if text != self._caption:
+            self._caption = self.border_subtitle = text
+
+    def render_line(self, y: int) -> Strip:
+        index = y + self.scroll_offset.y
+        if index >= self.virtual_size.height:
+            return Strip.blank(self.room, self.rich_style)
+        text = fitted(self.line(index), self.room)
+        text.stylize_before(text.style)
+        return Strip(text.render(self.app.console)).apply_style(self.rich_style)
+
+    def action_move(self, rows: int) -> None:
+        self.scroll_to(y=self.scroll_offset.y + rows, animate=False, immediate=True)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(self.size.height - 1, 1))
+
+
+class ListPanel(Panel):
+    cursor = 0
+
+    def item(self, index: int) -> Text:
+        raise NotImplementedError
+
+    def moved(self) -> None:
+        """The user has put the cursor somewhere."""
+
+    def clicked(self) -> None:
+        """They did so with the mouse."""
+
+    def line(self, index: int) -> Text:
+        text = self.item(index)
+        if index == self.cursor:
+            fitted(text, self.room).stylize(f"bold {ON_CURSOR}" if self.has_focus else ON_CURSOR)
+        return text
+
+    def reveal(self, first: int, count: int = 1) -> None:
+        region = Region(0, first, 1, min(count, max(self.size.height, 1)))
+        self.scroll_to_region(region, animate=False, immediate=True, force=True, x_axis=False)
+
+    def action_move(self, rows: int) -> None:
+        self.cursor = max(0, min(self.cursor + rows, self.virtual_size.height - 1))
+        self.reveal(self.cursor)
+        self.moved()
+        self.refresh()
+
+    def on_click(self, event: events.Click) -> None:
+        if at := event.get_content_offset(self):
+            self.action_move(at.y + self.scroll_offset.y - self.cursor)
+            self.clicked()

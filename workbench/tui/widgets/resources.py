@@ -1,0 +1,58 @@
+"""The kernel cache, and every other resource that has no panel of its own, by its facts."""
+
+from rich.text import Text
+
+from workbench.text import rough_size
+from workbench.tui.look import MUTED, fitted, flowed, plain, row
+from workbench.tui.moment import Data
+from workbench.tui.widgets.panel import Panel
+
+_DRAWN_ELSEWHERE = ("device", "stream", "buffer", "region")
+_SIZES = ("size", "used", "free", "largest_free")
+_MOST = 100
+
+
+def _value(name: str, value: object) -> str:
+    if name in _SIZES and isinstance(value, int):
+        return rough_size(value)
+    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+
+def _is_wordy(value: object) -> bool:
+    """A list of sentences, such as a cache's entries, gets a row for each."""
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+class Resources(Panel):
+    TITLE = "5 Resources"
+
+    def draw(self) -> list[Text] | str:
+        things = [
+            thing
+            for thing in self.scene.moment.things.values()
+            if thing["kind"] not in _DRAWN_ELSEWHERE and thing["alive"]
+        ]
+        if not things:
+            return "The kernel cache, events, handles and the resources of plugins appear here."
+        shown = things[:_MOST]
+        widths = [min(max(len(thing[key]) for thing in shown), 16) + 2 for key in ("name", "kind")]
+        rows = [text for thing in shown for text in self._thing(thing, *widths)]
+        return rows + [plain(f"and {len(things) - _MOST:,} more", MUTED)] * (len(things) > _MOST)
+
+    def _thing(self, thing: Data, name_width: int, kind_width: int) -> list[Text]:
+        head = row(
+            fitted(plain(thing["name"], "bold"), name_width),
+            fitted(plain(thing["kind"], "cyan"), kind_width),
+        )
+        facts = {name: value for name, value in thing["facts"].items() if value != "live"}
+        brief = [
+            row((f"{name} ", MUTED), _value(name, value))
+            for name, value in facts.items()
+            if not _is_wordy(value)
+        ]
+        return flowed(head, brief, self.room) + [
+            row((f"  {name}  ", MUTED), item)
+            for name, value in facts.items()
+            if _is_wordy(value)
+            for item in value[:_MOST]
+        ]

@@ -1,0 +1,79 @@
+"""A table of the cases that have run."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from workbench.reports.wording import metrics_text
+from workbench.text import time_text
+from workbench.tui.catalog import BAD, Catalog, Entry
+from workbench.tui.look import MARKS, MUTED, fitted, plain, row
+from workbench.tui.moment import Data
+from workbench.tui.widgets.panel import ListPanel
+from workbench.tui.widgets.scenarios import Picked
+
+_FILTERS = {"all": (), "failed": BAD, "passed": ("passed",), "skipped": ("skipped",)}
+
+
+def _outcome(result: Data) -> Text:
+    if result["reason"] and result["status"] == "skipped":
+        return plain(result["reason"], "yellow")
+    if finding := result["finding"]:
+        return plain(f"{finding['kind']} on line {finding['line']}", "red")
+    steps = result["steps"][-1000:]
+    if timed := [step["metrics"] for step in steps if "timer" in step["metrics"]]:
+        return plain(metrics_text(timed[-1]).partition(", ")[0].partition(" (")[0], "green")
+    unjudged = sum("unjudged" in step for step in steps)
+    return plain(f"{unjudged} unjudged" * bool(unjudged), "yellow")
+
+
+class Results(ListPanel):
+    TITLE = "6 Results"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "next_filter", "Status", tooltip="Show all, failed, passed or skipped cases")
+    ]
+
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__("results")
+        self._catalog = catalog
+        self._filter = "all"
+        self._entries: list[Entry] = []
+
+    def count_rows(self) -> int:
+        wanted, entry = _FILTERS[self._filter], self.scene.entry
+        self._entries = [
+            e for e in self._catalog.entries if e.result and (not wanted or e.status in wanted)
+        ]
+        self.cursor = self._entries.index(entry) if entry and entry in self._entries else -1
+        if self.cursor >= 0 and not self.has_focus:
+            self.call_after_refresh(lambda: self.reveal(max(self.cursor, 0)))
+        self.caption(plain(f"showing {self._filter}: {len(self._entries)}"))
+        return len(self._entries) or 1
+
+    def item(self, index: int) -> Text:
+        entry = self._entries[index] if index < len(self._entries) else None
+        if not entry or not (result := entry.result):
+            none = "has run yet" if self._filter == "all" else self._filter
+            return plain(f"No case {none}.", MUTED)
+        mark, style = MARKS[result["status"]]
+        outcome = min(30, self.room // 3)
+        title = self.room - outcome - 20
+        # Cases of one matrix differ only in their parameters, so the name gives way first.
+        name = plain(entry.name)
+        name.truncate(max(title - len(entry.params) - 1, 10), overflow="ellipsis")
+        return row(
+            (f"{mark} {result['status']:<8}", style),
+            fitted(row(name, (f" {entry.params}" * bool(entry.params), "cyan")), title),
+            (f"{time_text(result['seconds']):>8}  ", MUTED),
+            _outcome(result),
+        )
+
+    def moved(self) -> None:
+        if self._entries:
+            self.post_message(Picked(self._entries[self.cursor]))
+
+    def action_next_filter(self) -> None:
+        names = list(_FILTERS)
+        self._filter = names[(names.index(self._filter) + 1) % len(names)]
+        self.redraw()

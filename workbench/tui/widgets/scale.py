@@ -1,0 +1,47 @@
+"""Drawing to scale in a row of cells."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rich.text import Text
+
+from workbench.tui.look import MUTED, plain
+
+_LEVELS = "▁▂▃▄▅▆▇█"
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    label: str
+    colour: str
+
+
+def strip(spans: Iterable[Span], total: float, width: int, gap: str = "·") -> Text:
+    """Spans within 0 to `total`. Each gets a cell at least, unless an earlier one has taken it."""
+    text, at, scale = Text(), 0, width / (total or 1)
+    for span in sorted(spans):
+        first = min(round(span.start * scale), width - 1)
+        start, end = max(first, at), min(max(round(span.end * scale), first + 1), width)
+        if end > start:
+            text.append(gap * (start - at), MUTED)
+            text.append(_block(span.label, end - start, span.colour))
+            at = end
+    return text.append(gap * (width - at), MUTED)
+
+
+def _block(label: str, cells: int, colour: str) -> Text:
+    """It starts with an edge, so that neighbours are told apart without colour."""
+    words = label.split()
+    while words and plain(" ".join(words)).cell_len >= cells:
+        words.pop()
+    block = plain("▏" + " ".join(words), f"black on {colour}")
+    block.truncate(cells, pad=True)
+    return block
+
+
+def sparkline(values: Sequence[int], width: int) -> str:
+    """The latest values against their own peak, widened to fill the row."""
+    values = values[-width:]
+    top, each = max(values, default=0) or 1, width // max(len(values), 1)
+    return "".join((_LEVELS[-(-8 * v // top) - 1] if v else "_") * each for v in values)

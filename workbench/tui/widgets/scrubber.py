@@ -1,0 +1,54 @@
+"""Where the panels stand in the case's history. A click goes there."""
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.widget import Widget
+
+from workbench.tui.catalog import Scene
+from workbench.tui.look import MARKS, MUTED, fitted, plain, row
+
+
+class Scrubber(Widget):
+    ALLOW_SELECT = False
+
+    class Sought(Message):
+        def __init__(self, position: int) -> None:
+            super().__init__()
+            self.position = position
+
+    scene: Scene | None = None
+
+    def show(self, scene: Scene) -> None:
+        self.scene = scene
+        self.refresh()
+
+    @property
+    def _track(self) -> range:
+        return range(min(self.size.width * 2 // 3, 72), self.size.width - 1)
+
+    def render(self) -> Text:
+        if not self.scene or not (entry := self.scene.entry):
+            return Text()
+        recording, moment = entry.recording, self.scene.moment
+        mark, style = ("◀", "bold yellow") if self.scene.past else MARKS[entry.status]
+        word = "looking back" if self.scene.past else entry.status.replace("new", "not running")
+        text = row((f" {mark} {word}  ", style))
+        if not recording:
+            return text
+        last = max(recording.last, moment.position)
+        text.append(f"step {moment.position:,} of {last:,}")
+        if event := moment.event:
+            counters = "".join(f" {k}={v}" for k, v in event.get("counters", {}).items())
+            text.append(plain(f"  {event['op']}{counters}", MUTED))
+        cells, kept = len(self._track) - 1, last - recording.first
+        done = max(0, round(cells * (moment.position - recording.first) / kept)) if kept else 0
+        track = row(("━" * done + "●", style), ("─" * (cells - done), MUTED))
+        return row(fitted(text, self._track.start - 1), " ", track)
+
+    def on_click(self, event: events.Click) -> None:
+        recording = self.scene.entry.recording if self.scene and self.scene.entry else None
+        if recording and event.x in self._track:
+            share = (event.x - self._track.start) / max(len(self._track) - 1, 1)
+            position = recording.first + round(share * (recording.last - recording.first))
+            self.post_message(self.Sought(position))

@@ -1,0 +1,195 @@
+"""The scenario's YAML, with each step's status and figures, and findings where they happened."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+
+from rich.text import Text
+
+from workbench.reports.wording import metrics_text, window_rows
+from workbench.text import printable
+from workbench.tui.catalog import Entry
+from workbench.tui.look import MARKS, MUTED, ON_BAD, ON_RELATED, fitted, plain, row, spread
+from workbench.tui.moment import Data
+from workbench.tui.widgets.panel import ListPanel
+
+_SYNTAX = (
+    (re.compile(r"[\w.]+(?=:(\s|$))"), "cyan"),
+    (re.compile(r"(?<=- )[\w.]+(?=:|$)"), "bold blue"),
+    (re.compile(r"\$\w+|\$\{[^}]*\}"), "magenta"),
+    (re.compile(r"[{}\[\],]|^\s*- |(^|\s)#.*"), MUTED),
+)
+_NEAR = 8  # a related line that is further off may be out of sight, so its note is repeated
+_MOST_LOG = 30
+_MOST_FIGURES = 500
+_WELCOME = {
+    True: "Press : and type an operation, such as: alloc a size=1 GiB",
+    False: "This case did not run.",
+}
+
+
+class Steps(ListPanel):
+    TITLE = "2 Steps"
+
+    def __init__(self) -> None:
+        super().__init__("steps")
+        self._pieces: list[tuple[int, str]] = []  # the source, wrapped: line number and text
+        self._items: list[tuple[int, str] | Text] = []
+        self._numbers: list[int] = []  # the line that each row belongs to
+        self._tints: dict[int, str] = {}
+        self._gutter = 0
+        self._wrapped_for: object = None
+        self._followed: object = None
+        self.cursor_line = 0
+
+    def count_rows(self) -> int:
+        entry, moment = self.scene.entry, self.scene.moment
+        self.caption(plain(f"{entry.file} {entry.params}".strip() if entry else ""))
+        if not entry or not (entry.source or entry.problems):
+            self._items = [*self.wrapped(_WELCOME[not entry.file], MUTED)] if entry else []
+            self._numbers, self.cursor = [0] * len(self._items), -1
+            return len(self._items)
+        self._wrap(entry)
+        finding = self._finding(entry)
+        place = (entry, entry.recording, moment.position, entry.status, self._next_line, self.size)
+        if follow := place != self._followed:
+            self._followed = place
+            self.cursor_line = self._focus(entry, finding)
+        under_cursor = moment.noted.get(self.cursor_line, {}).get("finding")
+        self._interleave(self._notes(entry, under_cursor or finding))
+        self.cursor = min(bisect_left(self._numbers, self.cursor_line), len(self._items) - 1)
+        if follow:
+            self.call_after_refresh(self._reveal_line)
+        return len(self._items)
+
+    def _reveal_line(self) -> None:
+        """The line and its notes, and the other lines of its finding if there is room."""
+        end = bisect_right(self._numbers, self.cursor_line)
+        top = bisect_left(self._numbers, min(self._tints, default=self.cursor_line - 2))
+        self.reveal(max(min(top, self.cursor), end - self.size.height, 0), self.size.height // 2)
+        self.reveal(self.cursor, end - self.cursor + 2)
+
+    @property
+    def _next_line(self) -> int | None:
+        entry = self.scene.entry
+        paused = entry and entry.status == "paused" and not self.scene.past
+        return entry.recording.next_line if paused and entry and entry.recording else None
+
+    def _finding(self, entry: Entry) -> Data | None:
+        ending = entry.result["finding"] if entry.result and not self.scene.past else None
+        return ending or (self.scene.moment.event or {}).get("finding")
+
+    def _focus(self, entry: Entry, finding: Data | None) -> int:
+        if entry.problems:
+            return entry.problems[0].line
+        return int((finding or self.scene.moment.event or entry.heading)["line"])
+
+    def _wrap(self, entry: Entry) -> None:
+        first, last = entry.heading["line"], entry.heading["end_line"] or None
+        if (basis := (entry.source, first, last, self.room)) == self._wrapped_for:
+            return
+        self._wrapped_for, self._pieces = basis, []
+        lines = printable(entry.source).expandtabs(2).rstrip().split("\n")[:last]
+        # The comments above a scenario belong to it.
+        while first > 1 and lines[first - 2].startswith("#"):
+            first -= 1
+        self._gutter = len(str(len(lines))) + 3
+        width = max(self.room - self._gutter, 20)
+        for number, text in enumerate(lines[first - 1 :], first):
+            while len(text) > width:
+                cut = text.rfind(" ", width // 2, width) + 1 or width
+                self._pieces.append((number, text[:cut]))
+                text = " " * 6 + text[cut:]
+            self._pieces.append((number, text))
+
+    def _interleave(self, notes: dict[int, list[Text]]) -> None:
+        self._items = list(self._pieces)
+        self._numbers = [number for number, _ in self._pieces]
+        for number in sorted(notes, reverse=True):
+            at = bisect_right(self._numbers, number)
+            self._items[at:at] = notes[number]
+            self._numbers[at:at] = [number] * len(notes[number])
+
+    def _note(self, text: str, style: str, lead: str = "  ") -> list[Text]:
+        indent = self._gutter + 4
+        rows = self.wrapped(text, style, indent + len(lead))
+        return [
+            row(" " * indent, (" " * len(lead) if at else lead, style), part)
+            for at, part in enumerate(rows)
+        ]
+
+    def _notes(self, entry: Entry, finding: Data | None) -> dict[int, list[Text]]:
+        notes: dict[int, list[Text]] = defaultdict(list)
+        self._tints = {}
+        for problem in entry.problems[:100]:
+            self._tints[problem.line] = ON_BAD
+            notes[problem.line] += self._note(problem.message[:400], "bold red", "⚠ ")
+            notes[problem.line] += self._note(f"fix: {problem.hint}", "green") * bool(problem.hint)
+        for line, event in list(self.scene.moment.noted.items())[-_MOST_FIGURES:]:
+            if figures := metrics_text(event["metrics"]):
+                notes[line] += self._note(figures, "green", "↳ ")
+            if event["unjudged"]:
+                notes[line] += self._note(f"unjudged: {event['unjudged']}", "yellow", "↳ ")
+        if finding:
+            self._explain(finding, notes)
+        elif entry.result and entry.result["reason"]:
+            reason = f"skipped: {entry.result['reason']}"
+            notes[entry.heading["line"]] += self._note(reason, "yellow", "↷ ")
+        return notes
+
+    def _explain(self, finding: Data, notes: dict[int, list[Text]]) -> None:
+        line, (*related, (_, cause)) = finding["line"], finding["notes"]
+        expected = self.scene.moment.lines.get(line, ("",))[0] == "passed"
+        kind = finding["kind"] + ", as expected" * expected
+        for number, note in related:
+            self._tints[number] = ON_RELATED
+            notes[number] += self._note(note, "yellow", "↳ ")
+        self._tints[line] = ON_RELATED if expected else ON_BAD
+        style, lead = ("bold yellow", "↳ ") if expected else ("bold red", "✗ ")
+        own = notes[line]
+        own += self._note(f"{kind}: {cause}", style, lead)
+        for number, note in related:
+            own += self._note(f"line {number} {note}", "yellow") * (abs(line - number) > _NEAR)
+        detail, margin = finding.get("detail", {}), " " * (self._gutter + 6)
+        for text in window_rows(detail["window"], detail["first"]) if "window" in detail else ():
+            own.append(row(margin, (text, "bold red" if ">" in text else "")))
+        for text in finding.get("log", "").splitlines()[-_MOST_LOG:]:
+            own += self._note(text, MUTED)
+        own += self._note(f"fix: {finding['hint']}", "green") * bool(finding["hint"])
+
+    def item(self, index: int) -> Text:
+        item = self._items[index]
+        if isinstance(item, Text):
+            return item.copy()
+        (number, source), moment = item, self.scene.moment
+        code = Text(source)
+        for pattern, style in _SYNTAX:
+            code.highlight_regex(pattern, style)
+        if index and self._numbers[index - 1] == number:
+            return row(" " * self._gutter, code)
+        status, runs = moment.lines.get(number, ("", 0))
+        mark = ("▶", "bold cyan") if number == self._next_line else MARKS.get(status, (" ", ""))
+        text = row(mark, (f"{number:>{self._gutter - 2}} ", MUTED), code)
+        tag = "next" if number == self._next_line else f"×{runs:,}" * (runs > 1)  # noqa: RUF001
+        if (event := moment.noted.get(number)) and event["finding"] and status != "passed":
+            tag = event["finding"]["kind"] * (number not in self._tints)
+        fits = text.cell_len + len(tag) < self.room
+        return spread(text, plain(tag, MUTED), self.room) if fits else text
+
+    def line(self, index: int) -> Text:
+        text = super().line(index)
+        if (tint := self._tints.get(self._numbers[index])) and isinstance(
+            self._items[index], tuple
+        ):
+            fitted(text, self.room).stylize(tint, self._gutter if index == self.cursor else 0)
+        return text
+
+    def action_move(self, rows: int) -> None:
+        """The cursor rests on lines, and passes over their notes."""
+        if self._numbers and self.cursor >= 0:
+            at = self.cursor + rows
+            if rows == 1:
+                at = bisect_right(self._numbers, self.cursor_line)
+            self.cursor_line = self._numbers[max(0, min(at, len(self._numbers) - 1))]
+            self.redraw()
+            self.reveal(self.cursor, bisect_right(self._numbers, self.cursor_line) - self.cursor)
