@@ -195,6 +195,8 @@ class KernelCalls:
 def operand(span: Span) -> Operand:
     """A span as an array: in its buffer's shape if it is all of it, and flat otherwise."""
     buffer = span.buffer
+    if span.size % buffer.dtype.itemsize:  # such as a transpose's output, in a wider dtype
+        return Operand(span._pointer, np.dtype("uint8"), (span.size,))
     whole = span.size == buffer.size
     shape = buffer.shape if whole else (span.size // buffer.dtype.itemsize,)
     return Operand(span._pointer, buffer.dtype, shape)
