@@ -1,0 +1,88 @@
+"""The command, the generator, and the reference that it draws on."""
+
+import json
+import re
+
+import pytest
+
+from support import assert_passes, cli
+from workbench.backends.sim import Simulator
+from workbench.fuzz.generate import generate
+from workbench.fuzz.reference import Defect, Layout, Reference, registry, replay
+from workbench.fuzz.script import Step
+from workbench.gpu.memory import MemoryCalls
+from workbench.model.findings import Finding
+
+
+def layout(vendor="nvidia"):
+    return Layout(vendor, Simulator(vendor, 2).devices, [[0, 1], [1, 0]])
+
+
+def test_a_seed_gives_the_same_cases_with_any_number_of_jobs(tmp_path):
+    def fuzz(name, *options):
+        done = cli("fuzz", "--backend", "sim", "--record", name, *options, cwd=tmp_path)
+        assert done.code == 0, done.output
+        return done.output, json.loads((tmp_path / name).read_text())["cases"]
+
+    output, cases = fuzz("one.json", "--seed", 5, "--cases", 8)
+    assert fuzz("two.json", "--seed", 5, "--first", 3, "--cases", 5, "--jobs", 2)[1] == cases[3:]
+    assert len({str(case["steps"]) for case in cases}) == 8
+    assert "8 of 8 cases" in output and "says nothing of any GPU" in output
+    assert re.search(r"two streams in flight: [1-8] of 8 cases", output)
+    allocs = sum(step.startswith("alloc:") for case in cases for step in case["steps"])
+    assert f" alloc={allocs}," in output and "not covered:" in output
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["one.json", "two.json"]
+
+
+def test_a_plugin_that_does_not_load_stops_the_run(tmp_path):
+    (plugin := tmp_path / "broken.py").write_text("1 / 0")
+    done = cli("fuzz", "--backend", "sim", "--plugin", plugin, cwd=tmp_path)
+    assert done.code == 2 and "ZeroDivisionError" in done.output
+
+
+def test_the_generator_reaches_every_operation():
+    missing = {name for name, operation in registry().operations.items() if operation.built_in}
+    for number in range(1000):
+        missing -= {step.op for step in generate(layout("amd"), 1, number).steps}
+        if not missing:
+            break
+    assert not missing
+
+
+def test_streams_are_in_flight_until_the_host_waits():
+    def concurrent(*between):
+        first = [Step("stream.create", {"name": "s"}), Step("alloc", {"name": "a", "size": 8})]
+        fills = [Step("fill", {"buffer": "a", "stream": name}) for name in ("s", "default")]
+        return replay(layout(), [*first, fills[0], *between, fills[1]]).concurrent
+
+    assert concurrent() and not concurrent(Step("stream.sync", {"stream": "s"}))
+
+
+def test_a_refused_step_with_an_effect_is_a_defect(monkeypatch):
+    def careless(self, buffer, stream=None):
+        self.end(buffer, "frees it")
+        raise Finding("invalid-argument", "refused, too late")
+
+    monkeypatch.setattr(MemoryCalls, "free", careless)
+    with Reference(layout()) as reference:
+        assert reference.attempt(Step("alloc", {"name": "a", "size": 8}))
+        assert not reference.attempt(Step("fill", {"buffer": "a", "size": 9}))
+        with pytest.raises(Defect) as raised:
+            reference.attempt(Step("free", {"buffer": "a"}))
+    assert raised.value.disagreement.kind == "effect"
+    assert [step.op for step in raised.value.steps] == ["alloc", "free"]
+
+
+def test_a_transpose_may_end_within_an_element_of_its_output(sim):
+    assert_passes(
+        sim,
+        """
+        steps:
+          - alloc: {name: a, shape: [2, 3], dtype: uint8}
+          - alloc: {name: wide, count: 1, dtype: float64}
+          - write: {buffer: a, value: i}
+          - kernel.get: {name: k, kind: transpose, direction: x_to_y, element_size: 1}
+          - kernel.launch: {kernel: k, from: a, to: wide}
+          - verify: {buffer: wide, pattern: [0, 3, 1, 4, 2, 5], size: 6}
+        """,
+    )

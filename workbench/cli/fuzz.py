@@ -1,0 +1,116 @@
+"""`workbench fuzz`."""
+
+import json
+import secrets
+import signal
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from workbench.cli import common
+from workbench.cli.common import Exit, say
+from workbench.text import counted
+
+if TYPE_CHECKING:
+    from workbench.fuzz.campaign import Outcome
+    from workbench.fuzz.target import Target
+
+_POSITIVE = click.IntRange(min=1)
+
+
+@click.command("fuzz", context_settings={"show_default": True})
+@common.backend_option
+@common.plugin_option
+@click.option("--seed", type=int, help="The same seed gives the same cases.  [default: random]")
+@click.option("--cases", type=_POSITIVE, default=100, help="How many scenarios to run.")
+@click.option("--first", type=click.IntRange(min=0), default=0, help="The first case's number.")
+@click.option("--jobs", type=_POSITIVE, default=1, help="How many cases to run at once.")
+@click.option("--max-failures", type=_POSITIVE, default=1, help="Stop at so many disagreements.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    help="The folder for the scenarios that disagree.",
+)
+@click.option(
+    "--record",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write every scenario, with the digests that the back end gave, as JSON.",
+)
+def command(
+    backend: str,
+    plugins: tuple[Path, ...],
+    seed: int | None,
+    cases: int,
+    first: int,
+    jobs: int,
+    max_failures: int,
+    out: Path,
+    record: Path | None,
+) -> None:
+    """Hold a back end to the simulator on random scenarios.
+
+    Their final bytes and facts must agree. A case that does not is shrunk and saved.
+    """
+    from workbench.fuzz import campaign, report
+    from workbench.fuzz.target import Target
+    from workbench.reports.files import check_writable, replacing
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    seed = secrets.randbelow(1_000_000) if seed is None else seed
+    tally, kept = campaign.Tally(), []
+    with common.exit_codes(), Target(backend, plugins) as target:
+        for path in filter(None, [out / "fuzz.yaml", record]):
+            check_writable(path)
+        say(f"fuzzing {target.title} against the simulator, with --seed {seed}")
+        if target.machine["simulated"]:
+            reason = "no GPU was found" if target.machine["fell_back"] else "both are simulated"
+            say(f"{reason}: this tests the workbench, and says nothing of any GPU")
+        progress, numbers = report.Progress(cases), range(first, first + cases)
+        try:
+            with closing(campaign.outcomes(target, seed, numbers, min(jobs, cases))) as outcomes:
+                for outcome in outcomes:
+                    tally.add(outcome)
+                    progress.show(tally)
+                    if record:
+                        kept.append(outcome)
+                    if len(tally.failures) == max_failures:
+                        break
+        finally:
+            progress.clear()
+            say(report.summary(tally, progress.seconds))
+            # As they are, at once: shrinking takes a while, and may be interrupted.
+            for outcome in tally.failures:
+                say(f"saved {_save(target, seed, outcome, out)}")
+        if record:
+            with replacing(record) as file:
+                print(json.dumps(report.record(target, seed, kept), indent=1), file=file)
+        for outcome in tally.failures:
+            _shrink(target, seed, outcome, out)
+    common.leave(Exit.FAILED if tally.failures else Exit.OK)
+
+
+def _save(target: "Target", seed: int, outcome: "Outcome", out: Path) -> Path:
+    from workbench.fuzz.report import reproducer
+    from workbench.reports.files import replacing
+
+    path = out / f"fuzz-{seed}-{outcome.number}.yaml"
+    with replacing(path) as file:
+        file.write(reproducer(target, seed, outcome))
+    return path
+
+
+def _shrink(target: "Target", seed: int, outcome: "Outcome", out: Path) -> None:
+    from workbench.fuzz.shrink import Failure, Shrinker
+
+    assert outcome.disagreement
+    kind, message, _, _ = outcome.disagreement
+    say(f"\nFAIL  case {outcome.number}  {kind}: {message}")
+    if not (short := Shrinker(target, Failure(outcome.steps, outcome.disagreement)).shrink()):
+        say("it does not disagree every time, so it is left as it is")
+        return
+    path = _save(target, seed, outcome._replace(**short._asdict()), out)
+    say(f"shrunk from {len(outcome.steps)} to {counted(len(short.steps), 'step')} in {path}:")
+    say("".join(f"  - {step}\n" for step in short.steps) + f"  {short.disagreement.message}")

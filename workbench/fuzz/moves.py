@@ -1,0 +1,266 @@
+"""The moves of each family. A move tries a few steps, and the checker keeps the sound ones."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from workbench.fuzz import work
+from workbench.fuzz.draft import DTYPES, LARGE, Draft, NothingToPick
+from workbench.fuzz.state import facts
+from workbench.model.memory import Buffer
+from workbench.model.resources import Stream
+
+Move = Callable[[Draft], object]
+
+_DIRECTIONS = ("x_to_y", "y_to_x", "y_to_z", "z_to_y", "x_to_z", "z_to_x")
+_OWN_KERNEL = (
+    'extern "C" __global__ void mix(unsigned* x, unsigned k, unsigned n) {'
+    " unsigned i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) x[i] = x[i] * k + i; }"
+)
+_ENDINGS = {
+    "buffer": "free", "zone": "zone.destroy", "handle": "vmm.release", "kernel": "kernel.release",
+    "event": "event.destroy", "stream": "stream.destroy",
+}  # fmt: skip
+
+
+def _end(kind: str) -> Move:
+    return lambda d: d.add(_ENDINGS[kind], **{kind: d.pick(d.live(kind)).name})
+
+
+def _on_any_buffer(access: Callable[..., None]) -> Move:
+    return lambda d: access(d, buffer := d.buffer(), d.where(buffer))
+
+
+def _stream_name(d: Draft, buffer: Buffer, probability: float) -> str | None:
+    return d.maybe(probability, d.pick(d.streams(buffer.device)).name)
+
+
+# Memory
+
+
+def alloc(d: Draft) -> None:
+    if d.chance(0.25):
+        place = {"memory": d.pick(["pinned", "pinned", "pageable"])}
+        work.initialize(d, d.make("alloc", "h", **d.extent(), **place))
+        return
+    stream = d.pick(d.streams(None))
+    ordered = {"stream": d.maybe(0.35, stream.name), "device": stream.device or None}
+    work.initialize(d, d.make("alloc", "a", **d.extent(), **ordered))
+
+
+def free(d: Draft) -> None:
+    buffer = d.buffer()
+    d.add("free", buffer=buffer.name, stream=_stream_name(d, buffer, 0.3))
+
+
+def view(d: Draft) -> None:
+    buffer, dtype = d.buffer(), d.pick(d.dtypes)
+    d.make("view", "v", of=buffer.name, dtype=dtype, **d.range(buffer, DTYPES[dtype]))
+
+
+def peer(d: Draft) -> None:
+    pair = {"from": d.device(), "to": d.device()}
+    if not d.add("peer.enable", **pair):
+        d.add("peer.disable", **pair)
+
+
+def check(d: Draft) -> None:
+    name, known = d.pick(list(facts(d.ctx).items()))
+    fact = d.pick(list(known))
+    d.add("check", of=name, **{fact: known[fact]})
+
+
+def tear_down(d: Draft) -> None:
+    for kind, op in _ENDINGS.items():
+        for resource in d.live(kind):
+            d.add(op, **{kind: resource.name})
+    d.add("check.leaks")
+
+
+# Realloc
+
+
+def realloc(d: Draft) -> None:
+    buffer = d.buffer(lambda each: each.allocator)
+    count = d.pick([d.count(), buffer.count + d.count(), d.rng.randint(1, buffer.count)])
+    strategy = d.pick([None, None, None, "replace"])
+    if buffer.memory == "mapped" and d.chance(0.7):
+        strategy, count = "remap", count + d.pick([0, d.granule // buffer.dtype.itemsize])
+    hosts = [each.name for each in d.live("buffer") if each.device is None]
+    mirror = d.pick(hosts) if hosts and d.chance(0.25) else None
+    stream = _stream_name(d, buffer, 0.3)
+    d.add("realloc", buffer=buffer.name, count=count, strategy=strategy, mirror=mirror,
+          stream=stream)  # fmt: skip
+
+
+def zone_alloc(d: Draft) -> None:
+    if not d.live("zone") or d.chance(0.1):
+        size, unit = d.pick([16 << 10, LARGE]), d.pick([None, 8, 64, 4096])
+        d.make("zone.create", "z", size=size, unit=unit, device=d.device() or None)
+    work.initialize(d, d.make("zone.alloc", "b", zone=d.pick(d.live("zone")).name, **d.extent()))
+
+
+# Fill
+
+
+def transfer(d: Draft) -> None:
+    source, to = (d.pick([f"G{d.device()}", f"G{d.device()}", "C0"]) for _ in range(2))
+    route = f"{d.pick([source, source, 'N0'])}->{d.pick('GGD')}{d.device()}->{to}"
+    d.add("transfer", spec=f"1 {d.rng.randint(1, 8)} ({route})", size=4 * d.count())
+
+
+# Mapping
+
+
+def vmm_alloc(d: Draft) -> None:
+    dtype, resident = d.pick(d.dtypes), d.locations()
+    count = d.count() + d.rng.randrange(len(resident)) * d.granule // DTYPES[dtype]
+    users = [*d.devices, *["host"] * (set(resident) == {"host"})]
+    place = {"resident": resident, "mapped": d.maybe(0.6, d.rng.sample(users, len(users)))}
+    room = {"reserve": d.maybe(0.4, 6 * d.granule), "align": d.maybe(0.1, 4 * d.granule)}
+    work.initialize(d, d.make("vmm.alloc", "m", count=count, dtype=dtype, **place, **room))
+
+
+def map_by_hand(d: Draft) -> None:
+    if not d.live("handle") or d.chance(0.5):
+        d.make("vmm.create", "p", size=d.granule, location=d.locations()[0])
+    if not d.places or d.chance(0.5):
+        size = d.pick([d.granule, 2 * d.granule, 4096])
+        buffer = d.make("vmm.reserve", "r", size=size, dtype=d.pick(d.dtypes))
+    else:
+        buffer = d.buffer(lambda each: each.name.startswith("r"))
+    handle, slot = d.pick(d.live("handle")), d.rng.randrange(-(-buffer.size // d.granule))
+    # Always at one place: a write to a buffer that held a handle twice would race with itself.
+    offset = d.places.setdefault((buffer.name, handle.name), slot * d.granule)
+    if d.add("vmm.map", buffer=buffer.name, handle=handle.name, offset=offset or None):
+        d.add("vmm.access", buffer=buffer.name, locations=d.devices)
+        work.fill(d, buffer, d.where(buffer))
+
+
+def _mapping(d: Draft) -> dict[str, object]:
+    buffer = d.buffer(lambda each: each.mappings)
+    mapping = d.pick(buffer.mappings)
+    part = {"offset": mapping.offset, "size": mapping.handle.size} if d.chance(0.5) else {}
+    return {"buffer": buffer.name, **part}
+
+
+def access(d: Draft) -> None:
+    mode = d.pick([None, None, "r", "none"])
+    d.add("vmm.access", **_mapping(d), locations=d.locations(), mode=mode)
+
+
+def unmap(d: Draft) -> None:
+    d.add("vmm.unmap", **_mapping(d))
+
+
+# Kernels
+
+
+def permute(d: Draft) -> None:
+    dtype, device = d.pick(d.dtypes), d.device()
+    kind: dict[str, object] = {"kind": "unpack"}
+    if d.chance(0.8):
+        kind = {"kind": "transpose", "direction": d.pick(_DIRECTIONS)}
+        kind |= {"tile": d.pick([None, None, 5, 16, 64]), "padding": d.pick([None, 0, 3])}
+    kernel = d.make("kernel.get", "k", **kind, element_size=DTYPES[dtype], device=device or None)
+    extent = {"shape": d.shape(), "dtype": dtype, "device": device or None}
+    source, to = d.make("alloc", "a", **extent), d.make("alloc", "a", **extent)
+    work.initialize(d, source)
+    d.add("kernel.launch", kernel=kernel.name, from_=source.name, to=to.name, **d.where(to))
+
+
+def launch_again(d: Draft) -> None:
+    kernel, source = d.pick(d.live("kernel")), d.buffer(lambda each: len(each.shape) > 1)
+    to = d.buffer(lambda each: each.size >= source.size and each is not source)
+    d.add("kernel.launch", kernel=kernel.name, from_=source.name, to=to.name, **d.where(to))
+
+
+def own_kernel(d: Draft) -> None:
+    x, k = d.buffer(lambda each: each.dtype == "int32" and each.size <= LARGE), d.count()
+    kernel = d.make("kernel.get", "k", source=_OWN_KERNEL, entry="mix", device=x.device or None)
+    args = [{"readwrite": x.name}, {"uint32": k}, {"uint32": x.count}]
+    d.add("kernel.launch", kernel=kernel.name, grid=-(-x.count // 64), block=64, args=args,
+          model={x.name: f"{x.name} * {k} + i"}, **d.where(x))  # fmt: skip
+
+
+# Streams
+
+
+def create_stream(d: Draft) -> None:
+    kind = {"nonblocking": d.maybe(0.5, True), "priority": d.maybe(0.1, -1)}
+    d.make("stream.create", "s", **kind, device=d.device() or None)
+
+
+def destroy_stream(d: Draft) -> None:
+    reset = d.pick([None, None, None, "buffers", "none"])
+    d.add("stream.destroy", stream=d.pick(d.live("stream")).name, reset=reset)
+
+
+def associate(d: Draft) -> None:
+    buffer = d.buffer()
+    d.add("stream.associate", buffer=buffer.name, stream=d.pick(d.streams(buffer.device)).name)
+
+
+def use(d: Draft) -> None:
+    d.add("stream.use", **d.on(d.pick(d.streams(None))))
+
+
+def sync(d: Draft) -> None:
+    d.add("device.sync", device=d.device())
+
+
+def _link(d: Draft, first: Stream, then: Stream) -> None:
+    """One of the ways to order two streams, or none, which may leave it to the default stream."""
+    way = d.pick(["wait", "wait", "wait", "none", "none", "event", "stream", "default", "destroy"])
+    if way in ("wait", "event"):
+        events = [event for event in d.live("event") if event.device == first.device]
+        event = d.pick(events or [d.make("event.create", "e", device=first.device or None)])
+        d.add("event.record", event=event.name, stream=first.name)
+        if way == "wait":
+            d.add("stream.wait", **d.on(then), event=event.name)
+        else:
+            d.add("event.sync", event=event.name)
+    elif way == "destroy":
+        d.add("stream.destroy", stream=first.name)
+    elif way != "none":
+        d.add(
+            "stream.sync", **d.on(first if way == "stream" else d.ctx.streams.default(first.device))
+        )
+
+
+def hand_over(d: Draft) -> None:
+    """A late access on one stream and the next on another: if the order is lost, it shows."""
+    buffer = d.buffer(lambda each: each.memory != "pageable")
+    first = d.pick(d.streams(buffer.device))
+    then = d.pick([stream for stream in d.streams(buffer.device) if stream is not first])
+    d.delay(first)
+    with suppress(NothingToPick):
+        d.pick(work.ACCESSES[:-1])(d, buffer, d.on(first))  # not a verify, which would wait
+    _link(d, first, then)
+    if d.chance(0.15):
+        d.add("free", buffer=buffer.name, stream=d.maybe(0.5, then.name))
+    else:
+        d.pick(work.ACCESSES)(d, buffer, d.on(then))
+
+
+# Each move has its weight. Every case has the first family, and a random few of the others.
+FAMILIES: dict[str, dict[Move, float]] = {
+    "memory": {
+        alloc: 3, free: 1, view: 1, peer: 1, check: 0.5, sync: 0.7, tear_down: 0.02,
+        _on_any_buffer(work.write): 2, _on_any_buffer(work.compute): 2,
+        _on_any_buffer(work.copy_from): 3, _on_any_buffer(work.verify): 1,
+    },
+    "realloc": {realloc: 5, zone_alloc: 2, _end("zone"): 0.5},
+    "fill": {_on_any_buffer(work.fill): 7, transfer: 0.2},
+    "vmm": {
+        vmm_alloc: 1.5, map_by_hand: 1.5, access: 1.5, unmap: 1, _end("handle"): 0.5,
+        _on_any_buffer(work.vector_add): 2,
+    },
+    "kernels": {
+        permute: 1, launch_again: 2, own_kernel: 0.5, _end("kernel"): 0.7,
+        lambda d: d.add("kernel.cleanup"): 0.5,
+    },
+    "streams": {
+        hand_over: 10, create_stream: 1, destroy_stream: 0.7, associate: 1, use: 0.5,
+        _end("event"): 0.3,
+    },
+}  # fmt: skip

@@ -1,0 +1,65 @@
+"""What a case has left behind, as plain data that two back ends must agree on."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.gpu.context import Context
+from workbench.gpu.formulas import download
+from workbench.gpu.journal import plain
+from workbench.model.memory import Buffer, Span, span_of
+from workbench.model.resources import Device
+
+State = dict[str, dict[str, Any]]  # the facts of each live resource, by name
+
+BYTES = "bytes"  # stands among a buffer's facts
+
+
+def facts(ctx: Context) -> State:
+    state = {}
+    for name, resource in ctx._core.names.items():
+        if isinstance(resource, Device):
+            # Not ctx.facts: `driver_used` is the driver's own affair, and asking makes a context.
+            state[name] = resource.facts()
+        elif resource.alive and name != "default":
+            state[name] = {fact: plain(ask()) for fact, ask in ctx.facts(resource).items()}
+    return state
+
+
+def snapshot(ctx: Context, in_full: str | None = None) -> State:
+    """The facts, and a digest of each buffer. The one named `in_full` gives its bytes, in hex."""
+    ctx._core.drain()
+    state = facts(ctx)
+    for name, known in state.items():
+        if isinstance(buffer := ctx._core.names[name], Buffer):
+            digest, image = hashlib.sha256(), bytearray(buffer.size if name == in_full else 0)
+            for offset, data in contents(ctx, span_of(buffer)):
+                digest.update(offset.to_bytes(8, "little"))
+                digest.update(data)
+                if image:
+                    image[offset : offset + len(data)] = data
+            known[BYTES] = image.hex() or digest.hexdigest()[:16]
+    return state
+
+
+def contents(ctx: Context, span: Span) -> Iterator[tuple[int, bytes]]:
+    """Each run of written bytes that some device or the host may read, with its offset."""
+    core, buffer = ctx._core, span.buffer
+    for piece in span._pieces:
+        reader = buffer.device
+        if buffer.memory == "mapped":
+            grants = piece.mapping.grants if piece.mapping else {}
+            if not grants:
+                continue
+            reader = next((at for at in grants if at != "host"), None)
+        stream = None if reader is None else core.devices[reader].default
+        for start, end, content in Span(buffer, piece.offset, piece.end - piece.start)._content():
+            if content:
+                run = Span(buffer, piece.offset + start, end - start)
+                yield run.offset, download(core, run, stream).tobytes()
+
+
+def differences(expected: State, got: State) -> Iterator[tuple[str, str]]:
+    """The name and the fact of each."""
+    for name, known in expected.items():
+        yield from ((name, fact) for fact in known if got.get(name, {}).get(fact) != known[fact])
