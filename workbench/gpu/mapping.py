@@ -134,7 +134,9 @@ class MappingCalls:
         self._changed(target, handle)
         return mapping
 
-    def _whole(self, target: Buffer | Block, offset: int, size: int | None) -> list[Mapping]:
+    def _whole(
+        self, target: Buffer | Block, offset: int, size: int | None, *, skip_gaps: bool = False
+    ) -> list[Mapping]:
         """The mappings that make up a range. The default range ends where the mapped part does."""
         core, region = self._core, self._region(target)
         parts = region.mappings.cover(*self._range(region, offset, size))
@@ -149,7 +151,7 @@ class MappingCalls:
                     Finding("invalid-argument", message, related=[(mapping.line, "maps it")])
                 )
         gaps = [(start, end) for start, end, mapping in parts if not mapping]
-        if gaps and (size is not None or len(gaps) == len(parts)):
+        if gaps and not (skip_gaps and size is None and len(gaps) < len(parts)):
             part = part_text(region.name, gaps[0][0], gaps[0][1] - gaps[0][0])
             related = [(region.unmapped_at, f"unmaps from {region.name}")]
             hint = "map a handle there with vmm.map"
@@ -170,7 +172,16 @@ class MappingCalls:
         self._core.judge(Work(stream, uses, after=[self._core.devices[d] for d in after]))
 
     def unmap(self, buffer: Buffer, offset: int = 0, size: int | None = None) -> None:
-        self.unmap_each(buffer, self._whole(buffer, offset, size), None)
+        mappings = self._whole(buffer, offset, size)
+        if self._core.notes.let_through:
+            self._core.backend.unmap(*self._as_asked(buffer, offset, size))
+        else:
+            self.unmap_each(buffer, mappings, None)
+
+    def _as_asked(self, target: Buffer | Block, offset: int, size: int | None) -> tuple[int, int]:
+        """For `--unchecked`: the driver must see the faulty range, not the mappings in it."""
+        region = self._region(target)
+        return region.pointer + offset, region.size - offset if size is None else size
 
     def unmap_each(
         self, buffer: Buffer, mappings: Sequence[Mapping], stream: Stream | None
@@ -209,6 +220,9 @@ class MappingCalls:
         distinct = list(dict.fromkeys(locations))
         if not distinct:
             raise Finding("invalid-argument", "name at least one location")
+        if core.notes.let_through:
+            core.backend.set_access(*self._as_asked(target, offset, size), distinct, grant)
+            return
         homes = [mapping.handle.location for mapping in mappings]
         self.check_reach([] if grant == "none" else homes, distinct)
         if grant != "rw" and any(mapping.grants for mapping in mappings):

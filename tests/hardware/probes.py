@@ -1,0 +1,54 @@
+"""A plugin that looks past the checker at what the CUDA driver did. It orders nothing."""
+
+from workbench import (
+    AnyState,
+    Buffer,
+    Context,
+    Event,
+    Finding,
+    Resource,
+    Stream,
+    hookimpl,
+    operation,
+)
+from workbench.gpu.formulas import download
+
+
+def hold(ctx, what, ask, wanted):
+    if ctx.simulated:
+        ctx.unjudged("only a driver can say")
+    elif (got := ask()) != wanted:
+        raise Finding("check-failed", f"{what} is {got}, not {wanted}")
+
+
+@operation("probe.reached")
+def reached(ctx: Context, event: Event, is_: bool) -> None:
+    """Whether the device has reached an event, which shows if a call before this has waited."""
+
+    def ask():
+        cu = ctx._core.backend.cu
+        return cu.cuEventQuery(event.handle)[0] == cu.CUresult.CUDA_SUCCESS
+
+    hold(ctx, f"whether {event.name} is reached", ask, is_)
+
+
+@operation("probe.byte")
+def byte(ctx: Context, buffer: Buffer, stream: Stream, is_: int) -> None:
+    """The first byte as a stream sees it, even in a race or before it is written."""
+    span = ctx.span(buffer, 0, 1)
+    hold(ctx, str(span), lambda: int(download(ctx._core, span, stream)[0]), is_)
+
+
+@operation("probe.reused")
+def reused(ctx: Context, old: AnyState[Resource], new: Resource) -> None:
+    """A new buffer has the address of a dead one, or a new stream its handle."""
+
+    def raw(thing):
+        return thing.block._region.pointer if isinstance(thing, Buffer) else thing.handle
+
+    hold(ctx, f"the raw {new.name}", lambda: raw(new), raw(old))
+
+
+@hookimpl
+def workbench_operations():
+    return [reached, byte, reused]
