@@ -172,7 +172,7 @@ class MappingCalls:
         self._core.judge(Work(stream, uses, after=[self._core.devices[d] for d in after]))
 
     def unmap(self, buffer: Buffer, offset: int = 0, size: int | None = None) -> None:
-        mappings = self._whole(buffer, offset, size)
+        mappings = self._whole(buffer, offset, size, skip_gaps=True)
         if self._core.notes.let_through:
             self._core.backend.unmap(*self._as_asked(buffer, offset, size))
         else:

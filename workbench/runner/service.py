@@ -4,6 +4,7 @@ import faulthandler
 import mmap
 import os
 import resource
+import signal
 import struct
 import sys
 import threading
@@ -27,6 +28,11 @@ from workbench.scenario.steps import Step
 
 _BATCH = 256
 _FLUSH_EVERY = 0.03
+
+
+def _end_group() -> None:
+    """End this process, and whatever an operation has started."""
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 class Outbox:
@@ -54,7 +60,7 @@ class Outbox:
             while os.getppid() == parent:
                 time.sleep(_FLUSH_EVERY)
                 self.flush()
-        os._exit(1)
+        _end_group()
 
 
 class Service:
@@ -175,7 +181,7 @@ def main() -> None:
                     "ending": {"status": "failed", "finding": finding_data(finding, problem.line)}
                 }
             outbox.flush(reply)
-    os._exit(0)
+    _end_group()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# The extra for the GPU that this machine has, if any. Drivers before 580 need CUDA 12.
+DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -Eom1 '^[0-9]+')
+GPU ?= $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo cuda || echo cuda12),$(if $(wildcard /dev/kfd),hip))
+# The tests compile every kernel, so without an NVIDIA GPU they take its compiler alone.
+COMPILER := $(if $(filter cuda%,$(GPU)),,$(if $(filter Linux,$(shell uname -s)),nvrtc))
+
+comma := ,
+extras = $(if $(strip $1),[$(subst $() ,$(comma),$(strip $1))])
+
+.PHONY: run test lint docs
+
+run: .venv/.run-$(GPU)
+	@$(BIN)/workbench $(ARGS)
+
+test: .venv/.dev-$(GPU)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: .venv/.dev-$(GPU)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.run-$(GPU)
+	$(BIN)/workbench ops --markdown > docs/operations.md
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.run-$(GPU): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.$(call extras,$(GPU))'
+	@touch $@
+
+.venv/.dev-$(GPU): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.$(call extras,dev $(GPU) $(COMPILER))'
+	@touch $@

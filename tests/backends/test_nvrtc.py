@@ -1,0 +1,56 @@
+"""Every kernel of the workbench compiles with the real NVRTC, which needs no GPU."""
+
+import os
+
+import numpy as np
+import pytest
+
+from workbench.backends import nvrtc, programs
+from workbench.backends.protocol import Job, Operand, Program, Unavailable
+from workbench.formula.formula import Formula
+from workbench.formula.terms import DTYPES
+from workbench_kernels import permute
+from workbench_vmm.vector_add import SOURCE as VECTOR_ADD
+
+EVERYTHING = (
+    "where(a < i, min(a, 3) // 2 + a % 5, -abs(a) ** 2) "
+    "+ int(sqrt(i) * exp(a) / 2 + random(1) // 0.5 % 3 + max(a, 0.5) ** 1.5)"
+)
+
+
+def formula(name):
+    dtype = np.dtype(name)
+    text = "a * 2j - i" if dtype.kind == "c" else EVERYTHING
+    plan = Formula(text)._plan(dtype, {"a": (dtype, (64,))})
+    return programs.formula_kernels(Job(plan.term, Operand(0, dtype), 0, 64, [Operand(0, dtype)]))[
+        0
+    ]
+
+
+def permutation(axes, size, tile):
+    kernel = permute.Permute(axes, size, tile, 1)
+    return Program(permute.source(), (kernel.entry,), tuple(kernel.options))
+
+
+PROGRAMS = {
+    "bytes": programs.byte_kernels(),
+    "vector_add": Program(VECTOR_ADD, ("vector_add",), ("-DELEMENT=float",)),
+    **{f"formula {name}": formula(name) for name in DTYPES},
+    **{f"unpack {size}": permutation(permute.UNPACK, size, 32) for size in (1, 16)},
+    **{
+        f"transpose {size} by {tile}": permutation((0, 2, 1), size, tile)
+        for size, tile in ((1, 1), (2, 24), (4, 64), (8, 32), (16, 256))
+    },
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_it_compiles(name):
+    try:
+        binary = nvrtc.build(PROGRAMS[name], "sm_80")
+    except Unavailable as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+    assert binary.image.startswith(b"\x7fELF")
+    assert len(binary.symbols) == len(PROGRAMS[name].entries)
