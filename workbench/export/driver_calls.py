@@ -24,6 +24,7 @@ class DriverCalls(Backend):
         self.line = 0  # of the scenario's step
         self.measured_memory = False
         self._grants: dict[int, dict[Location, Grant]] = {}
+        self._last_wait = (0, -1)  # the device, and how many calls had been made
         self._busy: set[int] = set()  # devices with work that the host may not have waited for
 
     def queue(self, stream: Stream) -> str:
@@ -180,9 +181,11 @@ class DriverCalls(Backend):
         self.out.check(f"gpuStreamSynchronize({self.out.of(stream.handle)})", stream.device)
 
     def sync_device(self, device: int) -> None:
-        if device < self.out.devices:  # freeing pinned memory waits for unused devices too
+        # Freeing pinned memory waits for unused devices too, and tidying up waits twice.
+        if device < self.out.devices and self._last_wait != (device, self.out.calls):
             self.out.check("gpuDeviceSynchronize()", device)
-            self._busy.discard(device)
+            self._last_wait = device, self.out.calls
+        self._busy.discard(device)
 
     def create_event(self, device: int) -> int:
         return self._make("event", "gpuEvent_t", "gpuEventCreate(&{})", device)

@@ -33,7 +33,7 @@ class Listing:
         self.flags: dict[str, None] = {}  # for the compiler
         self.kernels: list[str] = []  # the scenario's own
         self.definitions: list[str] = []
-        self._defined: dict[tuple[str, str], str] = {}
+        self._defined: dict[str, str] = {}
         self._variables: list[_Variable] = []
         self._device = 0
 
@@ -62,11 +62,10 @@ class Listing:
 
     def define(self, kind: str, template: str) -> str:
         """Put a definition above `main`, once, and give the name that replaces its NAME."""
-        if (kind, template) not in self._defined:
-            name = f"{kind}{sum(known == kind for known, _ in self._defined) + 1}"
-            self._defined[kind, template] = name
+        if template not in self._defined:
+            self._defined[template] = name = f"{kind}{len(self._defined) + 1}"
             self.definitions.append(template.replace("NAME", name))
-        return self._defined[kind, template]
+        return self._defined[template]
 
     def note(self, text: str) -> None:
         self.lines.append(cpp.comment(text))

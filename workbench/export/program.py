@@ -81,7 +81,8 @@ def _text(recording: Recording, filename: str) -> str:
     # A kernel may have had this behind an #if, for the other vendor.
     includes += [f"#if __has_include(<{name}>)\n#include <{name}>\n#endif" for name in out.headers]
     heading = "\n".join(map(cpp.comment, _heading(recording, filename)))
-    parts = [heading, "\n".join(includes), helpers, *out.definitions, *out.kernels, main]
+    # Kernels come first, so that their macros and the helpers' cannot meet.
+    parts = [heading, "\n".join(includes), *out.kernels, helpers, *out.definitions, main]
     return "\n\n".join(parts) + "\n"
 
 

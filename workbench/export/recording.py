@@ -3,6 +3,7 @@
 import re
 import textwrap
 from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
 from workbench.backends.sim import Simulator
@@ -87,9 +88,12 @@ class Recording(Execution):
                 self._step = step
                 if count > _MOST_STEPS:
                     raise NotExportable(f"it takes the case over {_MOST_STEPS:,} steps")
+            self._clean_up()
         except NotExportable as reason:
             step = self._step
             raise NotExportable(f"line {step.line}: cannot export {step.op}: {reason}") from None
+
+    def _clean_up(self) -> None:
         self.out.lines.append("")
         if self.mistake and self.mistake.kind == "leak":
             self.out.note("The mistake is that nothing is released here.")
@@ -115,8 +119,7 @@ class Recording(Execution):
 
     def _run(self, step: Step) -> events.Event | None:
         ending = super()._run(step)
-        if self.out.calls > self._first_call:
-            self._christen()
+        self._christen(self.out.calls - self._first_call)
         self._quote(step)
         return ending
 
@@ -129,6 +132,8 @@ class Recording(Execution):
         if step.op == "repeat":
             self.core.notes.blind_to += _NOT_JUDGED
             return super()._conclude(step, values, finding, began)
+        if self.core.notes.unjudged:
+            out.note(f"Left out: {self.core.notes.unjudged}")
         about_facts = "check-failed" in (expect, finding and finding.kind)
         if about_facts and self.recorder.measured_memory:
             return None  # the figure that the recorder gives is no driver's
@@ -143,6 +148,8 @@ class Recording(Execution):
             out.lines.insert(self._first_line, "expect_mismatch();")
             out.call(f"require_mismatch({step.line})")
             if expect == "out-of-bounds":
+                for region in self.core.regions:
+                    region.armed = False  # the kernel has spoiled a guard
                 message = "the kernel writes outside a buffer"
                 self.mistakes.append(Mistake(self.core.step, step.line, expect, message))
             return None
@@ -161,10 +168,11 @@ class Recording(Execution):
         self.out.lines += made
         return "not asked"
 
-    def _christen(self) -> None:
-        for region in self.core.regions:
+    def _christen(self, calls: int) -> None:
+        """Name what these calls can have made: each a resource, and a buffer over it."""
+        for region in islice(reversed(self.core.regions), calls):
             self.out.christen(region.pointer, region.name)
-        for resource in self.core.live:
+        for resource in islice(reversed(self.core.live), 2 * calls):
             if isinstance(resource, Stream | Event | Handle) and resource.handle:
                 self.out.christen(resource.handle, resource.name)
 
