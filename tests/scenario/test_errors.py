@@ -76,9 +76,17 @@ def test_no_steps(text):
     assert "no steps" in problem.message
 
 
-def test_no_break_spaces_as_indentation():
-    (problem,) = load("steps:\n\xa0\xa0- device.sync\n").problems
-    assert (problem.line, "no-break" in problem.message) == (2, True)
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("steps:\n\xa0\xa0- device.sync\n", 2, "no-break"),
+        (f"name:\xa0pasted\n\n{START}", 1, "no-break"),
+        ('{\n// why\n"steps":\n ["device.sync"]}', 2, "comment"),
+    ],
+)
+def test_a_slip_is_placed_though_the_parser_stumbles_later(text, line, words):
+    (problem,) = load(text).problems
+    assert (problem.line, words in problem.message) == (line, True)
 
 
 @pytest.mark.parametrize("command", ["validate", "run"])

@@ -44,7 +44,9 @@ def read_text(path: Path) -> str:
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and data[:4].count(0) == 2:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    text = re.sub("\r{0,2}\n|\r", "\n", data.decode(encoding, errors="replace"))
+    text = data.decode(encoding, errors="replace")
+    for ending in ("\r\r\n", "\r\n", "\r"):  # the first comes of converting a file twice
+        text = text.replace(ending, "\n")
     return _UNREADABLE.sub(_BAD, text)
 
 

@@ -7,10 +7,20 @@ from workbench.scenario.nodes import Problem
 
 QUOTE_COMPARISON = 'a comparison goes in quotes: "> 4"'
 
+_Slips = tuple[tuple[str, str, str], ...]
 _NEAR = 400  # characters of a line that are searched, so that a huge one costs no more
-_ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
-# What to look for in the line, the message and the fix. The first that fits is reported.
-_SLIPS = (
+# What to look for in a line, the message and the fix. The first that fits is reported.
+# The parser takes these for text, and stumbles only on a later line.
+_LINGERING: _Slips = (
+    (
+        "(^ *|[-:,])[\xa0\u2000-\u200b\u202f\u3000]",
+        "this line holds a no-break or other odd space",
+        "replace it with a plain one",
+    ),
+    (r"^ *(//|/\*)", "this is not how YAML writes a comment", "start it with #"),
+)
+_SLIPS: _Slips = (
+    *_LINGERING,
     (r"[{\[][^\"']*\$\{", "inside { } or [ ], ${...} needs quotes", 'write "${n}", or $n'),
     (
         r"(?i)^ *(expect|measure|label) *:",
@@ -22,7 +32,6 @@ _SLIPS = (
     (r": +>=? *[\w$(-]", "YAML reads this > as the start of a block of text", QUOTE_COMPARISON),
     (r"^ *```", "this is a Markdown fence", "copy only what is between the fences"),
     (r"^(<{7}|={7}|>{7})", "this is a merge conflict marker", "resolve the conflict"),
-    (r"^ *(//|/\*)", "this is not how YAML writes a comment", "start it with #"),
     (
         r"(?i)^ *(name|description|label): +[^\s\"'{\[].*: ",
         "the second colon starts another mapping",
@@ -38,14 +47,13 @@ def syntax_problem(error: Any, text: str) -> Problem:
     at, line = (row + 1, mark.column + 1 if mark else 1), lines[row]
     if "\t" in line[: at[1]] and not line[: at[1] - 1].strip():
         return Problem(at, "this line is indented with a tab", "YAML indents with spaces")
-    suspects = [(at, line)]
+    suspects = [(at, _SLIPS)]
     if context and "simple key" in str(error.context):  # noticed only at the next line
-        suspects.insert(0, ((context.line + 1, context.column + 1), lines[context.line]))
-    for place, whole in suspects:
-        near = whole[max(0, place[1] - _NEAR) : place[1] + _NEAR]
-        if _ODD_SPACE.search(near):
-            return Problem(place, "this line holds a no-break or other odd space", "use plain ones")
-        for pattern, message, hint in _SLIPS:
+        suspects.insert(0, ((context.line + 1, context.column + 1), _SLIPS))
+    suspects += [((number, 1), _LINGERING) for number in range(row, max(row - 3, 0), -1)]
+    for place, slips in suspects:
+        near = lines[place[0] - 1][max(0, place[1] - _NEAR) : place[1] + _NEAR]
+        for pattern, message, hint in slips:
             if found := re.search(pattern, near):
                 word = found[1] if found.lastindex else ""
                 return Problem(place, message.replace("{word}", word), hint)

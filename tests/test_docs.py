@@ -1,0 +1,89 @@
+"""The manual's examples work, its links lead somewhere, and it names all that is public.
+
+A YAML block with top-level steps is a scenario. It must pass or skip, unless the next block shows
+it failing. A Python block that imports workbench is a plugin of its page, or else a program.
+"""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import workbench
+from support import ROOT, cli, load, results, write
+from workbench import hooks
+from workbench.reports.wording import problems_text
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page):
+    return FENCED.findall(page.read_text())
+
+
+def scenarios():
+    for page in PAGES:
+        found = blocks(page)
+        for at, (language, text) in enumerate(found):
+            if language == "yaml" and re.search(r"^steps:", text, re.MULTILINE):
+                after = (block for kind, block in found[at + 1 :] if kind != "sh")
+                yield pytest.param(page, text, next(after, ""), id=f"{page.stem}-{at}")
+
+
+def python(page, *, plugins):
+    whole = re.compile(r"^(from|import) workbench\b", re.MULTILINE)
+    found = [text for language, text in blocks(page) if language == "python" and whole.search(text)]
+    return [text for text in found if ("@hookimpl" in text) == plugins]
+
+
+@pytest.mark.parametrize(("page", "text", "after"), list(scenarios()))
+def test_a_scenario_does_what_its_page_says(page, text, after, sim, tmp_path):
+    sources = enumerate(python(page, plugins=True))
+    plugins = tuple(write(tmp_path, source, f"plugin{n}.py") for n, source in sources)
+    file = load(text, tmp_path, plugins)
+    assert not file.problems, problems_text(file)
+    failing = re.search(r"^FAIL +(\S+)(.|\n)*?(?=\n\n|\Z)", after, re.MULTILINE)
+    if failing or plugins:
+        name = failing[1] if failing else "example.yaml"
+        write(tmp_path, text, name)
+        options = [word for plugin in plugins for word in ("--plugin", plugin)]
+        outcome = cli("run", name, "--backend", "sim", *options, cwd=tmp_path)
+        assert outcome.code == bool(failing), outcome.output
+        assert not failing or failing[0] in outcome.output
+    elif not re.search(r"\bfile: ", text):  # one that needs the reader's file is only validated
+        for case in results(sim, text, tmp_path):
+            assert case["status"] in ("passed", "skipped"), case["finding"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [pytest.param(text, id=page.stem) for page in PAGES for text in python(page, plugins=False)],
+)
+def test_a_program_runs(text, tmp_path):
+    for name in re.findall(r'run\("(.+?)"', text):  # the reader's own file or folder
+        write(tmp_path, "steps: [device.sync]", name if "." in name else f"{name}/own.yaml")
+    done = subprocess.run(
+        [sys.executable, "-c", text], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", FENCED.sub("", page.read_text())):
+        name, _, section = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        if section:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert section in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], link
+
+
+def test_the_reference_names_all_that_is_public():
+    reference = (ROOT / "docs" / "plugins.md").read_text().partition("## Reference")[2]
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", reference))))
+    methods = [name for name in vars(workbench.Context) if not name.startswith("_")]
+    hook_names = [name for name in vars(hooks) if name.startswith("workbench_")]
+    assert {*workbench.__all__, *methods, *hook_names, "Context"} - quoted == set()
