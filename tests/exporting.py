@@ -40,7 +40,10 @@ def programs(cases, to, **options):
 def joined(texts):
     """One source with a namespace for each program. Its argument picks the one to run."""
     includes = dict.fromkeys(line for text in texts for line in _INCLUDE.findall(text))
-    spaces = [f"namespace p{at} {{\n{_INCLUDE.sub('', text)}}}\n" for at, text in enumerate(texts)]
+    spaces = [
+        f"namespace p{at} {{\n{_INCLUDE.sub('', text)}}}\n#undef CHECK\n"
+        for at, text in enumerate(texts)
+    ]
     table = ", ".join(f"p{at}::main" for at in range(len(texts)))
     main = f"int (*mains[])() = {{{table}}};\n"
     main += "int main(int, char** words) { return mains[atoi(words[1])](); }\n"

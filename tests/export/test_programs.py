@@ -166,7 +166,8 @@ def everything(to):
 def test_nvcc_compiles_every_bundled_scenario(tmp_path):
     (source := tmp_path / "all.cu").write_text(everything("cuda"))
     flags = [flag for flag in DIALECTS["cuda"].compiler[1:] if flag != "-arch=native"]
-    build(NVCC, *flags, "-arch=compute_90", source, "-o", tmp_path / "all")
+    quick = ["-Xcicc=-O0", "-arch=compute_90"]  # most of the time would go into optimising
+    build(NVCC, *flags, *quick, source, "-o", tmp_path / "all")
 
 
 @pytest.mark.skipif(not HIPCC, reason='needs hipcc: install ROCm, or eval "$(.ci/hipcc)"')
