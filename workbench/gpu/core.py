@@ -241,5 +241,11 @@ class Core:
 
     def run_late_checks(self) -> None:
         checks, self.late_checks = self.late_checks, []
-        for check in checks:
-            check()
+        found = []
+        for check in checks:  # all of them, so that no later launch is blamed for this damage
+            try:
+                check()
+            except Finding as finding:
+                found.append(finding)
+        if found:
+            raise found[0]

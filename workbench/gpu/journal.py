@@ -17,7 +17,7 @@ class Journal:
         self._gone: list[int] = []
         self._work: list[dict[str, Any]] = []
         # Plugins do not announce changes, so their newest resources are compared after each step.
-        self._watched: dict[Resource, dict[str, Any] | None] = {}
+        self._watched: dict[Resource, str | None] = {}
 
     def changed(self, thing: Resource | Region) -> None:
         if isinstance(thing, (*_CORE, Region)):
@@ -40,9 +40,9 @@ class Journal:
         """The `changed`, `gone` and `work` of a step event."""
         changed = [_region(t) if isinstance(t, Region) else _resource(t) for t in self._changed]
         for resource, before in list(self._watched.items()):
-            now = self._watched[resource] = _resource(resource)
+            now = self._watched[resource] = repr((resource.alive, resource.facts()))
             if now != before and resource._id not in self._gone:
-                changed.append(now)
+                changed.append(_resource(resource))
             if not resource.alive or (len(self._watched) > _MOST_WATCHED and resource.line):
                 del self._watched[resource]
         taken = {"changed": changed, "gone": self._gone, "work": self._work}

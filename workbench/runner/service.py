@@ -1,6 +1,7 @@
 """The worker process. It takes commands, and answers each with batches of events and one reply."""
 
 import faulthandler
+import gc
 import mmap
 import os
 import resource
@@ -161,6 +162,7 @@ class Service:
 
 def main() -> None:
     faulthandler.enable()
+    gc.set_threshold(20_000)  # the default rescans a large case's resources over and over
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
