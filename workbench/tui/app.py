@@ -56,6 +56,7 @@ class Workbench(Viewer, inherit_bindings=False):
         self.driver = Driver(self.catalog, backend, paths, plugins, variables or {})
         self._console = Console(self._offer)
         self._batch: list[Entry] = []  # the view follows these, until the user picks a case
+        self._failed: set[tuple[str, str]] = set()  # by name, to outlast the edit that mends them
 
     def prompts(self) -> ComposeResult:
         yield from super().prompts()
@@ -75,6 +76,8 @@ class Workbench(Viewer, inherit_bindings=False):
         self.driver.ask(job, self._done)
 
     def on_finished(self, message: Finished) -> None:
+        ran = {(e.file, e.title): e.status in BAD for e in self.catalog.entries if e.result}
+        self._failed = {name for name in (*self._failed, *ran) if ran.get(name, True)}
         if self._batch and not self.driver.busy:
             # A batch comes to rest on its first failure, which is what one wants to see next.
             self.entry = next((e for e in self._batch if e.status in BAD), self.chosen())
@@ -114,7 +117,7 @@ class Workbench(Viewer, inherit_bindings=False):
         self._run([e for e in self.scenarios.matching if self.scenarios.words or not e.by_request])
 
     def action_run_failed(self) -> None:
-        self._run([entry for entry in self.catalog.entries if entry.status in BAD])
+        self._run([e for e in self.catalog.entries if (e.file, e.title) in self._failed])
 
     def action_forward(self, by: int) -> None:
         if self.position is not None:

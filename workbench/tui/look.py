@@ -51,7 +51,7 @@ def spread(left: Text, right: Text, width: int) -> Text:
 
 def flowed(head: Text, items: list[Text], width: int, gap: str = "  ") -> list[Text]:
     """Items after a heading, on as many rows as they need."""
-    rows, fresh = [head.copy()], True
+    rows, fresh = [row(head)], True
     for item in items:
         if not fresh and rows[-1].cell_len + len(gap) + item.cell_len > width:
             rows, fresh = [*rows, Text(" " * head.cell_len)], True

@@ -100,7 +100,10 @@ def offer(line: str, operations: "Mapping[str, Operation]", things: Iterable[Dat
         return starting(_values(parameters[key], things), about)
     given = {name for name, _ in pairs} | ({first} if bare else set())
     facts = [
-        f for t in things if t["name"] == bare and "**" in parameters for f in t.get("facts", ())
+        f
+        for t in things
+        if t["name"] == bare.partition(" ")[0] and "**" in parameters
+        for f in t.get("facts", ())
     ]
     names = [name for name in (*parameters, *facts, *_SETTINGS) if name not in {*given, "**"}]
     found = starting((f"{name}=" for name in names), operation.summary)

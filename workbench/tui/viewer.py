@@ -29,13 +29,15 @@ from workbench.tui.widgets.sweeps import Sweeps
 from workbench.tui.widgets.tabs import Tabs
 
 PANELS = ("scenarios", "steps", "memory", "streams", "resources", "results", "sweeps")
+# These act ahead of other keys, so that what is typed right after them reaches their prompt.
+_PROMPTS = ("filter", "console")
 _WIDE = (140, 34)
 _TICK = 0.05
 _FRAME = 0.2  # while a case runs; redrawing more often would only keep keys waiting
 
 
 def key(keys: str, action: str, name: str, tooltip: str, *, show: bool = False) -> Binding:
-    return Binding(keys, action, name, tooltip=tooltip, show=show)
+    return Binding(keys, action, name, tooltip=tooltip, show=show, priority=action in _PROMPTS)
 
 
 class Viewer(App[None], inherit_bindings=False):
@@ -71,7 +73,8 @@ class Viewer(App[None], inherit_bindings=False):
         ]  # fmt: skip
         self._banner, self._tabs, self._scrubber = Banner(catalog, saved), Tabs(PANELS), Scrubber()
         self._filter = Input(placeholder="filter by file, name or tag", compact=True, id="filter")
-        self._body = Container(id="body")
+        self._body, self._totals = Container(id="body"), Container(id="totals")
+        self._footer = Footer(compact=True, show_command_palette=False)
         self._drawn_version, self._drawn_at = -1, 0.0
         self.ansi_theme_dark, self.ansi_theme_light = look.DARK_COLOURS, look.LIGHT_COLOURS
         others = list(self.available_themes)
@@ -88,11 +91,12 @@ class Viewer(App[None], inherit_bindings=False):
         with self._body:
             with Container(id="left"):
                 yield Container(scenarios, steps, id="upper")
-                yield Container(results, sweeps, id="totals")
+                with self._totals:
+                    yield from (results, sweeps)
             yield Container(memory, streams, resources, id="right")
         yield from self.prompts()
         yield self._scrubber
-        yield Footer(compact=True, show_command_palette=False)
+        yield self._footer
 
     def prompts(self) -> ComposeResult:
         yield self._filter
@@ -104,7 +108,7 @@ class Viewer(App[None], inherit_bindings=False):
     def on_resize(self, event: events.Resize) -> None:
         wide = event.size.width >= _WIDE[0] and event.size.height >= _WIDE[1]
         self._body.set_class(wide, "wide").set_class(not wide, "narrow")
-        self._tabs.display = not wide
+        self._tabs.display = self._footer.compact = not wide
 
     def _tick(self) -> None:
         if (
@@ -127,6 +131,7 @@ class Viewer(App[None], inherit_bindings=False):
         for panel in self.panels:
             panel.show(self.scene)
         self.sweeps.set_class(not self.sweeps.of_scene(), "empty")
+        self._totals.set_class(not any(each.result for each in catalog.entries), "empty")
         self._scrubber.show(self.scene)
         self._banner.refresh()
         self._drawn_at = time.monotonic()
@@ -198,6 +203,10 @@ class Viewer(App[None], inherit_bindings=False):
     def on_input_submitted(self) -> None:
         self._filter.display = False
         self.action_front("scenarios")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        typing = isinstance(self.focused, Input) or len(self.screen_stack) > 1
+        return not (typing and action in _PROMPTS)
 
     def action_leave(self) -> None:
         if self._filter.value or self._filter.display:

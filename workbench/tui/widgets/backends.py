@@ -18,6 +18,7 @@ _BACKENDS = {
 
 
 class Backends(ModalScreen[str]):
+    AUTO_FOCUS = "OptionList"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Close")]
 
     def compose(self) -> ComposeResult:

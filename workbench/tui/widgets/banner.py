@@ -5,7 +5,7 @@ from collections import Counter
 from rich.text import Text
 from textual.widget import Widget
 
-from workbench.text import rough_size
+from workbench.text import counted, rough_size
 from workbench.tui.catalog import Catalog
 from workbench.tui.look import MARKS, MUTED, plain, row, spread
 
@@ -42,4 +42,8 @@ class Banner(Widget):
             for status in _COUNTED
             if totals[status]
         ]
-        return spread(left, row(*counts, (f"of {totals.total()} cases ", MUTED)), self.size.width)
+        return spread(
+            left,
+            row(*counts, (f"{'of ' * bool(counts)}{counted(totals.total(), 'case')} ", MUTED)),
+            self.size.width,
+        )

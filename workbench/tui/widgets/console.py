@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import ClassVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -18,6 +19,15 @@ from workbench.tui.typed import Offer
 def _shared(lines: list[str]) -> str:
     columns = takewhile(lambda column: len(set(column)) == 1, zip(*lines, strict=False))
     return "".join(column[0] for column in columns)
+
+
+class _Line(Input):
+    def on_key(self, event: events.Key) -> None:
+        """A binding would act later, when fast typing may have begun the next line."""
+        if event.key == "enter":
+            event.stop()
+            self.post_message(self.Submitted(self, self.value))
+            self.value = ""
 
 
 class Console(Vertical):
@@ -37,7 +47,7 @@ class Console(Vertical):
         super().__init__()
         self.border_title = ": Console"
         self._offer = offer
-        self._input = Input(
+        self._input = _Line(
             placeholder="alloc a size=1 GiB", compact=True, select_on_focus=False, id="typed"
         )
         self._hints = Static()
@@ -103,5 +113,4 @@ class Console(Vertical):
         if line := event.value.strip():
             self._history += [line] * (self._history[-1:] != [line])
             self._recalled, self._said, self._cycle = len(self._history), Text(), []
-            self._put(self._input.value.removeprefix(event.value))
             self.post_message(self.Entered(line))

@@ -46,19 +46,20 @@ class Memory(Panel):
             if buffer["alive"] and not buffer["view"]:
                 blocks[buffer["region"]].append(buffer)
         peaks = [device["facts"]["peak"] for device in moment.devices()]
+        most = max((sum(size for _, size in items) for items in held.values()), default=0)
         rows, idle = [], []
         for index, info in enumerate(machine["devices"]):
             peak = peaks[index] if index < len(peaks) else 0
             if index and not peak and machine["simulated"]:
                 idle.append(plain(f"device{index}", MUTED))
                 continue
-            rows += self._device(index, info["memory"], peak) + self._map(held[_place(index)])
+            rows += self._device(index, info["memory"], peak) + self._map(held[_place(index)], most)
             carved = [r for r in regions if r["device"] == index and _is_carved(r, blocks[r["id"]])]
             for region in carved[:_MOST_MAPS]:
                 rows += self._zone(region, blocks[region["id"]])
         if host := held["host"]:
             total = rough_size(sum(size for _, size in host))
-            rows += [row(("host".ljust(_MARGIN), "bold"), total), *self._map(host)]
+            rows += [row(("host".ljust(_MARGIN), "bold"), total), *self._map(host, most)]
         for region in [r for r in regions if r["memory"] == "mapped"][:_MOST_MAPS]:
             rows += self._mapped(region)
         return rows + (
@@ -93,7 +94,7 @@ class Memory(Panel):
             )
         title = row(
             (f"device{index}".ljust(_MARGIN), "bold"),
-            ("█ ", "blue"),
+            ("■ ", "blue"),
             f"scenario {rough_size(used)}  ",
             against,
         )
@@ -109,11 +110,11 @@ class Memory(Panel):
             label = plain(f"peak {rough_size(peak)}", MUTED)
             values = [step[index] for step in moment.history]
             history = sparkline(values, max(self._width - label.cell_len - 1, 1))
-            rows.append(spread(row(_head("history"), (history, "blue")), label, self.room))
+            rows.append(spread(row(_head("history"), (history, "cyan")), label, self.room))
         return rows
 
-    def _map(self, items: list[tuple[str, int]]) -> list[Text]:
-        """Side by side and to scale. Events hold no addresses, so the order is that of creation."""
+    def _map(self, items: list[tuple[str, int]], most: int) -> list[Text]:
+        """To one scale for all places. Events hold no addresses, so the oldest comes first."""
         if not items:
             return []
         ends = list(accumulate(size for _, size in items))
@@ -124,7 +125,7 @@ class Memory(Panel):
         if len(items) > _MOST_SPANS:
             spans.append(Span(spans[-1].end, ends[-1], "others", MUTED))
         return [
-            row(_head("map"), strip(spans, ends[-1], self._width)),
+            row(_head("map"), strip(spans, most, self._width, " ")),
             *self._key(spans, len(items)),
         ]
 
@@ -141,8 +142,8 @@ class Memory(Panel):
             Span(b["offset"], b["offset"] + b["facts"]["size"], b["name"], _colour(b["id"]))
             for b in blocks
         )
-        free = region["size"] - sum(block["facts"]["size"] for block in blocks)
-        about = f" {rough_size(region['size'])}, {rough_size(free)} in holes (·)"
+        taken = rough_size(sum(block["facts"]["size"] for block in blocks))
+        about = f" {taken} in blocks, of {rough_size(region['size'])}; dots are holes"
         return [
             row(_head("zone"), (region["name"], "bold"), (about, MUTED)),
             row(_head(""), strip(spans, region["size"], self._width)),

@@ -7,7 +7,6 @@ from workbench.tui.look import MUTED, fitted, flowed, plain, row
 from workbench.tui.moment import Data
 from workbench.tui.widgets.panel import Panel
 
-_DRAWN_ELSEWHERE = ("device", "stream", "buffer", "region")
 _SIZES = ("size", "used", "free", "largest_free")
 _MOST = 100
 
@@ -16,6 +15,11 @@ def _value(name: str, value: object) -> str:
     if name in _SIZES and isinstance(value, int):
         return rough_size(value)
     return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+
+def _is_drawn_elsewhere(thing: Data) -> bool:
+    stripe = thing["kind"] == "handle" and thing["facts"]["mappings"]
+    return bool(stripe) or thing["kind"] in ("device", "stream", "buffer", "region")
 
 
 def _is_wordy(value: object) -> bool:
@@ -30,7 +34,7 @@ class Resources(Panel):
         things = [
             thing
             for thing in self.scene.moment.things.values()
-            if thing["kind"] not in _DRAWN_ELSEWHERE and thing["alive"]
+            if not _is_drawn_elsewhere(thing) and thing["alive"]
         ]
         if not things:
             return "The kernel cache, events, handles and the resources of plugins appear here."

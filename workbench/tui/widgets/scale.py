@@ -7,7 +7,7 @@ from rich.text import Text
 
 from workbench.tui.look import MUTED, plain
 
-_LEVELS = "▁▂▃▄▅▆▇█"
+_LEVELS = "_▁▂▃▄▅▆"  # short of a full cell, so that it stands apart from the row above
 
 
 class Span(NamedTuple):
@@ -43,5 +43,6 @@ def _block(label: str, cells: int, colour: str) -> Text:
 def sparkline(values: Sequence[int], width: int) -> str:
     """The latest values against their own peak, widened to fill the row."""
     values = values[-width:]
-    top, each = max(values, default=0) or 1, width // max(len(values), 1)
-    return "".join((_LEVELS[-(-8 * v // top) - 1] if v else "_") * each for v in values)
+    top, steps = max(values, default=0) or 1, len(_LEVELS) - 1
+    cells = (values[cell * len(values) // width] for cell in range(width * bool(values)))
+    return "".join(_LEVELS[-(-steps * value // top)] for value in cells)

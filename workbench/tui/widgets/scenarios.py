@@ -75,13 +75,13 @@ class Scenarios(ListPanel):
                     self._visible += [_Node(2, case.params, [case]) for case in cases]
 
     def count_rows(self) -> int:
-        basis = (self._catalog.entries, self.words, set(self._toggled))
-        if basis != self._built_from:
+        basis = (self._catalog.entries, self.words)
+        if rebuilt := basis != self._built_from:
             self._built_from = basis
             self._build()
             self.cursor = max(0, min(self.cursor, len(self._visible) - 1))
         entry = self.scene.entry
-        if entry and entry not in self.under_cursor:
+        if entry and (entry not in self.under_cursor or rebuilt):
             holders = (at for at, node in enumerate(self._visible) if entry in node.entries)
             self.cursor = max(holders, default=self.cursor)
             self.call_after_refresh(lambda: self.reveal(self.cursor))
@@ -111,6 +111,7 @@ class Scenarios(ListPanel):
     def action_fold(self) -> None:
         if self._visible:
             self._toggled ^= {self._visible[self.cursor].branch}
+            self._build()
             self.redraw()
 
     def clicked(self) -> None:

@@ -19,6 +19,7 @@ _SYNTAX = (
     (re.compile(r"\$\w+|\$\{[^}]*\}"), "magenta"),
     (re.compile(r"[{}\[\],]|^\s*- |(^|\s)#.*"), MUTED),
 )
+_NEXT_KEY = re.compile(r", (?=\w+:)")  # where a long line is best broken
 _NEAR = 8  # a related line that is further off may be out of sight, so its note is repeated
 _MOST_LOG = 30
 _MOST_FIGURES = 500
@@ -97,7 +98,9 @@ class Steps(ListPanel):
         width = max(self.room - self._gutter, 20)
         for number, text in enumerate(lines[first - 1 :], first):
             while len(text) > width:
-                cut = text.rfind(" ", width // 2, width) + 1 or width
+                keys = [key.end() for key in _NEXT_KEY.finditer(text, 0, width + 20)]
+                cuts = [at for at in keys if width // 2 < at <= width]
+                cut = max(cuts, default=text.rfind(" ", width // 2, width) + 1 or width)
                 self._pieces.append((number, text[:cut]))
                 text = " " * 6 + text[cut:]
             self._pieces.append((number, text))

@@ -23,7 +23,7 @@ class Tabs(Widget):
         text = Text(no_wrap=True)
         for number, name in enumerate(self._names, 1):
             style = Style.parse(f"bold underline {ON_CURSOR}" if name == self.front else MUTED)
-            text.append(f" {number} {name.title()}", style + Style(meta={"panel": name}))
+            text.append(" ").append(f"{number} {name.title()}", style + Style(meta={"panel": name}))
         return text
 
     async def on_click(self, event: Click) -> None:

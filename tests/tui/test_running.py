@@ -1,0 +1,171 @@
+"""Running and stepping, by keys, against a real worker on the simulator."""
+
+from contextlib import nullcontext
+
+from support import write
+from terminal import opened
+
+RACE = """
+    name: Handoff
+    steps:
+      - stream.create: {name: producer, nonblocking: true}
+      - stream.create: {name: consumer, nonblocking: true}
+      - alloc: {name: a, size: 1 MiB}
+      - alloc: {name: b, size: 3 MiB}
+      - fill: {buffer: a, stream: producer}
+      - copy: {from: a, to: b, stream: consumer}
+"""
+SOUND = """
+    name: Sound
+    matrix: {n: [1, 2]}
+    steps:
+      - alloc: {name: a, size: $n * 1 MiB}
+      - free: a
+"""
+PLUGIN = '''
+    import os, signal, time
+    from workbench import Context, Resource, hookimpl, operation
+
+    class Gadget(Resource):
+        kind = "gadget"
+
+        def facts(self):
+            return {"knobs": 11}
+
+    @operation("gadget")
+    def gadget(ctx: Context) -> None:
+        """Make one."""
+        ctx.register("mine", Gadget())
+
+    @operation("die")
+    def die(ctx: Context) -> None:
+        """Take the worker down."""
+        os.kill(os.getpid(), signal.SIGSEGV)
+
+    @operation("hang")
+    def hang(ctx: Context) -> None:
+        """Never return."""
+        time.sleep(1000)
+
+    @hookimpl
+    def workbench_operations():
+        return [gadget, die, hang]
+'''
+
+
+async def test_run_all_rests_on_the_failure_and_reruns_it_once_mended(tmp_path):
+    write(tmp_path, SOUND, "a/sound.yaml")
+    race = write(tmp_path, RACE, "b/race.yaml")
+    async with opened(tmp_path) as user:
+        await user.presses("a")
+        await user.sees("✓ 2 passed", "✗ 1 failed", "✓ Sound 2/2", "✗ Handoff")
+        await user.sees(
+            "stream: producer} ↳ writes a[0 : 1 MiB] on producer ✗ 8 - copy",
+            "stream-race: reads it on consumer",
+            "fix: record an event on producer",
+            panel="steps",
+        )
+        await user.sees("✗ fill a", "✗ copy", panel="streams")
+        await user.presses("6", "s")
+        await user.sees("stream-race on line 8", panel="results", gone="Sound")
+
+        race.write_text(race.read_text().replace("stream: consumer", "stream: producer"))
+        await user.sees("· Handoff", "✓ 2 passed")
+        await user.presses("f")
+        await user.sees("✓ 3 passed", "No case failed")
+
+
+async def test_stepping_forward_to_the_cursor_and_back(tmp_path):
+    write(tmp_path, RACE)
+    async with opened(tmp_path) as user:
+        await user.presses("n")
+        await user.sees("paused step 1 of 1", "▶ 4 - stream.create")
+        await user.presses("down", "down", "down", "down", "g")
+        await user.sees("paused step 4 of 4", "▶ 7 - fill", "scenario 4 MiB", "b 3 MiB")
+        await user.presses("b")
+        await user.sees("looking back step 3 of 4", "scenario 1 MiB", gone="b 3 MiB")
+        await user.presses("<")
+        await user.sees("step 0 of 4", "scenario 0 B", "Streams appear here")
+        await user.presses("n")
+        await user.sees("looking back step 1 of 4")
+        await user.presses(">", "r")
+        await user.sees("failed step 6 of 6", "stream-race")
+        await user.presses("b")
+        await user.sees("fill a", panel="streams", gone="✗")
+
+
+async def test_the_app_outlives_a_crash_and_a_cancelled_hang(tmp_path):
+    plugin = write(tmp_path, PLUGIN, "rough.py")
+    write(tmp_path, "name: Dies\nsteps:\n  - gadget\n  - die", "a.yaml")
+    write(tmp_path, "name: Hangs\nsteps:\n  - device.sync\n  - hang", "b.yaml")
+    write(tmp_path, SOUND, "c.yaml")
+    async with opened(tmp_path, plugins=[plugin]) as user:
+        await user.presses("r")
+        await user.sees("! 1 error", "crash on line 4", "mine gadget knobs 11")
+        await user.sees("the worker died of SIGSEGV", panel="steps")
+        await user.presses("down", "r")
+        await user.sees("running step 1 of 1")
+        await user.presses("x")
+        await user.sees("■ cancelled", "■ Hangs", "! 1 error")
+        await user.presses("down", "r")
+        await user.sees("✓ 2 passed")
+        await user.presses("f")
+        await user.sees("! error step 2 of 2", "✓ 2 passed")
+
+
+async def test_a_small_terminal_shows_a_mismatch_and_reaches_every_panel(tmp_path):
+    write(tmp_path, SOUND, "a.yaml")
+    write(
+        tmp_path,
+        """
+        name: "[bold]Wrong[/] \\e[2J"
+        steps:
+          - alloc: {name: a, count: 8, dtype: int32}
+          - write: {buffer: a, value: "where(i == 5, 9, 1)"}
+          - verify: {buffer: a, equals: 1}
+        """,
+        "b.yaml",
+    )
+    async with opened(tmp_path, (80, 24)) as user:
+        await user.types("/wrong\n")
+        await user.sees("[bold]Wrong[/] \\x1b[2J", "filter: wrong", gone="Sound")
+        await user.presses("a", "2")
+        await user.sees("index got expected 3 1 1 4 1 1 > 5 9 1 6 1 1", panel="steps")
+        for key, text in (
+            ("3", "scenario 32 B"),
+            ("4", "write a"),
+            ("5", "kernel_cache"),
+            ("6", "mismatch on line 5"),
+            ("7", "The simulator has no times"),
+            ("?", "Run up to the cursor"),
+        ):
+            await user.presses(key)
+            await user.sees(text)
+
+
+async def test_an_invalid_file_is_mended_in_the_editor(tmp_path, monkeypatch):
+    write(tmp_path, "name: Typo\nsteps:\n  - aloc: {name: a, size: 1}")
+    monkeypatch.setenv("EDITOR", "sed -i s/aloc/alloc/")
+    async with opened(tmp_path) as user:
+        monkeypatch.setattr(user.app, "suspend", nullcontext)  # there is no terminal to hand over
+        await user.sees(
+            "size: 1} ⚠ aloc is not an operation fix: did you mean alloc?", panel="steps"
+        )
+        await user.presses("e")
+        await user.sees("· Typo", gone="⚠")
+
+
+async def test_switching_the_back_end_from_the_palette(tmp_path):
+    write(tmp_path, SOUND)
+    async with opened(tmp_path) as user:
+        await user.presses("a")
+        await user.sees("✓ 2 passed", "Simulated NVIDIA")
+        await user.presses("ctrl+p")
+        await user.types("back end")
+        await user.sees("Switch to another back end", gone="Cancel the run")
+        await user.presses("enter")
+        await user.sees("the simulator, as AMD")
+        await user.presses("down", "down", "down", "enter")
+        await user.sees("Simulated AMD", gone="2 passed")
+        await user.presses("a")
+        await user.sees("✓ 2 passed", "Simulated AMD")

@@ -1,0 +1,53 @@
+"""Polling, against stand-ins for the vendors' libraries."""
+
+import sys
+import threading
+from types import SimpleNamespace
+
+import pytest
+from terminal import using
+
+from workbench.tui import smi
+from workbench.tui.catalog import Catalog
+from workbench.tui.viewer import Viewer
+
+
+def stand_ins(used):
+    def find(bus_id):
+        used[bus_id.lower()]  # noqa: B018 - an unknown device raises, as in the libraries
+        return bus_id.lower()
+
+    nvml = SimpleNamespace(
+        nvmlInit=lambda: None,
+        nvmlMemory_v2=2,
+        nvmlDeviceGetHandleByPciBusId=find,
+        nvmlDeviceGetMemoryInfo=lambda handle, version: SimpleNamespace(used=used[handle]),
+    )
+    amd = SimpleNamespace(
+        amdsmi_init=lambda: None,
+        AmdSmiMemoryType=SimpleNamespace(VRAM=0),
+        amdsmi_get_processor_handle_from_bdf=find,
+        amdsmi_get_gpu_memory_usage=lambda handle, kind: used[handle],
+    )
+    return {"nvidia": ("pynvml", nvml), "amd": ("amdsmi", amd)}
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
+async def test_the_drivers_figure_follows_the_bus_id_while_idle(vendor, monkeypatch):
+    used = {"0000:1a:00.0": 1 << 30, "0000:3b:00.0": 3 << 30}
+    monkeypatch.setitem(sys.modules, *stand_ins(used)[vendor])
+    catalog, stop = Catalog(), threading.Event()
+    devices = [
+        {"name": "Stand-in", "memory": 8 << 30, "bus_id": b} for b in ("0000:3B:00.0", "gone")
+    ]
+    catalog.machine = {
+        "backend": "test", "vendor": vendor, "simulated": False, "fell_back": False, "devices": devices,
+    }  # fmt: skip
+    threading.Thread(target=smi.poll, args=(catalog, stop), daemon=True).start()
+    try:
+        async with using(Viewer(catalog)) as user:
+            await user.sees("device0 ■ scenario 0 B ▒ driver 3 GiB", "not polled", panel="memory")
+            used["0000:3b:00.0"] = 4 << 30
+            await user.sees("driver 4 GiB", panel="memory")
+    finally:
+        stop.set()
