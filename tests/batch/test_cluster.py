@@ -25,7 +25,7 @@ HANGS = """
 
 class Dask:
     def __init__(self, folder, stack, eventually):
-        self.folder, self._stack = folder, stack
+        self.folder, self.stack = folder, stack
         file = folder / "scheduler.json"
         self.scheduler = self._start("scheduler", "--port=0", f"--scheduler-file={file}")
         eventually(lambda: file.exists() and file.read_text().endswith("}"))
@@ -43,20 +43,28 @@ class Dask:
             cwd=self.folder,
             stderr=subprocess.DEVNULL,
         )
-        self._stack.enter_context(process)
-        self._stack.callback(process.kill)
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
         return process
 
     def run(self, path, *args):
         report = path.with_suffix(".json")
         flags = ("--backend=sim", f"--cluster={self.address}", f"--json={report}")
-        return subprocess.Popen([*COMMAND, "run", path, *flags, *args]), report
+        env = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
+        return subprocess.Popen([*COMMAND, "run", path, *flags, *args], env=env), report
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory, eventually):
+    with ExitStack() as stack:
+        yield Dask(tmp_path_factory.mktemp("dask"), stack, eventually)
 
 
 @pytest.fixture
-def dask(tmp_path_factory, eventually):
-    with ExitStack() as stack:
-        yield Dask(tmp_path_factory.mktemp("dask"), stack, eventually)
+def dask(scheduler):
+    """With no workers, as each test's own end with it."""
+    with ExitStack() as scheduler.stack:
+        yield scheduler
 
 
 def rows(report):
@@ -88,7 +96,25 @@ def test_nodes_that_never_answer_or_never_join_are_errors(tmp_path, dask):
     assert rows(report) == [("frozen", "timeout"), ("missing-1", "timeout")]
 
 
-def test_a_lost_scheduler_leaves_no_row_out(tmp_path, dask, trouble, eventually):
+def test_an_interrupted_run_is_called_off_on_the_nodes(tmp_path, dask, trouble, eventually):
+    dask.join("a")
+    mark = tmp_path / "mark"
+    text = HANGS % ("a", mark) + f"---\nsteps: [touch: {tmp_path / 'too-far'}]"
+    process, report = dask.run(write(tmp_path, text), *trouble)
+    eventually(mark.exists)
+    process.terminate()
+    assert process.wait() == 130
+    assert json.loads(report.read_text())["interrupted"]
+    # The node has one thread, so the next run starts only once the first has ended there.
+    process, report = dask.run(write(tmp_path, "steps: [device.sync]"))
+    mark.with_suffix(".go").touch()
+    assert process.wait() == 0
+    assert not (tmp_path / "too-far").exists()
+
+
+def test_a_lost_scheduler_leaves_no_row_out(tmp_path, trouble, eventually, request):
+    dask = Dask(tmp_path, stack := ExitStack(), eventually)
+    request.addfinalizer(stack.close)
     dask.join("a")
     path = write(tmp_path, HANGS % ("a", tmp_path / "mark"))
     process, report = dask.run(path, *trouble, "--node-timeout=60")

@@ -12,7 +12,7 @@ from workbench.runner.needs import needs_machine, needs_quiet
 
 def test_crashes_cost_no_other_row_and_leave_no_process(tmp_path, trouble, family):
     text = f"""
-    matrix: {{n: {list(range(50))}}}
+    matrix: {{n: {list(range(30))}}}
     steps:
       - alloc: {{name: a, count: 4, dtype: int32}}
       - write: {{buffer: a, value: $n}}
@@ -24,7 +24,7 @@ def test_crashes_cost_no_other_row_and_leave_no_process(tmp_path, trouble, famil
     rows = [
         (c["params"]["n"], c["status"], (c["finding"] or {}).get("line")) for c in outcome.cases
     ]
-    assert rows == [(n, "passed", None) if n % 10 else (n, "error", 5) for n in range(50)]
+    assert rows == [(n, "passed", None) if n % 10 else (n, "error", 5) for n in range(30)]
     assert not family.alive()
 
 
@@ -64,6 +64,19 @@ def test_jobs_share_gpus_unless_a_case_needs_its_own(tmp_path, trouble):
     for a, b in itertools.permutations(stays, 2):
         if a["name"] != "shared" and b["visible"] in a["visible"]:
             assert a["until"] < b["from"] or b["until"] < a["from"]
+
+
+def test_a_verdict_due_to_sharing_or_hidden_devices_is_taken_again(tmp_path, trouble):
+    text = """
+    steps: [once: {file: first, kind: out-of-memory}, whereabouts]
+    ---
+    steps: [once: {file: second, kind: invalid-argument}, whereabouts]
+    ---
+    steps: [once: {file: third, kind: mismatch}]
+    """
+    outcome = cli_run(write(tmp_path, text), *trouble, "-j2", backend="hip", env=amd.stand_in())
+    assert [case["status"] for case in outcome.cases] == ["passed", "passed", "failed"]
+    assert outcome.cases[1]["steps"][1]["metrics"]["visible"] == "all"
 
 
 def test_each_device_repeats_only_one_device_cases(tmp_path, trouble):

@@ -29,6 +29,14 @@ def touch(ctx: Context, file: Path) -> None:
     file.with_suffix(".new").rename(file)
 
 
+@operation("once")
+def once(ctx: Context, file: Path, kind: str) -> None:
+    """Fail the first time only."""
+    if not file.exists():
+        file.touch()
+        raise Finding(kind, "the first time")
+
+
 @operation("await")
 def await_(ctx: Context, file: Path) -> None:
     """Wait until a file exists."""
@@ -61,4 +69,4 @@ def lose(ctx: Context) -> None:
 
 @hookimpl
 def workbench_operations():
-    return [crash_if, complain, touch, await_, hang_on, whereabouts, lose]
+    return [crash_if, complain, touch, once, await_, hang_on, whereabouts, lose]

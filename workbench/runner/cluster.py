@@ -4,6 +4,7 @@ import json
 import logging
 import pickle
 import re
+import signal
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -80,16 +81,7 @@ def _connect(cluster: Cluster) -> Iterator[tuple[Any, Any]]:
         target = cluster.address
         try:
             if target == "local":
-                local = dask.LocalCluster(
-                    n_workers=cluster.nodes or _LOCAL_NODES,
-                    threads_per_worker=1,
-                    host=_LOOPBACK,
-                    # Dask serves HTTP even without a dashboard, by default on every interface.
-                    dashboard_address=f"{_LOOPBACK}:0",
-                    scheduler_kwargs={"dashboard": False},
-                    silence_logs=logging.CRITICAL,
-                )
-                target = stack.enter_context(local)
+                target = stack.enter_context(_local(dask, cluster.nodes or _LOCAL_NODES))
             patience = min(cluster.timeout, _CONNECT_TIMEOUT)
             client = dask.Client(target, timeout=patience, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -98,6 +90,23 @@ def _connect(cluster: Cluster) -> Iterator[tuple[Any, Any]]:
         queue = dask.Queue(client=client)
         stack.callback(_quietly, queue.close)
         yield client, queue
+
+
+def _local(dask: Any, nodes: int) -> Any:
+    # Its processes inherit this, and so leave Ctrl-C to this one, which closes them in order.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return dask.LocalCluster(
+            n_workers=nodes,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            # Dask serves HTTP even without a dashboard, by default on every interface.
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _quietly(close: Any) -> None:
@@ -121,6 +130,8 @@ def _workers(client: Any, cluster: Cluster) -> list[tuple[str, str, str]]:
 
 def _poll(client: Any, queue: Any, tasks: Sequence[_Task], timeout: float, longest: float) -> None:
     try:
+        if client.status != "running":
+            raise ConnectionError("the connection closed")
         # In this order, so that all a node sent before its end is read before its end is judged.
         done = [task.future.done() for task in tasks]
         present = client.nthreads(callback_timeout=timeout)
