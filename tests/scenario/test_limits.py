@@ -42,6 +42,10 @@ BEYOND = {
         "expands too far",
     ),
     "a circle": (lambda: "vars: {a: $b, b: $a}\n" + sized("$a"), "through itself"),
+    "a list in itself": (
+        lambda: "vars: {a: [$a]}\nsteps: [check: {of: device0, peers: $a}]",
+        "through itself",
+    ),
     "matrix": (lambda: axes(30) + STEPS, "10,000 cases"),
     "documents": (lambda: "--- {}\n" * 10_001, "10,000 cases"),
     "repeats": (

@@ -188,7 +188,13 @@ class _Parser:
             known = (unit.name for unit in UNITS.values())
             hint = did_you_mean(word, known) or "units are like KiB, MiB, ms and GB/s"
             raise FormulaError(f"{word} is not a unit", hint)
+        if _has_unit(amount):
+            raise FormulaError(f"{word} follows a value that has a unit already")
         return Expr("unit", UNITS[word.lower()], (amount,))
+
+
+def _has_unit(tree: Expr) -> bool:
+    return tree.op == "unit" or any(map(_has_unit, tree.args))
 
 
 @lru_cache(maxsize=1024)

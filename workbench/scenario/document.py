@@ -136,7 +136,7 @@ class _Composer:
         if style == ">" and not text:
             message = "YAML reads this > as the start of a block of text"
             self.problems.append(Problem(node, message, QUOTE_COMPARISON))
-        if _BAD in text:
+        if _BAD in text or "\0" in text:
             hint = "save the file as UTF-8"
             self.problems.append(Problem(node, "this holds a byte that is not text", hint))
         if (

@@ -123,11 +123,14 @@ def _formula(node: Node, scope: Scope) -> Formula:
     return formula
 
 
-def _condition(node: Node, scope: Scope) -> Condition:
+def _condition(node: Node, scope: Scope, depth: int = 0) -> Condition:
+    node = scope.resolve(node, depth)
     if isinstance(node.value, list):
-        return Condition(None, items=[CONDITION.read(item, scope) for item in node.value])
+        return Condition(None, items=[_condition(item, scope, depth + 1) for item in node.value])
     if node.value is None:
         return Condition(None)
+    if re.fullmatch(r"\s*[<>=!]+\s*", scope.text(node)):
+        raise Problem(node, "there is nothing to compare with")
     return Condition(scope.text(node), scope.text(node, arithmetic=True))
 
 

@@ -57,5 +57,8 @@ def syntax_problem(error: Any, text: str) -> Problem:
             if found := re.search(pattern, near):
                 word = found[1] if found.lastindex else ""
                 return Problem(place, message.replace("{word}", word), hint)
+    if "mapping values are not" in str(error) and re.match(r" +(- +)?[\w.]+:$", line[: at[1]]):
+        hint = "line it up; with several arguments, each is named: {name: s, nonblocking: true}"
+        return Problem(at, "this line is indented under one that already has its value", hint)
     start = f" ({error.context}, from line {context.line + 1})" if context and error.context else ""
     return Problem(at, f"this is not valid YAML: {getattr(error, 'problem', error)}{start}")
