@@ -231,8 +231,8 @@ class _Scenario:
         loaded, reader = self.loaded, StepReader(self.operations, self.problems)
         steps = reader.steps(self.top["steps"])
         measured = any("measure" in inner.settings for step in steps for inner in step.walk())
-        name, memo = self.free_text("name", loaded.path.stem), Memo()
-        combinations = self.combinations()
+        name, combinations = self.free_text("name", loaded.path.stem), self.combinations()
+        memo = Memo() if len(combinations) > 1 else None
         if len(combinations) * reader.count > MAX_STEPS:
             raise Problem(self.top["matrix"].key or self.root, TOO_MANY_STEPS)
         for chosen in combinations:

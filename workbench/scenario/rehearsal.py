@@ -42,7 +42,7 @@ class Rehearsal:
         operations: Operations,
         scope: Scope,
         standing: Iterable[str],
-        memo: Memo,
+        memo: Memo | None,
         problems: list[Problem],
     ) -> None:
         self.operations = operations
@@ -71,7 +71,7 @@ class Rehearsal:
 
     def _values(self, step: Step) -> tuple[Values, set[str]]:
         scope = self.scope
-        if step in self._memo:
+        if self._memo and step in self._memo:
             variables, values, guessed = self._memo[step]
             if all(scope.variables.get(name) is node for name, node in variables.items()):
                 return values, guessed
@@ -82,11 +82,9 @@ class Rehearsal:
         lenient = bool(guessed) or values.expect == "invalid-argument"
         self.problems += [p for p in found if not (p.of_value and lenient)]
         self.names_known &= not any(p.message.startswith("name: ") for p in found)
-        self._memo[step] = (
-            {name: scope.variables.get(name) for name in scope.used},
-            values,
-            guessed,
-        )
+        if self._memo is not None:
+            variables = {name: scope.variables.get(name) for name in scope.used}
+            self._memo[step] = (variables, values, guessed)
         return values, guessed
 
     def _repeat(self, step: Step, values: Values) -> int:
