@@ -1,7 +1,7 @@
 import pytest
+
 from support import assert_passes, registry, write
 from terminal import opened
-
 from workbench.tui.typed import offer, to_yaml
 
 

@@ -23,7 +23,7 @@ def test_any_of_the_last_ten_thousand_steps_can_be_seen(recording, back):
     n = 25_000 - back
     moment = recording.at(n)
     assert [key for key, thing in moment.things.items() if thing["alive"]] == [n]
-    assert moment.lines == {3: ("passed", n)}
+    assert moment.of_line(3) == ("passed", n)
 
 
 def test_older_steps_and_dead_things_are_let_go(recording):

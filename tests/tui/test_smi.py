@@ -5,8 +5,8 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from terminal import using
 
+from terminal import using
 from workbench.tui import smi
 from workbench.tui.catalog import Catalog
 from workbench.tui.viewer import Viewer
@@ -14,7 +14,6 @@ from workbench.tui.viewer import Viewer
 
 def stand_ins(used):
     def find(bus_id):
-        used[bus_id.lower()]  # noqa: B018 - an unknown device raises, as in the libraries
         return bus_id.lower()
 
     nvml = SimpleNamespace(
@@ -41,7 +40,8 @@ async def test_the_drivers_figure_follows_the_bus_id_while_idle(vendor, monkeypa
         {"name": "Stand-in", "memory": 8 << 30, "bus_id": b} for b in ("0000:3B:00.0", "gone")
     ]
     catalog.machine = {
-        "backend": "test", "vendor": vendor, "simulated": False, "fell_back": False, "devices": devices,
+        "backend": "test", "vendor": vendor, "simulated": False, "fell_back": False,
+        "devices": devices,
     }  # fmt: skip
     threading.Thread(target=smi.poll, args=(catalog, stop), daemon=True).start()
     try:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from textual import events
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
 from textual.message import Message
@@ -20,6 +21,7 @@ from workbench.tui.widgets.backends import Backends
 from workbench.tui.widgets.console import Console
 from workbench.tui.widgets.scenarios import Picked
 
+_KEY_TIME, _FRAME_TIME = 0.08, 0.02
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
 
 
@@ -64,6 +66,16 @@ class Workbench(Viewer, inherit_bindings=False):
 
     def on_ready(self) -> None:
         self.driver.start(self._done)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.MouseDown) and self.driver.busy:
+            self.driver.hold(_KEY_TIME)
+        await super().on_event(event)
+
+    def redraw(self) -> None:
+        if self.driver.busy:
+            self.driver.hold(_FRAME_TIME)
+        super().redraw()
 
     def on_unmount(self) -> None:
         self.driver.close()
@@ -123,6 +135,7 @@ class Workbench(Viewer, inherit_bindings=False):
         if self.position is not None:
             self.action_seek(by)
         elif (entry := self.entry) and entry.result:
+            self.clear_notifications()
             self.notify("This case has ended. Press g to start it again, up to the cursor.")
         elif entry:
             self._watch()
@@ -168,14 +181,16 @@ class Workbench(Viewer, inherit_bindings=False):
     def action_console(self) -> None:
         assert self.catalog.console
         self._batch = []
-        self.screen.minimize()
+        self.unzoom()
         self._watch()
         self.select(self.catalog.console)
+        self._body.add_class("typing")
         self._console.open()
 
     def action_leave(self) -> None:
         if self._console.display:
             self._console.display = False
+            self._body.remove_class("typing")
             self.screen.set_focus(self.steps)
         else:
             super().action_leave()

@@ -1,7 +1,8 @@
 """Everything that waits for the worker. One thread calls it, and the UI's thread never does."""
 
 import gc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.runner.plugins import Registry
@@ -9,14 +10,33 @@ from workbench.runner.session import Session
 from workbench.runner.worker import BackendUnavailable, Worker
 from workbench.scenario.loader import Case
 from workbench.scenario.nodes import Problem
+from workbench.scenario.steps import Step
 from workbench.tui.catalog import Catalog, Entry
 from workbench.tui.library import Library
 from workbench.tui.moment import Data
 from workbench.tui.transcript import Transcript
 
+_LONG = 5000  # steps written out, past which their report entries slow the garbage collector
+
 
 class Refused(Exception):
     """What was asked for cannot be done, for a reason that the user should read."""
+
+
+class _Steps(list[Step]):
+    """Pickled through a generator. A plain list of 100,000 would hold the GIL for seconds."""
+
+    def __init__(self, steps: list[Step], give_way: Callable[[], None]) -> None:
+        super().__init__(steps)
+        self._give_way = give_way
+
+    def __iter__(self) -> Iterator[Step]:
+        for step in super().__iter__():
+            self._give_way()
+            yield step
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return list, (), None, iter(self)
 
 
 class Bench:
@@ -30,12 +50,14 @@ class Bench:
         plugins: Sequence[Path],
         variables: Mapping[str, str],
         cancelled: Callable[[], bool],
+        give_way: Callable[[], None],
     ) -> None:
         self.catalog = catalog
         self.registry = Registry(plugins)
         self._library = Library(paths, self.registry, variables)
         self._transcript = Transcript(self.registry.operations)
         self._cancelled = cancelled
+        self._give_way = give_way
         self._session: Session | None = None
         self._entry: Entry | None = None  # the session's
         self.rescan()
@@ -156,12 +178,20 @@ class Bench:
         self._close()
         self.connect()
         self._entry = entry
-        self._session = session = Session(self.worker, case, self._hear, detail=True)
-        session.open()
+        case = replace(case, steps=_Steps(case.steps, self._give_way))
+        gc.disable()  # sending a long case makes millions of objects, none of them in a cycle
+        try:
+            self._session = session = Session(self.worker, case, self._hear, detail=True)
+            session.open()
+            if len(session.outline) > _LONG:
+                gc.freeze()
+        finally:
+            gc.enable()
         self.catalog.active = entry
         return session
 
     def _hear(self, event: Data) -> None:
+        self._give_way()
         if self._cancelled():
             self.worker.kill()  # it may have been started since the cancel
         elif self._entry:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from workbench.scenario.nodes import Problem
 
 BAD = ("failed", "error")
+_PLACES = ("node", "device", "round")
 
 
 @dataclass(eq=False)
@@ -39,12 +40,14 @@ class Entry:
 
     @property
     def params(self) -> str:
-        pairs = self.heading["params"].items()
+        """Its matrix values, and where it ran if a saved run has it more than once."""
+        pairs = [*self.heading["params"].items()]
+        pairs += [(key, self.heading[key]) for key in _PLACES if self.heading.get(key) is not None]
         return ", ".join(f"{key}={'null' if value is None else value}" for key, value in pairs)
 
     @property
     def title(self) -> str:
-        return f"{self.name} [{self.params}]" if self.heading["params"] else self.name
+        return f"{self.name} [{self.params}]" if self.params else self.name
 
     def matches(self, words: str) -> bool:
         text = " ".join([self.file, self.title, *self.heading["tags"]]).lower()

@@ -1,7 +1,9 @@
 """The thread between the UI and the worker. It imports the heavy things after the first paint."""
 
 import queue
+import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 Job = Callable[["Bench"], str | None]
 Done = Callable[[str, bool], None]  # what a job has to say, and whether it went wrong
 _RESCAN_EVERY = 0.5
+_LEAST_TURN = 0.01  # so that a key that is held down does not stop the run
+_SWITCH_INTERVAL = 0.0005  # the UI waits this long for the GIL after each of its system calls
 
 
 class Driver:
@@ -32,6 +36,7 @@ class Driver:
         self._jobs: queue.Queue[tuple[Job, Done, int]] = queue.Queue()
         self._cancels = 0
         self._cancels_at_job = 0  # how many there had been when the current job was asked for
+        self._held_until = self._turn_until = 0.0
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -40,6 +45,7 @@ class Driver:
         return not self.bench or self._jobs.unfinished_tasks > 0
 
     def start(self, done: Done) -> None:
+        sys.setswitchinterval(_SWITCH_INTERVAL)
         self._thread = threading.Thread(target=self._serve, args=(done,), daemon=True)
         self._thread.start()
         threading.Thread(target=smi.poll, args=(self._catalog, self._stop), daemon=True).start()
@@ -61,13 +67,23 @@ class Driver:
         if self._thread and self.bench:
             self._thread.join(5)
 
+    def hold(self, seconds: float) -> None:
+        """Leave the interpreter to the UI, while it answers a key or draws."""
+        self._held_until = max(self._held_until, time.monotonic() + seconds)
+
+    def _give_way(self) -> None:
+        now = time.monotonic()
+        if self._turn_until < now < self._held_until:
+            time.sleep(self._held_until - now)
+            self._turn_until = time.monotonic() + _LEAST_TURN
+
     def _cancelled(self) -> bool:
         return self._cancels != self._cancels_at_job
 
     def _serve(self, done: Done) -> None:
         from workbench.tui.bench import Bench
 
-        bench = Bench(self._catalog, *self._settings, self._cancelled)
+        bench = Bench(self._catalog, *self._settings, self._cancelled, self._give_way)
         for plugin in bench.registry.broken:
             done(f"plugin {plugin.name} did not load: {plugin.error}", True)
         with bench.worker:

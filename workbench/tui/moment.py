@@ -1,11 +1,13 @@
 """A case as it stood after some step: its events, folded."""
 
+from array import array
 from collections import deque
 from copy import copy
 from typing import Any, NamedTuple
 
 Data = dict[str, Any]
 
+_STATUSES = ("", "passed", "failed", "skipped", "error")
 _MOST_MARKS = 2000  # enough to name every stretch of a measured loop's timeline
 _MOST_HISTORY = 200
 _MOST_DEAD = 24
@@ -37,7 +39,8 @@ class Moment:
         self.position = 0  # how many step events it holds
         self.event: Data | None = None
         self.things: dict[int, Data] = {}
-        self.lines: dict[int, tuple[str, int]] = {}  # each line's status, and how often it ran
+        # By line. A dict would make each copy slow where a file has 100,000 of them.
+        self._statuses, self._runs = bytearray(), array("I")
         self.noted: dict[int, Data] = {}  # the last event of the lines that have more to say
         self.marks: deque[Mark] = deque(maxlen=_MOST_MARKS)
         self.history: deque[tuple[int, ...]] = deque(maxlen=_MOST_HISTORY)
@@ -48,6 +51,7 @@ class Moment:
         self._dead: dict[int, None] = {}
         self._devices: tuple[int, ...] = ()
         self._change(things or [])
+        self.history.extend([self.used] * bool(things))
 
     def copy(self) -> "Moment":
         other = Moment()
@@ -60,11 +64,19 @@ class Moment:
     def devices(self) -> list[Data]:
         return [self.things[key] for key in self._devices]
 
+    def of_line(self, line: int) -> tuple[str, int]:
+        """The status of its last run, if any, and how often it has run."""
+        known = line < len(self._runs)
+        return (_STATUSES[self._statuses[line]], self._runs[line]) if known else ("", 0)
+
     def fold(self, event: Data) -> None:
         self.position += 1
         self.event, line = event, event["line"]
-        runs = self.lines[line][1] if line in self.lines else 0
-        self.lines[line] = (event["status"], runs + (event["op"] != "repeat"))
+        if (short := line + 1 - len(self._runs)) > 0:
+            self._statuses.extend([0] * short)
+            self._runs.extend([0] * short)
+        self._statuses[line] = _STATUSES.index(event["status"])
+        self._runs[line] += event["op"] != "repeat"
         if event["finding"] or event["metrics"] or event["unjudged"] or event["label"]:
             self.noted[line] = event
         else:

@@ -53,7 +53,7 @@ class Recording:
         with self._lock:
             now, chapter = self._now, self._chapters[-1]
             # A large state is checkpointed less often, so that the copies stay small in sum.
-            length = min(max(_SHORTEST, len(now.things) + len(now.lines)), _LONGEST)
+            length = min(max(_SHORTEST, len(now.things)), _LONGEST)
             if chapter.packed or len(chapter.events) >= length:
                 chapter.pack()
                 self._chapters.append(chapter := _Chapter(now.copy()))

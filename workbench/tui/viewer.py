@@ -10,13 +10,14 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
-from textual.widgets import Footer, Input
+from textual.widgets import Input
 
 from workbench.tui import look
 from workbench.tui.catalog import Catalog, Entry, Scene
 from workbench.tui.moment import Moment
 from workbench.tui.widgets.banner import Banner
 from workbench.tui.widgets.help import Help
+from workbench.tui.widgets.keys import Keys
 from workbench.tui.widgets.memory import Memory
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.resources import Resources
@@ -33,7 +34,7 @@ PANELS = ("scenarios", "steps", "memory", "streams", "resources", "results", "sw
 _PROMPTS = ("filter", "console")
 _WIDE = (140, 34)
 _TICK = 0.05
-_FRAME = 0.2  # while a case runs; redrawing more often would only keep keys waiting
+_FRAME = 0.25  # while a case runs; redrawing more often would only keep keys waiting
 
 
 def key(keys: str, action: str, name: str, tooltip: str, *, show: bool = False) -> Binding:
@@ -74,7 +75,6 @@ class Viewer(App[None], inherit_bindings=False):
         self._banner, self._tabs, self._scrubber = Banner(catalog, saved), Tabs(PANELS), Scrubber()
         self._filter = Input(placeholder="filter by file, name or tag", compact=True, id="filter")
         self._body, self._totals = Container(id="body"), Container(id="totals")
-        self._footer = Footer(compact=True, show_command_palette=False)
         self._drawn_version, self._drawn_at = -1, 0.0
         self.ansi_theme_dark, self.ansi_theme_light = look.DARK_COLOURS, look.LIGHT_COLOURS
         others = list(self.available_themes)
@@ -96,7 +96,7 @@ class Viewer(App[None], inherit_bindings=False):
             yield Container(memory, streams, resources, id="right")
         yield from self.prompts()
         yield self._scrubber
-        yield self._footer
+        yield Keys()
 
     def prompts(self) -> ComposeResult:
         yield self._filter
@@ -108,7 +108,7 @@ class Viewer(App[None], inherit_bindings=False):
     def on_resize(self, event: events.Resize) -> None:
         wide = event.size.width >= _WIDE[0] and event.size.height >= _WIDE[1]
         self._body.set_class(wide, "wide").set_class(not wide, "narrow")
-        self._tabs.display = self._footer.compact = not wide
+        self._tabs.display = not wide
 
     def _tick(self) -> None:
         if (
@@ -174,13 +174,18 @@ class Viewer(App[None], inherit_bindings=False):
         return self._tabs.front
 
     def bring_forward(self, name: str) -> None:
-        self._body.remove_class(f"front-{self.front}").add_class(f"front-{name}")
-        self._tabs.front = name
+        if name != self.front:
+            self._body.remove_class(f"front-{self.front}", update=False).add_class(f"front-{name}")
+            self._tabs.front = name
 
     def action_front(self, name: str) -> None:
-        self.screen.minimize()
+        self.unzoom()
         self.bring_forward(name)
-        self.screen.set_focus(self.panels[PANELS.index(name)])
+        self.screen.set_focus(self.panels[PANELS.index(name)], scroll_visible=False)
+
+    def unzoom(self) -> None:
+        if self.screen.maximized:
+            self.screen.minimize()
 
     def action_zoom(self) -> None:
         if self.screen.maximized:
@@ -189,9 +194,10 @@ class Viewer(App[None], inherit_bindings=False):
             self.screen.maximize(self.focused, container=False)
 
     def action_filter(self) -> None:
-        self.action_front("scenarios")
-        self._filter.display = True
-        self.screen.set_focus(self._filter)
+        self.unzoom()
+        self.bring_forward("scenarios")
+        self._filter.display, self._scrubber.display = True, False
+        self.screen.set_focus(self._filter, scroll_visible=False)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         self.scenarios.words = event.value
@@ -201,7 +207,7 @@ class Viewer(App[None], inherit_bindings=False):
         self.scenarios.redraw()
 
     def on_input_submitted(self) -> None:
-        self._filter.display = False
+        self._filter.display, self._scrubber.display = False, True
         self.action_front("scenarios")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

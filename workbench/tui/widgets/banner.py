@@ -29,7 +29,7 @@ class Banner(Widget):
             )
             kinds = Counter(f"{d['name']}, {rough_size(d['memory'])}" for d in machine["devices"])
             devices = "; ".join(f"{count} x {kind}" for kind, count in kinds.items())
-            why = "no GPU found: " * machine["fell_back"]
+            why = "no GPU was found: " * machine["fell_back"]
             left.append(
                 row((f" {badge[0].upper()} ", f"bold black on {badge[1]}"), " ", why, devices)
             )

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -33,12 +34,14 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
         self.scene = Scene(None, Moment(), None)
         self._rows: list[Text] = []
         self._caption = Text()
-
-    @property
-    def room(self) -> int:
-        return self.scrollable_content_region.width
+        self._painted: dict[int, Text] = {}  # what each row of the window last showed
+        self._base = Style()
+        self._tallest = 0  # within a case a panel never shrinks, so the layout does not jitter
+        self.room = self._count = 0
 
     def show(self, scene: Scene) -> None:
+        if scene.entry is not self.scene.entry:
+            self._tallest = 0
         self.scene = scene
         self.redraw()
 
@@ -46,15 +49,25 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
         self.redraw()
 
     def redraw(self) -> None:
+        self.room, height = self.scrollable_content_region.size
         if self.room > 0:
-            self.virtual_size = Size(self.room, self.count_rows())
-            self.refresh()
+            self._count = self.count_rows()
+            self.virtual_size = Size(self.room, max(self._count, min(self._tallest, height)))
+            self._tallest = max(self._tallest, self._count)
+            self.settle()
+            # Painting costs far more than comparing, and from step to step few rows change.
+            for y in range(height):
+                if self._text_at(y) != self._painted.get(y):
+                    self.refresh(Region(0, y, self.room, 1))
 
     def count_rows(self) -> int:
         """Work out the rows, and say how many there are."""
         rows = self.draw()
         self._rows = self.wrapped(rows, MUTED) if isinstance(rows, str) else rows
         return len(self._rows)
+
+    def settle(self) -> None:
+        """Scroll to what matters, now that the rows are known."""
 
     def draw(self) -> list[Text] | str:
         """The rows, or a sentence that says why there are none."""
@@ -70,13 +83,19 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
         if text != self._caption:
             self._caption = self.border_subtitle = text
 
-    def render_line(self, y: int) -> Strip:
+    def _text_at(self, y: int) -> Text:
         index = y + self.scroll_offset.y
-        if index >= self.virtual_size.height:
-            return Strip.blank(self.room, self.rich_style)
-        text = fitted(self.line(index), self.room)
+        text = fitted(self.line(index) if index < self._count else Text(), self.room)
         text.stylize_before(text.style)
-        return Strip(text.render(self.app.console)).apply_style(self.rich_style)
+        return text
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base = self.rich_style
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        text = self._painted[y] = self._text_at(y)
+        return Strip(text.render(self.app.console)).apply_style(self._base)
 
     def action_move(self, rows: int) -> None:
         self.scroll_to(y=self.scroll_offset.y + rows, animate=False, immediate=True)
@@ -108,7 +127,7 @@ class ListPanel(Panel):
         self.scroll_to_region(region, animate=False, immediate=True, force=True, x_axis=False)
 
     def action_move(self, rows: int) -> None:
-        self.cursor = max(0, min(self.cursor + rows, self.virtual_size.height - 1))
+        self.cursor = max(0, min(self.cursor + rows, self._count - 1))
         self.reveal(self.cursor)
         self.moved()
         self.refresh()

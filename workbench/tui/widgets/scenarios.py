@@ -1,6 +1,7 @@
 """The tree of scenarios: families, their scenarios, and the cases of each matrix."""
 
-from itertools import groupby, takewhile
+from collections import defaultdict
+from itertools import takewhile
 from pathlib import PurePath
 from typing import ClassVar, NamedTuple
 
@@ -59,17 +60,16 @@ class Scenarios(ListPanel):
         folders = {file: PurePath(file).parent.parts for file in files}
         levels = zip(*folders.values(), strict=False)
         shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-        families: dict[str, list[Entry]] = {}
+        families: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
         for entry in entries:
             parts = folders[entry.file]
             name = "/".join(parts[shared:] or parts[-1:]) or "scenarios"
-            families.setdefault(name, []).append(entry)
-        for name, members in families.items():
+            families[name][f"{entry.file}:{entry.heading['line']}"].append(entry)
+        for name, scenarios in families.items():
+            members = [entry for cases in scenarios.values() for entry in cases]
             self._visible.append(family := _Node(0, name, members, name))
-            scenarios = groupby(members, lambda entry: (entry.file, entry.heading["line"]))
-            for key, group in scenarios if self._is_open(family) else ():
-                cases = list(group)
-                node = _Node(1, cases[0].name, cases, str(key) if cases[0].params else "")
+            for key, cases in scenarios.items() if self._is_open(family) else ():
+                node = _Node(1, cases[0].name, cases, key if cases[0].params else "")
                 self._visible.append(node)
                 if node.branch and self._is_open(node):
                     self._visible += [_Node(2, case.params, [case]) for case in cases]

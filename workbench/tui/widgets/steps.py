@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from functools import lru_cache
 
 from rich.text import Text
 
@@ -29,18 +30,29 @@ _WELCOME = {
 }
 
 
+@lru_cache(maxsize=512)
+def _highlighted(source: str) -> Text:
+    code = Text(source)
+    for pattern, style in _SYNTAX:
+        code.highlight_regex(pattern, style)
+    return code
+
+
 class Steps(ListPanel):
     TITLE = "2 Steps"
 
     def __init__(self) -> None:
         super().__init__("steps")
         self._pieces: list[tuple[int, str]] = []  # the source, wrapped: line number and text
+        self._piece_numbers: list[int] = []
+        self._interleaved: dict[int, list[Text]] | None = None
         self._items: list[tuple[int, str] | Text] = []
         self._numbers: list[int] = []  # the line that each row belongs to
         self._tints: dict[int, str] = {}
         self._gutter = 0
         self._wrapped_for: object = None
         self._followed: object = None
+        self._astray = False
         self.cursor_line = 0
 
     def count_rows(self) -> int:
@@ -49,22 +61,24 @@ class Steps(ListPanel):
         if not entry or not (entry.source or entry.problems):
             self._items = [*self.wrapped(_WELCOME[not entry.file], MUTED)] if entry else []
             self._numbers, self.cursor = [0] * len(self._items), -1
+            self._interleaved = None
             return len(self._items)
         self._wrap(entry)
         finding = self._finding(entry)
         place = (entry, entry.recording, moment.position, entry.status, self._next_line, self.size)
-        if follow := place != self._followed:
-            self._followed = place
+        if place != self._followed:
+            self._followed, self._astray = place, True
             self.cursor_line = self._focus(entry, finding)
         under_cursor = moment.noted.get(self.cursor_line, {}).get("finding")
         self._interleave(self._notes(entry, under_cursor or finding))
         self.cursor = min(bisect_left(self._numbers, self.cursor_line), len(self._items) - 1)
-        if follow:
-            self.call_after_refresh(self._reveal_line)
         return len(self._items)
 
-    def _reveal_line(self) -> None:
-        """The line and its notes, and the other lines of its finding if there is room."""
+    def settle(self) -> None:
+        """Show the line and its notes, and the other lines of its finding if there is room."""
+        if not self._astray:
+            return
+        self._astray = False
         end = bisect_right(self._numbers, self.cursor_line)
         top = bisect_left(self._numbers, min(self._tints, default=self.cursor_line - 2))
         self.reveal(max(min(top, self.cursor), end - self.size.height, 0), self.size.height // 2)
@@ -104,10 +118,14 @@ class Steps(ListPanel):
                 self._pieces.append((number, text[:cut]))
                 text = " " * 6 + text[cut:]
             self._pieces.append((number, text))
+        self._piece_numbers = [number for number, _ in self._pieces]
+        self._interleaved = None
 
     def _interleave(self, notes: dict[int, list[Text]]) -> None:
-        self._items = list(self._pieces)
-        self._numbers = [number for number, _ in self._pieces]
+        if notes == self._interleaved:
+            return
+        self._interleaved = notes
+        self._items, self._numbers = list(self._pieces), list(self._piece_numbers)
         for number in sorted(notes, reverse=True):
             at = bisect_right(self._numbers, number)
             self._items[at:at] = notes[number]
@@ -142,7 +160,7 @@ class Steps(ListPanel):
 
     def _explain(self, finding: Data, notes: dict[int, list[Text]]) -> None:
         line, (*related, (_, cause)) = finding["line"], finding["notes"]
-        expected = self.scene.moment.lines.get(line, ("",))[0] == "passed"
+        expected = self.scene.moment.of_line(line)[0] == "passed"
         kind = finding["kind"] + ", as expected" * expected
         for number, note in related:
             self._tints[number] = ON_RELATED
@@ -165,12 +183,10 @@ class Steps(ListPanel):
         if isinstance(item, Text):
             return item.copy()
         (number, source), moment = item, self.scene.moment
-        code = Text(source)
-        for pattern, style in _SYNTAX:
-            code.highlight_regex(pattern, style)
+        code = _highlighted(source)
         if index and self._numbers[index - 1] == number:
             return row(" " * self._gutter, code)
-        status, runs = moment.lines.get(number, ("", 0))
+        status, runs = moment.of_line(number)
         mark = ("▶", "bold cyan") if number == self._next_line else MARKS.get(status, (" ", ""))
         text = row(mark, (f"{number:>{self._gutter - 2}} ", MUTED), code)
         tag = "next" if number == self._next_line else f"×{runs:,}" * (runs > 1)  # noqa: RUF001

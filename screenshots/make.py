@@ -1,0 +1,81 @@
+"""Make the screenshots by pressing keys in the real app: python screenshots/make.py
+
+It needs the font DejaVu Sans Mono. The GPU pictures are drawn from gpu-run.jsonl, which
+`workbench run --save` wrote on a real GPU; the others run on the simulator.
+"""
+
+import asyncio
+import contextlib
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import resvg_py
+
+from workbench.runner.suite import bundled_folder
+from workbench.tui.app import Workbench
+from workbench.tui.replay import replay
+from workbench.tui.viewer import Viewer
+
+HERE = Path(__file__).absolute().parent
+LARGE, SMALL = (180, 50), (80, 24)
+TYPED = (
+    "stream.create s",
+    "stream.create t",
+    "alloc a size=1 GiB stream=s",
+    "alloc b size=512 MiB stream=t",
+    "alloc c size=256 MiB stream=t",
+    "fill a size=1 MiB stream=s",
+    "stream.destroy s",
+    "stream.destroy t reset=none",
+    "free b",
+)
+
+
+def typing(text: str) -> list[str]:
+    return ["enter" if character == "\n" else character for character in text]
+
+
+def find(words: str) -> list[str]:
+    """Pick a case through the filter, and then clear the filter."""
+    return [*typing(f"/{words}\n"), "escape"]
+
+
+async def shoot(
+    name: str, title: str, app: Viewer, size: tuple[int, int], *turns: list[str]
+) -> None:
+    async with app.run_test(size=size) as pilot:
+        for keys in ([], *turns):
+            await pilot.press(*keys)
+            while isinstance(app, Workbench) and app.driver.busy:
+                await pilot.pause(0.05)
+            await pilot.pause(0.4)
+        svg = app.export_screenshot(title=title)
+    svg = re.sub(r"@font-face\s*{.*?}", "", svg, flags=re.DOTALL)
+    svg = re.sub(r"font-family: [^;]*;", "font-family: DejaVu Sans Mono;", svg)
+    (HERE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
+    print(f"screenshots/{name}.png")
+
+
+async def main() -> None:
+    def live() -> Workbench:
+        return Workbench([Path(folder) for folder in ("mine", "hazards", "streams", "vmm")], "sim")
+
+    def saved() -> Viewer:
+        return Viewer(replay(HERE / "gpu-run.jsonl"), saved="gpu-run.jsonl")
+
+    console = [":", *typing("\n".join(TYPED) + "\n")]
+    await shoot("overview", "workbench, on the simulator", live(), LARGE, ["a"], find("tiles pass"))
+    await shoot("console", "The console", live(), (150, 38), ["t"], console, typing("copy a to="))
+    await shoot("small", "80 x 24", live(), SMALL, find("stops short"), ["r"], ["4"])
+    caption = "workbench view: a run saved on a real GPU"
+    await shoot("gpu-pipeline", caption, saved(), LARGE, find("double-buffered"))
+    await shoot("gpu-sweep", caption, saved(), (120, 30), find("bandwidth"), ["7"])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        shutil.copytree(bundled_folder(), ".", dirs_exist_ok=True)
+        shutil.copytree(HERE / "mine", "mine")
+        asyncio.run(main())

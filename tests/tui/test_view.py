@@ -1,0 +1,91 @@
+"""`workbench view`, and the saved runs that it reads."""
+
+import json
+
+import pytest
+
+from support import ROOT, cli, write
+from terminal import using
+from workbench.reports.saved_run import SavedRun
+from workbench.runner.suite import UsageError
+from workbench.tui.replay import replay
+from workbench.tui.viewer import Viewer
+
+SAMPLE = ROOT / "tests/samples/saved-run-format-1.jsonl"
+GPU_RUN = ROOT / "screenshots/gpu-run.jsonl"
+
+
+async def test_a_kept_run_of_format_1_still_opens():
+    async with using(Viewer(replay(SAMPLE), "kept"), (200, 60)) as user:
+        await user.sees("SAVED RUN", "SIMULATED", "failed step 12 of 12", "stream-race")
+        await user.sees(
+            "pool 2 MiB in blocks, of 4 MiB",
+            "stripes ▏device0 ▏device1 access read and write: device0",
+            "h (pinned) 2 MiB",
+            panel="memory",
+        )
+        zone = next(word for word in user.reads("memory").split() if word.endswith("▏block"))
+        assert zone.count("·") == pytest.approx(user.app.panels[2].room / 4, abs=3)
+        await user.sees("✗ fill block", "● e", "✗ copy", panel="streams")
+        await user.sees("entries 1 hits 0 misses 1", "1 refs", panel="resources")
+        await user.presses(*"bbbb")
+        await user.sees("entries 0 hits 0 misses 0", panel="resources")
+        await user.presses("n")
+        await user.sees("looking back step 9 of 12", "misses 1", gone="✗ copy")
+
+
+async def test_the_mouse_seeks_and_chooses_panels():
+    async with using(Viewer(replay(SAMPLE), "kept"), (80, 24)) as user:
+        await user.sees("step 12 of 12")
+        await user.pilot.click(offset=(53, 22))
+        await user.sees("looking back step 0 of 12")
+        await user.pilot.click(offset=(25, 1))
+        await user.sees("scenario 0 B")
+        await user.pilot.click(offset=(3, 23))
+        await user.sees("step 1 of 12")
+
+
+async def test_what_run_saves_can_be_stepped_through(tmp_path):
+    scenario = write(tmp_path, "steps:\n  - alloc: {name: a, size: 3 MiB}\n  - free: a")
+    saved = tmp_path / "run.jsonl"
+    assert cli("run", scenario, "--backend", "sim", "--count", 2, "--save", saved).code == 0
+    async with using(Viewer(replay(saved), saved.name)) as user:
+        await user.sees("✓ 2 passed", "round=2", "scenario 0 B")
+        await user.presses("left")
+        await user.sees("scenario 3 MiB")
+
+
+def test_a_run_appears_only_once_it_is_whole(tmp_path):
+    header, *events = map(json.loads, SAMPLE.read_text().splitlines())
+    listener = SavedRun(path := tmp_path / "run.jsonl")
+    for event in events:
+        assert not path.exists()
+        listener(event)
+    assert [json.loads(line) for line in path.read_text().splitlines()] == [header, *events]
+    assert list(tmp_path.iterdir()) == [path]
+    with pytest.raises(UsageError, match="it is a folder"):
+        SavedRun(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda lines: [], "is not a saved run"),
+        (lambda lines: ["steps: []"], "is not a saved run"),
+        (lambda lines: [lines[0].replace("1", "2"), *lines[1:]], "format 2.*upgrade"),
+        (lambda lines: lines[:-1], "is cut short"),
+        (lambda lines: [*lines[:4], lines[4][:30]], "line 5 is not an event"),
+        (lambda lines: [*lines[:3], '{"type":"step","case":0}'], "line 4 lacks part"),
+    ],
+)
+def test_a_broken_file_is_refused_with_the_reason(tmp_path, damage, message):
+    path = write(tmp_path, "\n".join(damage(SAMPLE.read_text().splitlines())), "run.jsonl")
+    with pytest.raises(UsageError, match=message):
+        replay(path)
+
+
+def test_the_command_says_what_is_wrong(tmp_path):
+    outcome = cli("view", write(tmp_path, "steps: []"))
+    assert (outcome.code, "is not a saved run" in outcome.output) == (2, True)
+    outcome = cli("view", SAMPLE)
+    assert (outcome.code, "needs a terminal" in outcome.output) == (2, True)
