@@ -28,7 +28,8 @@ steps:
   - alloc: {name: a, size: 1 KiB}
   - alloc: {name: b, size: 1 KiB}
   - free: a
-  - {copy: {from: b, to: a}, expect: use-after-free, label: CUDA_ERROR_INVALID_VALUE}
+  # A copy names no direction, so the driver takes the unknown address for pageable memory.
+  - {copy: {from: b, to: a}, expect: use-after-free, label: crashed or CUDA_ERROR_INVALID_VALUE}
   - {fill: {buffer: a, engine: driver}, expect: use-after-free, label: CUDA_ERROR_INVALID_VALUE}
 ---
 name: 32-bit memset at an offset of 2
@@ -170,8 +171,10 @@ steps:
 name: map past the end of a reservation
 steps:
   - vmm.reserve: {name: m, size: $granule}
-  - vmm.create: {name: p, size: 2 * $granule}
-  - {vmm.map: {buffer: m, handle: p}, expect: out-of-bounds, label: accepted}
+  - vmm.create: {name: p, size: $granule}
+  - vmm.create: {name: wide, size: 2 * $granule}
+  - {vmm.map: {buffer: m, handle: p, offset: $granule}, expect: out-of-bounds, label: accepted}
+  - {vmm.map: {buffer: m, handle: wide}, expect: out-of-bounds, label: CUDA_ERROR_INVALID_VALUE}
 ---
 name: map a handle twice, release it while mapped, and unmap both
 steps:
@@ -262,8 +265,9 @@ steps:
   - stream.create: s
   - alloc: {name: a, size: 1 KiB, stream: s}
   - stream.destroy: {stream: s, reset: none}
-  - {free: a, expect: dangling-stream, label: crashed}
-  - {stream.destroy: s, expect: dangling-stream, label: crashed}
+  # The driver follows a dead pointer, so the answer depends on what its heap holds by then.
+  - {free: a, expect: dangling-stream, label: crashed or CUDA_ERROR_INVALID_CONTEXT}
+  - {stream.destroy: s, expect: dangling-stream, label: crashed or CUDA_ERROR_INVALID_CONTEXT}
 ---
 name: the default stream waits for a destroyed blocking stream
 steps:
@@ -362,3 +366,21 @@ steps:
   - kernel.launch: {kernel: k, grid: 0, block: 1}
     expect: invalid-argument
     label: CUDA_ERROR_INVALID_VALUE
+---
+name: a memset across two host stripes goes stripe by stripe
+steps:
+  - vmm.alloc: {name: m, size: 2 * $granule, resident: [host, host], mapped: [0, host]}
+  - fill: {buffer: m, value: 7, engine: driver}
+  - verify: {buffer: m, equals: 7}
+---
+name: an upload runs after a write to its source that only the default stream's rule orders
+matrix: {writer: [s, default], reader: [s, default]}
+steps:
+  - stream.create: s
+  - alloc: {name: a, size: 128}
+  - alloc: {name: h, size: 128, memory: pinned}
+  - fill: {buffer: h, value: 1}
+  - stream.delay: {stream: $writer, time: 10 ms}
+  - fill: {buffer: h, value: 2, stream: $writer}
+  - copy: {from: h, to: a, stream: $reader}
+  - verify: {buffer: a, equals: 2}

@@ -27,8 +27,8 @@ def test_the_driver(case):
     with Worker("cuda", PLUGINS) as worker:
         result = run(worker, case, unchecked=True)
     assert result["status"] == "passed", result["finding"]
-    steps = result["steps"]
-    assert [step.get("driver") for step in steps] == [step.get("label") for step in steps]
+    for step in result["steps"]:
+        assert step.get("driver", "") in step.get("label", "").split(" or "), step["line"]
 
 
 def test_the_simulator_gives_the_same_verdicts():

@@ -22,13 +22,14 @@ def in_turn(runs: Sequence[Run]) -> Run:
 
 
 def seams(*spans: Span) -> list[tuple[int, int]]:
-    """The range in parts that each lie on one side of host and device.
+    """The range in parts, cut at each mapping if any of it resides on the host.
 
-    The CUDA driver crashes on one copy across a device stripe and a host stripe.
+    The CUDA driver crashes on one copy across a device stripe and a host stripe, and refuses one
+    memset across two host stripes that the host may access.
     """
     cuts = {0, spans[0].size}
     for span in spans:
-        if len({p.mapping.handle.location == "host" for p in span._pieces if p.mapping}) > 1:
+        if any(p.mapping.handle.location == "host" for p in span._pieces if p.mapping):
             cuts.update(piece.offset - span.offset for piece in span._pieces)
     ordered = sorted(cuts)
     return list(zip(ordered, ordered[1:], strict=False))  # noqa: RUF007
@@ -87,7 +88,10 @@ def _filler(
         return in_turn([partial(backend.dma_fill, device, at, word, n // 4) for at, n in parts])
     if engine == "driver" and stream:
         value = int.from_bytes(pattern, "little")
-        return partial(backend.memset, pointer, value, width, span.size // width, stream)
+        return in_turn([
+            partial(backend.memset, pointer + start, value, width, (end - start) // width, stream)
+            for start, end in seams(span)
+        ])  # fmt: skip
     if engine == "copy" and stream:
         # Uploads use the copy engines on both vendors; copies within a device are kernels.
         block = min(span.size, max(1, _PINNED_BLOCK // width) * width)
@@ -125,12 +129,27 @@ def copy(
         for start, end in parts
         if end > start
     ]
+    if engine != "kernel" and _read_too_soon(source, stream):
+        backend.sync_device(stream.device)
     core.perform(item, in_turn(runs), to.size)
     host_to_host = source.buffer.device is None and to.buffer.device is None
     if kinds[1] == "pageable" or host_to_host:
         core.sync_stream(stream)
     elif kinds[0] == "pageable":
         backend.sync_stream(stream)  # the source is free on return; drivers say only that it may be
+
+
+def _read_too_soon(source: Span, stream: Stream) -> bool:
+    """Whether only the default stream's rule orders a copy after a write to its host source.
+
+    The CUDA driver breaks that rule there: the copy gets the bytes from before the write.
+    """
+    own_past = (stream._timeline.clock,)
+    for memory, start, end, _, mapping in source._pieces:
+        on_host = mapping.handle.location == "host" if mapping else source.buffer.device is None
+        if on_host and memory and memory.history.unordered(start, end, own_past, writing=False):
+            return True
+    return False
 
 
 def host_copy(core: Core, source: Span, to: Span) -> None:
