@@ -2,10 +2,13 @@
 
 import json
 import re
+import signal
+import subprocess
 
+import psutil
 import pytest
 
-from support import assert_passes, cli
+from support import COMMAND, assert_passes, cli
 from workbench.backends.sim import Simulator
 from workbench.fuzz.generate import generate
 from workbench.fuzz.reference import Defect, Layout, Reference, registry, replay
@@ -32,6 +35,17 @@ def test_a_seed_gives_the_same_cases_with_any_number_of_jobs(tmp_path):
     allocs = sum(step.startswith("alloc:") for case in cases for step in case["steps"])
     assert f" alloc={allocs}," in output and "not covered:" in output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["one.json", "two.json"]
+
+
+def test_no_job_outlives_a_killed_fuzzer(tmp_path):
+    command = [*COMMAND, "fuzz", "--backend", "sim", "--jobs", "2", "--cases", "1000000"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as fuzzer:
+        assert b" of 1000000 cases" in fuzzer.stderr.readline()
+        children = psutil.Process(fuzzer.pid).children(recursive=True)
+        fuzzer.send_signal(signal.SIGKILL)
+        # The jobs share its stderr, so that ends only once they all have.
+        fuzzer.communicate(timeout=60)
+    assert len(children) >= 4
 
 
 def test_a_plugin_that_does_not_load_stops_the_run(tmp_path):
@@ -86,3 +100,48 @@ def test_a_transpose_may_end_within_an_element_of_its_output(sim):
           - verify: {buffer: wide, pattern: [0, 3, 1, 4, 2, 5], size: 6}
         """,
     )
+
+
+def test_a_digest_does_not_tell_modelled_bytes_from_written_ones():
+    def digest(*steps):
+        start = [
+            Step("alloc", {"name": "a", "count": 4, "dtype": "int32"}),
+            Step("kernel.get", {"name": "k", "source": "unused", "entry": "f"}),
+        ]
+        end = Step("write", {"buffer": "a", "value": 5, "index": 0})
+        return replay(layout(), [*start, *steps, end]).state["a"]["bytes"]
+
+    launch = {"kernel": "k", "grid": 1, "block": 4, "args": [{"write": "a"}], "model": {"a": "i"}}
+    modelled = digest(Step("kernel.launch", launch))
+    assert modelled == digest(Step("write", {"buffer": "a", "value": "i"}))
+    assert modelled != digest(Step("write", {"buffer": "a", "value": "i + 1"}))
+    assert modelled != digest(Step("kernel.launch", launch, assumes={"a": {"count": 5}}))
+
+
+def calls(monkeypatch, method, steps):
+    seen = []
+    with Reference(layout()) as reference, monkeypatch.context() as patch:
+        patch.setattr(Simulator, method, lambda self, *args: seen.append(args))
+        assert all(reference.attempt(Step(*step)) for step in steps)
+    return seen
+
+
+@pytest.mark.parametrize(("home", "counts"), [("host", [2 << 20] * 2), (0, [4 << 20])])
+def test_a_memset_is_cut_at_host_stripes(monkeypatch, home, counts):
+    steps = [
+        ("vmm.alloc", {"name": "m", "size": "4 MiB", "resident": [home, home]}),
+        ("fill", {"buffer": "m", "engine": "driver"}),
+    ]
+    assert [args[3] for args in calls(monkeypatch, "memset", steps)] == counts
+
+
+@pytest.mark.parametrize(("reader", "waits"), [("default", 1), ("s", 0)])
+def test_an_upload_does_not_rely_on_the_default_streams_rule(monkeypatch, reader, waits):
+    steps = [
+        ("stream.create", {"name": "s"}),
+        ("alloc", {"name": "a", "size": 8}),
+        ("alloc", {"name": "h", "size": 8, "memory": "pinned"}),
+        ("fill", {"buffer": "h", "stream": "s"}),
+        ("copy", {"from": "h", "to": "a", "stream": reader}),
+    ]
+    assert len(calls(monkeypatch, "sync_device", steps)) == waits

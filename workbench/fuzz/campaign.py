@@ -1,12 +1,15 @@
 """Many cases, in order, over one worker or several."""
 
 import multiprocessing
+import os
 import signal
+import threading
 from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,19 +62,32 @@ def outcomes(
         yield from (run_one(target, seed, number) for number in numbers)
         return
     # Generating costs about as much as running, so each job is a process with a worker of its own.
-    pool = ProcessPoolExecutor(
-        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
+    context = multiprocessing.get_context("spawn")
+    watched, lifeline = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(jobs, context, _start_job, (watched,))
+    plugins = tuple(target.plugins)
     queued: deque[Future[Outcome]] = deque()
-    try:
-        for number in numbers:
-            queued.append(pool.submit(_in_job, target.backend, tuple(target.plugins), seed, number))
-            if len(queued) > _AHEAD * jobs:
+    with watched, lifeline:
+        try:
+            for number in numbers:
+                queued.append(pool.submit(_in_job, target.backend, plugins, seed, number))
+                if len(queued) > _AHEAD * jobs:
+                    yield queued.popleft().result()
+            while queued:
                 yield queued.popleft().result()
-        while queued:
-            yield queued.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _start_job(watched: Connection) -> None:
+    """A job ends with its lifeline: a pool whose shutdown is interrupted would leave it waiting."""
+
+    def watch() -> None:
+        watched.poll(None)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 _own_target = cache(Target)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from workbench.fuzz import work
 from workbench.fuzz.draft import DTYPES, LARGE, Draft, NothingToPick
+from workbench.fuzz.script import Step
 from workbench.fuzz.state import facts
 from workbench.model.memory import Buffer
 from workbench.model.resources import Stream
@@ -178,8 +179,10 @@ def own_kernel(d: Draft) -> None:
     x, k = d.buffer(lambda each: each.dtype == "int32" and each.size <= LARGE), d.count()
     kernel = d.make("kernel.get", "k", source=_OWN_KERNEL, entry="mix", device=x.device or None)
     args = [{"readwrite": x.name}, {"uint32": k}, {"uint32": x.count}]
-    d.add("kernel.launch", kernel=kernel.name, grid=-(-x.count // 64), block=64, args=args,
-          model={x.name: f"{x.name} * {k} + i"}, **d.where(x))  # fmt: skip
+    launch = {"kernel": kernel.name, "grid": -(-x.count // 64), "block": 64, "args": args}
+    launch |= {"model": {x.name: f"{x.name} * {k} + i"}, **d.where(x)}
+    fits = {x.name: {"count": x.count, "dtype": "int32"}}
+    d.reference.attempt(Step("kernel.launch", launch, assumes=fits))
 
 
 # Streams

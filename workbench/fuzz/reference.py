@@ -89,6 +89,8 @@ class Reference:
 
     def attempt(self, step: Step) -> bool:
         """Run the step and keep it, unless it is refused."""
+        if step.assumes and any(state.differences(step.assumes, state.facts(self.ctx))):
+            return False
         (node,) = document.documents(str(step), self._problems)
         parsed, self._finding = self._reader.step(node), None
         if self._problems:

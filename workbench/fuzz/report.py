@@ -30,7 +30,7 @@ class Progress:
 
     def show(self, tally: Tally) -> None:
         due = time.monotonic() - self._shown > (0.1 if self._live else 5)
-        if due or tally.cases == self._total:
+        if due or tally.cases in (1, self._total):
             self._shown = time.monotonic()
             line = f"{tally.cases} of {self._total} cases, {len(tally.failures)} disagree"
             print(line, end="\r" if self._live else "\n", file=sys.stderr, flush=True)

@@ -12,6 +12,8 @@ class Step(NamedTuple):
     op: str
     args: dict[str, Any]
     measured: bool = False
+    # Facts that the step relies on and the checker cannot know of, by the name of their resource.
+    assumes: dict[str, dict[str, Any]] | None = None
 
     def __str__(self) -> str:
         if self.measured:

@@ -10,6 +10,7 @@ from workbench.fuzz.target import Target, compare
 
 _MOST_TRIALS = 1000
 _COSTLY = ("crash", "timeout", "driver-error")  # each costs a new worker
+_AS_A_STEP = {"bytes": "mismatch", "facts": "check-failed"}
 
 
 class Failure(NamedTuple):
@@ -66,8 +67,9 @@ class Shrinker:
         try:
             expected = replay(self._target.layout, steps)
         except Defect as defect:
-            self._best = Failure(defect.steps, defect.disagreement)
-            return True
+            if alike := self._is_alike(defect.disagreement):
+                self._best = Failure(defect.steps, defect.disagreement)
+            return alike
         if (key := str(expected.steps)) in self._tried:
             return False
         self._tried.add(key)
@@ -75,14 +77,20 @@ class Shrinker:
         for _ in range(1 if self._target.machine["simulated"] else 3):
             found = compare(expected.state, self._target.observe(expected))
             self._left -= 1
-            if not found or (failing and found.name):
+            if found and found.kind in _COSTLY:
+                self._left -= 20
+            if not found or (failing and found.name) or not self._is_alike(found):
                 return False
             if found.kind in _COSTLY:
-                self._left -= 20
                 break
         assert found
         self._best = Failure(expected.steps, found)
         return True
+
+    def _is_alike(self, found: Disagreement) -> bool:
+        """Another kind of fault must not take the place of the one that is being shrunk."""
+        kinds = (found.kind, self._best.disagreement.kind)
+        return len({_AS_A_STEP.get(kind, kind) for kind in kinds}) == 1
 
     def _with_assertion(self) -> Iterator[list[Step]]:
         """The steps, and then each way to assert what the simulator ends with."""
@@ -107,6 +115,8 @@ class Shrinker:
 
 
 def _simpler(step: Step) -> Iterator[Step]:
+    if step.assumes:
+        return
     if step.measured:
         yield step._replace(measured=False)
     for keys in (("stream", "device"), ("offset", "size"), *((key,) for key in step.args)):

@@ -1,6 +1,7 @@
 """What a case has left behind, as plain data that two back ends must agree on."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -53,9 +54,12 @@ def contents(ctx: Context, span: Span) -> Iterator[tuple[int, bytes]]:
                 continue
             reader = next((at for at in grants if at != "host"), None)
         stream = None if reader is None else core.devices[reader].default
-        for start, end, content in Span(buffer, piece.offset, piece.end - piece.start)._content():
-            if content:
-                run = Span(buffer, piece.offset + start, end - start)
+        # Only the simulator tells a model's bytes from others, so that must not split a run.
+        parts = Span(buffer, piece.offset, piece.end - piece.start)._content()
+        for written, group in itertools.groupby(parts, lambda part: part[2] is not None):
+            starts, ends, _ = zip(*group, strict=True)
+            if written:
+                run = Span(buffer, piece.offset + starts[0], ends[-1] - starts[0])
                 yield run.offset, download(core, run, stream).tobytes()
 
 
