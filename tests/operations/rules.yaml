@@ -309,3 +309,17 @@ steps:
   - check: {of: device0, used: 4 KiB, peak: "< 5 KiB"}
   - check: {of: b0, stream: default}
     expect: check-failed
+---
+name: A release on an idle blocking stream still follows the default stream's work
+steps:
+  - stream.create: s
+  - vmm.alloc: {name: mapped, size: 1 KiB}
+  - alloc: {name: pinned, size: 1 KiB, memory: pinned}
+  - fill: {buffer: mapped, engine: kernel}
+  - stream.delay: {stream: default, time: 5 ms}
+  - fill: {buffer: mapped, engine: kernel}
+  - free: {buffer: mapped, stream: s}
+  - stream.delay: {stream: default, time: 5 ms}
+  - fill: {buffer: pinned, engine: kernel}
+  - free: {buffer: pinned, stream: s}
+  - device.sync

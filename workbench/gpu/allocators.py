@@ -103,7 +103,7 @@ def release_region(core: Core, region: Region, stream: Stream | None) -> None:
     backend, pointer = core.backend, region.pointer - region.guard
     if region.device is None:
         if stream:
-            backend.sync_stream(stream)  # drivers have no stream-ordered free for host memory
+            core.catch_up(stream)  # drivers have no stream-ordered free for host memory
         backend.free_host(pointer, pinned=region.kind == "pinned")
     else:
         if stream:

@@ -227,6 +227,13 @@ class Core:
         if self.journal:
             self.journal.mark("sync", stream)
 
+    def catch_up(self, stream: Stream) -> None:
+        """An internal wait for all that the stream's next work would run after. It adds no order.
+
+        Waiting for the stream would not do: an idle blocking one does not wait for the default one.
+        """
+        self.backend.sync_device(stream.device)
+
     def sync_devices(self, devices: Iterable[Device]) -> None:
         for device in devices:
             self.backend.sync_device(device.index)

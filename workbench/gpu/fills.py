@@ -130,7 +130,7 @@ def copy(
         if end > start
     ]
     if engine != "kernel" and _read_too_soon(source, stream):
-        backend.sync_device(stream.device)
+        core.catch_up(stream)
     core.perform(item, in_turn(runs), to.size)
     host_to_host = source.buffer.device is None and to.buffer.device is None
     if kinds[1] == "pageable" or host_to_host:

@@ -197,7 +197,7 @@ class MappingCalls:
         """Unmap where the hazards have been judged, as they have in an allocator's `release`."""
         core, region = self._core, self._region(target)
         if stream:
-            core.backend.sync_stream(stream)  # drivers have no stream-ordered unmap
+            core.catch_up(stream)  # drivers have no stream-ordered unmap
         for mapping in mappings:
             core.backend.unmap(region.pointer + mapping.offset, mapping.handle.size)
             region.mappings.assign(mapping.offset, mapping.end, None)
