@@ -140,3 +140,34 @@ def test_a_node_that_lost_its_gpus_does_not_turn_green(tmp_path):
     assert (outcome.code, outcome.cases[0]["status"]) == (5, "skipped")
     assert outcome.report["summary"]["unjudged"] == 1
     assert cli_run(write(tmp_path, TIMED), backend="cuda").code == 3
+
+
+def test_a_resource_that_cannot_describe_itself_spoils_no_case(tmp_path):
+    shy = """
+        from workbench import Name, Resource, hookimpl, operation
+
+        class Shy(Resource):
+            def facts(self):
+                raise KeyError("no")
+
+        @operation("shy")
+        def shy(ctx, name: Name):
+            ctx.register(name, Shy())
+
+        @hookimpl
+        def workbench_operations():
+            return [shy]
+    """
+    standing = """
+        from workbench import hookimpl
+
+        @hookimpl
+        def workbench_resources():
+            return {"pool": lambda: 1 / 0}
+    """
+    plugins = [write(tmp_path, shy, "shy.py"), write(tmp_path, standing, "standing.py")]
+    args = [word for plugin in plugins for word in ("--plugin", plugin)]
+    outcome = cli_run(write(tmp_path, "steps: [shy: a]"), *args, "--save", tmp_path / "run.jsonl")
+    assert outcome.cases[0]["status"] == "passed"
+    assert "plugin standing" in outcome.output
+    assert "ZeroDivisionError" in outcome.output

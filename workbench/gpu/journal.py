@@ -40,7 +40,7 @@ class Journal:
         """The `changed`, `gone` and `work` of a step event."""
         changed = [_region(t) if isinstance(t, Region) else _resource(t) for t in self._changed]
         for resource, before in list(self._watched.items()):
-            now = self._watched[resource] = repr((resource.alive, resource.facts()))
+            now = self._watched[resource] = repr((resource.alive, _facts(resource)))
             if now != before and resource._id not in self._gone:
                 changed.append(_resource(resource))
             if not resource.alive or (len(self._watched) > _MOST_WATCHED and resource.line):
@@ -63,6 +63,13 @@ def plain(value: Any) -> Any:
     return plain(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
+def _facts(resource: Resource) -> dict[str, Any]:
+    try:
+        return resource.facts()
+    except Exception as error:  # watching a case must not change its verdict
+        return {"error": f"facts() raised {type(error).__name__}: {error}"}
+
+
 def _resource(resource: Resource) -> dict[str, Any]:
     described = {
         "id": resource._id,
@@ -82,7 +89,7 @@ def _resource(resource: Resource) -> dict[str, Any]:
         described["stream"] = resource.stream._id if resource.stream else None
     if isinstance(resource, Device):
         described["current"] = resource.current._id
-    facts = resource.facts()
+    facts = _facts(resource)
     return described | {"facts": facts if isinstance(resource, _CORE) else plain(facts)}
 
 

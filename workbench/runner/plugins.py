@@ -102,6 +102,8 @@ class Registry:
             taken[operation.name] = plugin.name
             operation.parameters  # noqa: B018 - a signature that cannot be used must fail here
         resources = {k: v for made in trial.hook.workbench_resources() for k, v in made.items()}
+        for make in resources.values():
+            make().facts()  # one that raises would otherwise break every case
         for name in resources.keys() & self.resources.keys():
             raise _Refused(f"the resource {name} belongs to another plugin")
         scenarios = [Path(path) for path in _flat(trial.hook.workbench_scenarios())]
