@@ -67,11 +67,11 @@ async def main() -> None:
 
     console = [":", *typing("\n".join(TYPED) + "\n")]
     await shoot("overview", "workbench, on the simulator", live(), LARGE, ["a"], find("tiles pass"))
-    await shoot("console", "The console", live(), (150, 38), ["t"], console, typing("copy a to="))
+    await shoot("console", "The console", live(), (160, 34), ["t"], console, typing("copy a to="))
     await shoot("small", "80 x 24", live(), SMALL, find("stops short"), ["r"], ["4"])
     caption = "workbench view: a run saved on a real GPU"
-    await shoot("gpu-pipeline", caption, saved(), LARGE, find("double-buffered"))
-    await shoot("gpu-sweep", caption, saved(), (120, 30), find("bandwidth"), ["7"])
+    await shoot("gpu-pipeline", caption, saved(), (190, 46), find("double-buffered"))
+    await shoot("gpu-looking-back", caption, saved(), (100, 30), find("alone"), [*"4bbb"])
 
 
 if __name__ == "__main__":

@@ -46,7 +46,9 @@ async def test_the_drivers_figure_follows_the_bus_id_while_idle(vendor, monkeypa
     threading.Thread(target=smi.poll, args=(catalog, stop), daemon=True).start()
     try:
         async with using(Viewer(catalog)) as user:
-            await user.sees("device0 ■ scenario 0 B ▒ driver 3 GiB", "not polled", panel="memory")
+            await user.sees(
+                "device0 ■ scenario 0 B ▒ driver 3 GiB", "no driver figure", panel="memory"
+            )
             used["0000:3b:00.0"] = 4 << 30
             await user.sees("driver 4 GiB", panel="memory")
     finally:

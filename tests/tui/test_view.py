@@ -8,6 +8,7 @@ from support import ROOT, cli, write
 from terminal import using
 from workbench.reports.saved_run import SavedRun
 from workbench.runner.suite import UsageError
+from workbench.tui.catalog import Entry
 from workbench.tui.replay import replay
 from workbench.tui.viewer import Viewer
 
@@ -89,3 +90,40 @@ def test_the_command_says_what_is_wrong(tmp_path):
     assert (outcome.code, "is not a saved run" in outcome.output) == (2, True)
     outcome = cli("view", SAMPLE)
     assert (outcome.code, "needs a terminal" in outcome.output) == (2, True)
+
+
+async def test_a_measured_pipeline_is_drawn_to_its_clock():
+    catalog = replay(GPU_RUN)
+    async with using(Viewer(catalog, "gpu"), (200, 60)) as user:
+        await user.types("/double-buffered\n")
+        await user.sees("CUDA", "Measured the repeat on line", "overlap", gone="SIMULATED")
+        timed = user.app.scene.moment.timed
+        lanes = user.reads("streams").partition("Measured")[2]
+    upload, download = (lanes.split(name)[1].lstrip() for name in ("upload", "download"))
+    assert upload.startswith("▏") and download.startswith("─")
+    assert upload.split("compute")[0].count("▏") == len(timed) // 3
+
+
+async def test_keys_typed_ahead_act_on_the_case_just_picked():
+    async with using(Viewer(replay(GPU_RUN), "gpu")) as user:
+        await user.sees("✓ 5 passed")
+        await user.types("jjjbb")
+        await user.sees("looking back step 94 of 96")
+
+
+async def test_a_sweep_is_plotted_to_scale():
+    """The rates are made up."""
+    catalog = replay(SAMPLE)
+    (model,) = catalog.entries
+    catalog.entries = []
+    for size, rate in (("1 MiB", 100.0), ("2 MiB", 400.0)):
+        metrics = {"bytes": 1, "seconds": 1.0, "gb_per_s": rate, "timer": "event"}
+        own = {"params": {"size": size}, "status": "passed", "finding": None}
+        steps = [{"op": "fill", "line": 12, "metrics": metrics}]
+        result = model.result | own | {"steps": steps}
+        catalog.entries.append(Entry(model.heading | own, result=result, status="passed"))
+    async with using(Viewer(catalog), (80, 24)) as user:
+        await user.presses("7")
+        plot = await user.sees("(GB/s)", "1 MiB 100.0", "2 MiB 400.0", panel="sweeps")
+    short, long = (word.count("█") for word in plot.split() if "█" in word)
+    assert short == long // 4

@@ -19,7 +19,6 @@ from workbench.tui.driver import Driver, Job
 from workbench.tui.viewer import Viewer, key
 from workbench.tui.widgets.backends import Backends
 from workbench.tui.widgets.console import Console
-from workbench.tui.widgets.scenarios import Picked
 
 _KEY_TIME, _FRAME_TIME = 0.08, 0.02
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
@@ -110,8 +109,9 @@ class Workbench(Viewer, inherit_bindings=False):
             return self.catalog.active
         return super().chosen()
 
-    def on_picked(self, message: Picked) -> None:
+    def select(self, entry: Entry) -> None:
         self._batch = []
+        super().select(entry)
 
     def _run(self, entries: Sequence[Entry]) -> None:
         if batch := [entry for entry in entries if entry.case]:
@@ -180,7 +180,6 @@ class Workbench(Viewer, inherit_bindings=False):
 
     def action_console(self) -> None:
         assert self.catalog.console
-        self._batch = []
         self.unzoom()
         self._watch()
         self.select(self.catalog.console)

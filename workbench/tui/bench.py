@@ -128,7 +128,8 @@ class Bench:
 
     def execute(self, typed: str) -> None:
         entry = self.catalog.console
-        assert entry
+        if not entry or self._cancelled():
+            return
         session = self._session if entry is self._entry else None
         if not session:
             session = self._open(entry, Case("console", Path("console.yaml").absolute()))

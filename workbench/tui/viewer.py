@@ -22,7 +22,7 @@ from workbench.tui.widgets.memory import Memory
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.resources import Resources
 from workbench.tui.widgets.results import Results
-from workbench.tui.widgets.scenarios import Picked, Scenarios
+from workbench.tui.widgets.scenarios import Scenarios
 from workbench.tui.widgets.scrubber import Scrubber
 from workbench.tui.widgets.steps import Steps
 from workbench.tui.widgets.streams import Streams
@@ -67,10 +67,11 @@ class Viewer(App[None], inherit_bindings=False):
         self.entry: Entry | None = None
         self.position: int | None = None  # None follows the latest step
         self.scene = Scene(None, Moment(), None)
-        self.scenarios, self.steps, self.sweeps = Scenarios(catalog), Steps(), Sweeps(catalog)
+        self.scenarios = Scenarios(catalog, self.select)
+        self.steps, self.sweeps = Steps(), Sweeps(catalog)
         self.panels: list[Panel] = [
             self.scenarios, self.steps, Memory("memory"), Streams("streams"),
-            Resources("resources"), Results(catalog), self.sweeps,
+            Resources("resources"), Results(catalog, self.select), self.sweeps,
         ]  # fmt: skip
         self._banner, self._tabs, self._scrubber = Banner(catalog, saved), Tabs(PANELS), Scrubber()
         self._filter = Input(placeholder="filter by file, name or tag", compact=True, id="filter")
@@ -153,9 +154,6 @@ class Viewer(App[None], inherit_bindings=False):
     def select(self, entry: Entry) -> None:
         self.entry, self.position = entry, None
         self.redraw()
-
-    def on_picked(self, message: Picked) -> None:
-        self.select(message.entry)
 
     def on_scrubber_sought(self, message: Scrubber.Sought) -> None:
         self.action_seek(message.position - self.scene.moment.position)

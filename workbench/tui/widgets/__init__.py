@@ -1,1 +1,1 @@
-"""One widget a file. Each draws what it is shown, and asks for changes with messages."""
+"""One widget a file. Each draws what it is shown."""

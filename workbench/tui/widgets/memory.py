@@ -90,7 +90,7 @@ class Memory(Panel):
             against = row(("▒ ", "yellow"), f"driver {rough_size(driver)}")
         else:
             against = plain(
-                "simulated" if machine and machine["simulated"] else "not polled", MUTED
+                "simulated" if machine and machine["simulated"] else "no driver figure", MUTED
             )
         title = row(
             (f"device{index}".ljust(_MARGIN), "bold"),

@@ -1,5 +1,6 @@
 """A table of the cases that have run."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from rich.text import Text
@@ -11,7 +12,6 @@ from workbench.tui.catalog import BAD, Catalog, Entry
 from workbench.tui.look import MARKS, MUTED, fitted, plain, row
 from workbench.tui.moment import Data
 from workbench.tui.widgets.panel import ListPanel
-from workbench.tui.widgets.scenarios import Picked
 
 _FILTERS = {"all": (), "failed": BAD, "passed": ("passed",), "skipped": ("skipped",)}
 
@@ -34,8 +34,9 @@ class Results(ListPanel):
         Binding("s", "next_filter", "Status", tooltip="Show all, failed, passed or skipped cases")
     ]
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, pick: Callable[[Entry], None]) -> None:
         super().__init__("results")
+        self._pick = pick
         self._catalog = catalog
         self._filter = "all"
         self._entries: list[Entry] = []
@@ -57,21 +58,22 @@ class Results(ListPanel):
             none = "has run yet" if self._filter == "all" else self._filter
             return plain(f"No case {none}.", MUTED)
         mark, style = MARKS[result["status"]]
-        outcome = min(30, self.room // 3)
-        title = self.room - outcome - 20
+        roomy = self.room >= 70
+        took = f"{time_text(result['seconds']):>8}  " if roomy else " "
+        title = self.room - (min(30, self.room // 3) if roomy else 14) - len(took) - 10
         # Cases of one matrix differ only in their parameters, so the name gives way first.
         name = plain(entry.name)
-        name.truncate(max(title - len(entry.params) - 1, 10), overflow="ellipsis")
+        name.truncate(max(title - len(entry.params) - 1, 1), overflow="ellipsis")
         return row(
             (f"{mark} {result['status']:<8}", style),
             fitted(row(name, (f" {entry.params}" * bool(entry.params), "cyan")), title),
-            (f"{time_text(result['seconds']):>8}  ", MUTED),
+            (took, MUTED),
             _outcome(result),
         )
 
     def moved(self) -> None:
         if self._entries:
-            self.post_message(Picked(self._entries[self.cursor]))
+            self._pick(self._entries[self.cursor])
 
     def action_next_filter(self) -> None:
         names = list(_FILTERS)

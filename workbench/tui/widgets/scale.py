@@ -1,6 +1,7 @@
 """Drawing to scale in a row of cells."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from rich.text import Text
@@ -41,8 +42,8 @@ def _block(label: str, cells: int, colour: str) -> Text:
 
 
 def sparkline(values: Sequence[int], width: int) -> str:
-    """The latest values against their own peak, widened to fill the row."""
-    values = values[-width:]
+    """Values against their own peak. Where several share a cell, the highest shows."""
     top, steps = max(values, default=0) or 1, len(_LEVELS) - 1
-    cells = (values[cell * len(values) // width] for cell in range(width * bool(values)))
+    edges = [cell * len(values) // width for cell in range(width + 1)] if values else []
+    cells = (max(values[start : max(end, start + 1)]) for start, end in pairwise(edges))
     return "".join(_LEVELS[-(-steps * value // top)] for value in cells)

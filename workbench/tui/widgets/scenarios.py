@@ -1,13 +1,13 @@
 """The tree of scenarios: families, their scenarios, and the cases of each matrix."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import takewhile
 from pathlib import PurePath
 from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.message import Message
 
 from workbench.tui.catalog import Catalog, Entry
 from workbench.tui.look import MARKS, MUTED, plain, row, spread
@@ -15,12 +15,6 @@ from workbench.tui.widgets.panel import ListPanel
 
 # A branch wears the first of these that any of its cases has.
 _URGENCY = ("running", "paused", "invalid", "error", "failed", "cancelled", "passed", "skipped")
-
-
-class Picked(Message):
-    def __init__(self, entry: Entry) -> None:
-        super().__init__()
-        self.entry = entry
 
 
 class _Node(NamedTuple):
@@ -34,8 +28,9 @@ class Scenarios(ListPanel):
     TITLE = "1 Scenarios"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,space", "fold", show=False)]
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, pick: Callable[[Entry], None]) -> None:
         super().__init__("scenarios")
+        self._pick = pick  # a message would arrive after the keys that are already on their way
         self.words = ""
         self._catalog = catalog
         self._visible: list[_Node] = []
@@ -105,8 +100,7 @@ class Scenarios(ListPanel):
 
     def moved(self) -> None:
         if entries := self.under_cursor:
-            self.scene = self.scene._replace(entry=entries[0])
-            self.post_message(Picked(entries[0]))
+            self._pick(entries[0])
 
     def action_fold(self) -> None:
         if self._visible:

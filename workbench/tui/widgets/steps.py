@@ -22,6 +22,7 @@ _SYNTAX = (
 )
 _NEXT_KEY = re.compile(r", (?=\w+:)")  # where a long line is best broken
 _NEAR = 8  # a related line that is further off may be out of sight, so its note is repeated
+_LONGEST_LINE = 2000
 _MOST_LOG = 30
 _MOST_FIGURES = 500
 _WELCOME = {
@@ -111,12 +112,14 @@ class Steps(ListPanel):
         self._gutter = len(str(len(lines))) + 3
         width = max(self.room - self._gutter, 20)
         for number, text in enumerate(lines[first - 1 :], first):
+            text = text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}…"
+            indent = min(len(text) - len(text.lstrip()) + 4, width // 3)
             while len(text) > width:
                 keys = [key.end() for key in _NEXT_KEY.finditer(text, 0, width + 20)]
                 cuts = [at for at in keys if width // 2 < at <= width]
                 cut = max(cuts, default=text.rfind(" ", width // 2, width) + 1 or width)
                 self._pieces.append((number, text[:cut]))
-                text = " " * 6 + text[cut:]
+                text = " " * indent + text[cut:]
             self._pieces.append((number, text))
         self._piece_numbers = [number for number, _ in self._pieces]
         self._interleaved = None

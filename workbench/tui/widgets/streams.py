@@ -43,7 +43,7 @@ class Streams(Panel):
         used = {mark.stream for mark in moment.marks} | {part.stream for part in moment.timed}
         shown = [s["id"] for s in streams if s["id"] in used or s["line"]][-_MOST_LANES:]
         lanes = {lane: self._label(lane) for lane in [*shown, *[None] * (None in used)]}
-        self.caption(plain("● record  ○ wait  ◆ host waits  ✗ race" * bool(lanes)))
+        self.caption(plain("● record  ○ wait  ◆ host waits  ✗ race  † destroyed" * bool(lanes)))
         if not lanes:
             return "Streams appear here as lanes, with their work, events and waits."
         margin = min(max(8, *(name.cell_len for name in lanes.values())), _WIDEST_NAME) + 1
@@ -143,7 +143,9 @@ class Streams(Panel):
                 users[moment.resets[buffer["id"]], "reset"].append(buffer["name"])
         for device in moment.devices():
             if (current := device["facts"]["current_stream"]) != "default":
-                users[current, state(device["current"])].append(f"{device['name']}'s work")
+                users[current, state(device["current"])].append(
+                    f"{device['name']}'s current stream"
+                )
         endings = {
             "live": lambda name: row(" → ", (name, "bold")),
             "reset": lambda name: plain(f" → none: reset when {name} was destroyed", "green"),
