@@ -147,7 +147,6 @@ def transposes(table: Table, base: dict[str, float]) -> None:
     results = measured(*(steps(*case) for case in cases))
     for (dtype, shape, directions), metrics in zip(cases, results, strict=True):
         rates = [each["gb_per_s"] for each in metrics]
-        print(dtype, shape, [round(rate) for rate in rates], file=sys.stderr)
         best = [max(rates[at : at + len(TILES)]) for at in range(0, len(rates), len(TILES))]
         name = f"transpose {dtype} {shape}" + ", slowest direction" * (len(directions) > 1)
         table.rate(

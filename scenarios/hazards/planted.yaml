@@ -1,6 +1,6 @@
 # Twelve classic mistakes. Each is refused where it says `expect`, and its mend follows.
 name: Use after free
-description: The driver hands the same address out again, old bytes and all, so this usually seems to work.
+description: While a neighbour keeps the page mapped, a kernel that writes freed memory meets no fault.
 steps:
   - alloc: {name: a, size: 1 KiB}
   - free: a

@@ -173,7 +173,9 @@ steps:
   - vmm.reserve: {name: m, size: $granule}
   - vmm.create: {name: p, size: $granule}
   - vmm.create: {name: wide, size: 2 * $granule}
-  - {vmm.map: {buffer: m, handle: p, offset: $granule}, expect: out-of-bounds, label: accepted}
+  - vmm.map: {buffer: m, handle: p, offset: $granule}
+    expect: out-of-bounds
+    label: CUDA_ERROR_INVALID_VALUE
   - {vmm.map: {buffer: m, handle: wide}, expect: out-of-bounds, label: CUDA_ERROR_INVALID_VALUE}
 ---
 name: map a handle twice, release it while mapped, and unmap both

@@ -323,3 +323,16 @@ steps:
   - fill: {buffer: pinned, engine: kernel}
   - free: {buffer: pinned, stream: s}
   - device.sync
+---
+name: A device copies from the host into a stripe that the host may only read
+requires: {vendor: nvidia}
+matrix:
+  memory: [pinned, pageable]
+steps:
+  - alloc: {name: h, count: 16, dtype: int32, memory: $memory}
+  - vmm.alloc: {name: m, count: 16, dtype: int32, resident: [host]}
+  - vmm.access: {buffer: m, locations: [host], mode: r}
+  - fill: {buffer: m, engine: copy}
+  - write: {buffer: h, value: i}
+  - copy: {from: h, to: m}
+  - verify: {buffer: m, equals: i}

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from workbench.backends.protocol import CopyEngine, Run
+import numpy as np
+
+from workbench.backends.protocol import CopyEngine, Operand, Run
 from workbench.gpu.core import Core
 from workbench.model.findings import Finding
 from workbench.model.memory import Span
@@ -92,7 +94,7 @@ def _filler(
             partial(backend.memset, pointer + start, value, width, (end - start) // width, stream)
             for start, end in seams(span)
         ])  # fmt: skip
-    if engine == "copy" and stream:
+    if engine == "copy" and stream and not _host_may_only_read(span):
         # Uploads use the copy engines on both vendors; copies within a device are kernels.
         block = min(span.size, max(1, _PINNED_BLOCK // width) * width)
         source = backend.pinned_block(block + width, pattern, stream)
@@ -122,6 +124,11 @@ def copy(
         parts = [(start, end) for start, end, content in source._content() if content]
     else:
         parts = seams(source, to) if "mapped" in kinds else [(0, to.size)]
+    if engine != "kernel" and source.buffer.device is None and _host_may_only_read(to):
+        engine = "kernel"
+        if kinds[0] == "pageable":
+            whole = Operand(origin, np.dtype("uint8"), (source.size,))
+            origin = backend.staged(backend.download(whole, None), stream)
     runs = [
         backend.kernel_copy(target + start, origin + start, end - start, stream)
         if engine == "kernel"
@@ -137,6 +144,11 @@ def copy(
         core.sync_stream(stream)
     elif kinds[0] == "pageable":
         backend.sync_stream(stream)  # the source is free on return; drivers say only that it may be
+
+
+def _host_may_only_read(to: Span) -> bool:
+    """The CUDA driver crashes on a copy from the host into such a mapping, so a kernel does it."""
+    return any(p.mapping and p.mapping.grants.get("host") == "r" for p in to._pieces)
 
 
 def _read_too_soon(source: Span, stream: Stream) -> bool:
