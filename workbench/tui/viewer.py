@@ -104,6 +104,7 @@ class Viewer(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.bring_forward("scenarios")
+        self.redraw()
         self.set_interval(_TICK, self._tick)
 
     def on_resize(self, event: events.Resize) -> None:
