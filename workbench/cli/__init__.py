@@ -7,8 +7,8 @@ import click
 
 # Each is the `command` of the module of that name.
 COMMANDS = (
-    "tui", "run", "view", "compare", "list", "validate", "ops", "plugins", "devices", "schema", "new",
-    "fuzz", "export",
+    "tui", "run", "view", "compare", "list", "validate", "ops", "plugins", "devices", "schema",
+    "new", "fuzz", "export",
 )  # fmt: skip
 
 
