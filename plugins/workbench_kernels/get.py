@@ -17,7 +17,7 @@ _SAME_PART = {"file": "source", "axes": "direction"}
 _INLINE = "source"
 
 
-@operation("kernel.get", one_of=("kind", "source", "file"))
+@operation("kernel.get", one_of=("kind", "direction", "source", "file"))
 def get(
     ctx: Context,
     name: Name,
@@ -40,6 +40,7 @@ def get(
     element size, tile and padding. `unpack` ignores direction, tile and padding.
 
     Args:
+        kind: `transpose` if neither this, `source` nor `file` is given.
         direction: As NumPy axes, `x_to_y` and `y_to_x` are (0, 2, 1), `y_to_z` and `z_to_y` are
             (2, 1, 0), `x_to_z` is (1, 2, 0) and `z_to_x` is (2, 0, 1). `unpack` is (1, 0, 2).
         tile: `null` is never shared: each get is a miss with its own entry.
@@ -48,6 +49,8 @@ def get(
             from other inputs is then a `key-collision`.
     """
     ctx.claim(name)
+    if source is None and file is None:
+        kind = kind or "transpose"
     if (kind is None) + (source is None) + (file is None) != 2:
         raise Finding("invalid-argument", "give exactly one of kind, source and file")
     cache, omit = ctx.lookup(NAME, Cache), {_SAME_PART.get(part, part) for part in key_omit or ()}

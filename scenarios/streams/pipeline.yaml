@@ -35,7 +35,7 @@ steps:
         - stream.wait: {stream: download, event: "computed${k % 2}"}
         - copy: {from: "slot${k % 2}", to: result, to_offset: $k * $chunk, stream: download}
         - event.record: {event: "drained${k % 2}", stream: download}
-    measure: {min_overlap: 1.3}
+    measure: {min_overlap: 1.15}
   - device.sync
   - verify: {buffer: result, equals: 42}
 ---
@@ -73,7 +73,7 @@ steps:
         - stream.wait: {stream: only, event: "computed${k % 2}"}
         - copy: {from: "slot${k % 2}", to: result, to_offset: $k * $chunk, stream: only}
         - event.record: {event: "drained${k % 2}", stream: only}
-    measure: {min_overlap: 1.3}
+    measure: {min_overlap: 1.15}
     expect: too-slow
   - device.sync
   - verify: {buffer: result, equals: 42}

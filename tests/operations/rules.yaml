@@ -270,7 +270,7 @@ steps:
 name: Cleanup waits for the launches of what it unloads, and no others
 steps:
   - stream.create: {name: s, nonblocking: true}
-  - kernel.get: {name: k, kind: transpose, direction: x_to_y, element_size: 16, tile: 128}
+  - kernel.get: {name: k, direction: x_to_y, element_size: 16, tile: 128}
   - alloc: {name: a, shape: [130, 70], dtype: complex128}
   - alloc: {name: b, shape: [70, 130], dtype: complex128}
   - write: {buffer: a, value: i + 2j * i, stream: s}

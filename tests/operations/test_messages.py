@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import assert_passes, results, write
+from support import assert_passes, cli_run, results, write
 from workbench.backends import headroom, nvrtc
 from workbench.model.shapes import telling_shape
 
@@ -83,6 +83,25 @@ def test_a_model_is_unjudged_and_no_model_never_passes(sim):
     assert [step["line"] for step in modelled["steps"] if "unjudged" in step] == [11]
     (unknown,) = results(sim, source.replace("MODEL", ""))
     assert (unknown["status"], unknown["finding"]["line"]) == ("skipped", 13)
+
+
+def test_a_plugin_cannot_judge_an_unknown_output_either(tmp_path):
+    plugin = """
+        from workbench import Buffer, hookimpl, operation
+
+        @operation("look")
+        def look(ctx, buffer: Buffer):
+            with ctx.array(buffer) as values:
+                ctx.metric("largest", values.max())
+
+        @hookimpl
+        def workbench_operations():
+            return [look]
+    """
+    source = KERNEL.replace("VALUE", "7").replace("MODEL", "")
+    path = write(tmp_path, source.replace("verify: {buffer: b, equals: 0}", "look: b"))
+    (case,) = cli_run(path, "--plugin", write(tmp_path, plugin, "look.py")).cases
+    assert (case["status"], case["finding"]["line"]) == ("skipped", 13)
 
 
 @pytest.fixture

@@ -24,6 +24,11 @@ def command(
 ) -> None:
     """Open the terminal UI. With no PATHS, it shows the bundled scenarios."""
     need_terminal()
+    if variables:  # a misspelled one would otherwise change nothing, in silence
+        from workbench.runner.suite import load_suite
+
+        with common.exit_codes():
+            load_suite(paths, common.load_plugins(plugins), variables)
     from workbench.tui.app import Workbench
 
     app = Workbench(paths, backend, plugins, variables)

@@ -1,5 +1,6 @@
 """Holding a range against what it should be, and saying how it differs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,7 @@ def verify(
         uses = [(read, READ) for read in reads if read not in by_cpu]
         items.append(Work(queue, uses, core.devices[queue.device], driver_copy=not executor))
     core.judge(*items)
-    if core.backend.simulated:
-        _check_known(core, reads)
+    check_known(core, reads)
 
     dtype, job = span.buffer.dtype, None
     pattern = expected if isinstance(expected, bytes) else expected.constant
@@ -78,8 +78,9 @@ def verify(
         )
 
 
-def _check_known(core: Core, reads: list[Span]) -> None:
-    for read in reads:
+def check_known(core: Core, reads: Sequence[Span]) -> None:
+    """No verdict may rest on bytes that a user's kernel would have written."""
+    for read in reads if core.backend.simulated else ():
         content = least_certain(read)
         if content is Content.UNKNOWN:
             raise BeyondSimulator(

@@ -58,7 +58,7 @@ def load_suite(
     paths: Sequence[Path], registry: Registry, variables: Mapping[str, str] | None = None
 ) -> list[ScenarioFile]:
     """`variables` replace those of the scenarios, and are YAML."""
-    overrides = {name: _override(name, text) for name, text in (variables or {}).items()}
+    overrides = overrides_of(variables or {})
     files = [
         load_file(path, registry.operations, registry.resources, overrides, file=shown)
         for path, shown in find_files(paths, registry)
@@ -70,6 +70,10 @@ def load_suite(
                 hint = did_you_mean(name, known)
                 raise UsageError(f"no scenario has a variable {name}{f': {hint}' if hint else ''}")
     return files
+
+
+def overrides_of(variables: Mapping[str, str]) -> dict[str, Node]:
+    return {name: _override(name, text) for name, text in variables.items()}
 
 
 def _override(name: str, text: str) -> Node:

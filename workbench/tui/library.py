@@ -5,10 +5,8 @@ from pathlib import Path
 
 from workbench.runner.events import heading
 from workbench.runner.plugins import Registry
-from workbench.runner.suite import BENCH_TAG, find_files
-from workbench.scenario import document
+from workbench.runner.suite import BENCH_TAG, find_files, overrides_of
 from workbench.scenario.loader import load_file
-from workbench.scenario.nodes import Node, Problem
 from workbench.tui.catalog import Entry, bare_heading
 
 Stamp = tuple[int, int] | None
@@ -21,7 +19,7 @@ class Library:
         self.paths = list(paths)
         self.extra: list[Path] = []  # saved from the console
         self._registry = registry
-        self._overrides = {name: _value(text) for name, text in variables.items()}
+        self._overrides = overrides_of(variables)
         self._files: dict[Path, tuple[Stamp, list[Entry]]] = {}
 
     def scan(self) -> list[Entry] | None:
@@ -62,12 +60,3 @@ def _stamp(path: Path) -> Stamp:
     except OSError:
         return None
     return status.st_mtime_ns, status.st_size
-
-
-def _value(text: str) -> Node:
-    """What is not YAML stays text, and is then refused by the step that uses it."""
-    try:
-        nodes = document.documents(text, [])
-    except Problem:
-        return Node(text, 0, 0)
-    return Node(nodes[0].value if nodes else None, 0, 0)
