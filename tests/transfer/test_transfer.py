@@ -130,6 +130,7 @@ def workbench_operations():
 
 def test_a_wrong_destination_is_a_mismatch(tmp_path):
     with Worker("sim", [write(tmp_path, FORGETFUL, "forgetful.py")]) as worker:
+        worker.plugins = []  # the worker has its fault, which must stay out of this process
         for spec in ("n g0 g0", "g0 g0 c0", "1 1 c0h0 c0 h0"):
             case, entry = step(worker, f"{{spec: {spec}, size: 400}}", keys="expect: mismatch")
             assert case["status"] == "passed", case["finding"]
