@@ -69,7 +69,7 @@ def run(
         raise UsageError("count and jobs must be 1 or more")
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     registry = Registry(list(map(Path, plugins)))
-    broken = [f"plugin {p.name} ({p.origin}) did not load: {p.error}" for p in registry.broken]
+    broken = registry.complaints
     for message in broken:
         warnings.warn(message, stacklevel=2)
     texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in (variables or {}).items()}

@@ -39,7 +39,7 @@ def main(ctx: click.Context) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     if ctx.invoked_subcommand is None:
-        interactive = sys.stdin.isatty() and sys.stdout.isatty() and "tui" in COMMANDS
+        interactive = sys.stdin.isatty() and sys.stdout.isatty()
         ctx.invoke(
             importlib.import_module(f"workbench.cli.{'tui' if interactive else 'run'}").command
         )

@@ -98,8 +98,8 @@ def load_plugins(files: Sequence[Path]) -> "Registry":
     from workbench.runner.plugins import Registry
 
     registry = Registry(files)
-    for plugin in registry.broken:
-        say(f"plugin {plugin.name} ({plugin.origin}) did not load: {plugin.error}", err=True)
+    for complaint in registry.complaints:
+        say(complaint, err=True)
     return registry
 
 

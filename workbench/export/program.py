@@ -47,7 +47,7 @@ def export(
 
 def _record(case: Case, registry: Registry, dialect: Dialect, devices: int | None) -> Recording:
     requires = case.requires._replace(hardware=False)
-    least = min(max(requires.devices, 2 if requires.peer else 1), sim.MOST_DEVICES)
+    least = min(requires.fewest_devices, sim.MOST_DEVICES)
     # The fewest devices that will do, so that `all` and `$devices` ask no more of a machine.
     for count in [devices] if devices else range(least, sim.MOST_DEVICES + 1):
         simulator = sim.Simulator(dialect.vendor, count, max(sim.MEMORY, requires.memory))

@@ -61,7 +61,7 @@ def attachments(
 
 
 def _names(case: Case, operations: Operations) -> Iterator[str]:
-    steps = [inner for step in case.steps for inner in step.walk()]
+    steps = list(case.walk())
     counters = [*BUILT_IN, *(step.counter for step in steps if step.counter)]
     scope = Scope(case.variables, dict.fromkeys(counters, _UNKNOWN), case.path.parent)
     for step in (step for step in steps if step.op != "repeat"):

@@ -21,6 +21,7 @@ from typing import Any
 
 from workbench.model.findings import Finding
 from workbench.scenario.loader import Case
+from workbench.scenario.steps import Step
 
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
@@ -52,9 +53,7 @@ def heading(case: Case) -> dict[str, Any]:
     }
 
 
-def outline(case: Case) -> list[dict[str, Any]]:
-    """The steps by id."""
-    steps = (inner for step in case.steps for inner in step.walk())
+def outline(steps: Iterable[Step]) -> list[dict[str, Any]]:
     return [{"op": step.op, "line": step.line, "end_line": step.end_line} for step in steps]
 
 

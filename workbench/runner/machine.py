@@ -28,7 +28,7 @@ class Machine:
     def backend_for(self, requires: Requirements) -> Backend:
         if not self.backend.simulated:
             return self.backend
-        return simulator_for(requires, self.name)
+        return _simulator_for(requires, self.name)
 
     def describe(self, backend: Backend) -> dict[str, Any]:
         return {
@@ -42,18 +42,16 @@ class Machine:
         }
 
 
-def simulator_for(
-    requires: Requirements, name: str = "sim", kind: type[sim.Simulator] = sim.Simulator
-) -> sim.Simulator:
+def _simulator_for(requires: Requirements, name: str) -> sim.Simulator:
     """Fresh devices, as many and as large as a case asks for."""
     amd = name == "sim:amd" or (name == "sim" and requires.vendor == "amd")
     devices = min(max(sim.DEVICES, requires.devices), sim.MOST_DEVICES)
-    return kind("amd" if amd else "nvidia", devices, max(sim.MEMORY, requires.memory))
+    return sim.Simulator("amd" if amd else "nvidia", devices, max(sim.MEMORY, requires.memory))
 
 
 def unmet(requires: Requirements, backend: Backend) -> str | None:
     """Why the case must be skipped here, if it must."""
-    count = max(requires.devices, 2 if requires.peer else 1)
+    count = requires.fewest_devices
     if requires.hardware and backend.simulated:
         return "requires real hardware, and this is the simulator"
     if requires.vendor not in (None, backend.vendor):

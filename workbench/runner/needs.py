@@ -11,7 +11,7 @@ _DEVICES = re.compile(r"\$devices\b|\$\{[^}]*\bdevices\b")
 
 def needs_machine(case: Case) -> bool:
     """Whether it would mean something else if it saw only one of the devices."""
-    if case.requires.devices > 1 or case.requires.peer:
+    if case.requires.fewest_devices > 1:
         return True
     # `reset: all` is about streams, and is the one such word that does not mean devices.
     return any(
@@ -40,7 +40,6 @@ def texts(key: str, node: Node) -> Iterator[tuple[str, str]]:
 
 
 def _values(case: Case) -> Iterator[tuple[str, str]]:
-    steps = (inner for step in case.steps for inner in step.walk())
-    for given in (case.variables, *(step.arguments for step in steps)):
+    for given in (case.variables, *(step.arguments for step in case.walk())):
         for key, node in given.items():
             yield from texts(key, node)

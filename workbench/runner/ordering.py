@@ -19,11 +19,10 @@ class InOrder:
             self._next += 1
             self._tell(self._next - 1)
 
-    def flush(self, before: float = float("inf")) -> None:
+    def flush(self) -> None:
         """Tell what is held, though rows before it will never come."""
         for index in sorted(self._held):
-            if index < before:
-                self._tell(index)
+            self._tell(index)
 
     def _tell(self, index: int) -> None:
         for event in self._held.pop(index):

@@ -59,6 +59,10 @@ class Registry:
         return [plugin for plugin in self.plugins if plugin.error]
 
     @property
+    def complaints(self) -> list[str]:
+        return [f"plugin {p.name} ({p.origin}) did not load: {p.error}" for p in self.broken]
+
+    @property
     def listeners(self) -> list[Callable[[dict[str, Any]], None]]:
         return [_Guarded(impl) for impl in self._manager.hook.workbench_event.get_hookimpls()]
 

@@ -82,8 +82,7 @@ class Service:
 
     def broken(self) -> dict[str, Any]:
         """For a parent that does not load the plugins itself."""
-        found = self._registry.broken
-        return {"plugins": [f"plugin {p.name} ({p.origin}) did not load: {p.error}" for p in found]}
+        return {"plugins": self._registry.complaints}
 
     def open(self, case: Case, detail: bool, unchecked: int | None) -> dict[str, Any]:
         struct.pack_into(POSITION, self._position, 0, -1, 0)
@@ -91,7 +90,7 @@ class Service:
         reply: dict[str, Any] = {"machine": self._machine.describe(backend)}
         if reason := unmet(case.requires, backend):
             return reply | {"skip": reason}
-        used = {inner.op: inner.line for step in case.steps for inner in step.walk()}
+        used = {step.op: step.line for step in case.walk()}
         for op in sorted(used.keys() - self._registry.operations.keys() - {"repeat"}):
             # The case was read where its plugin loaded, which may be another machine.
             why = "".join(f"; {p.name} did not load: {p.error}" for p in self._registry.broken)

@@ -35,7 +35,7 @@ class Session:
         self.next_step: int | None = None  # None once the scenario has ended
         self.driver_said: str | None = None
         self.hazards: dict[int, int] = {}  # step id: the number of its first run with a hazard
-        self.outline = events.outline(case)
+        self.outline = events.outline(case.walk())
         self._worker = worker
         self._listener = listener
         self._index = index
@@ -78,7 +78,7 @@ class Session:
 
     def execute(self, step: Step) -> None:
         """Run one more step, whose ids continue the outline's. Its findings end nothing."""
-        added = [{"op": s.op, "line": s.line, "end_line": s.end_line} for s in step.walk()]
+        added = events.outline(step.walk())
         self.outline += added
         self._entries += map(_entry, added)
         if self.alive:

@@ -4,7 +4,7 @@ import gc
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,11 @@ class Case:
     @property
     def title(self) -> str:
         return title(self.name, self.params)
+
+    def walk(self) -> Iterator[Step]:
+        """All steps by id, those inside a `repeat` too."""
+        for step in self.steps:
+            yield from step.walk()
 
 
 def title(name: str, params: Mapping[str, Any]) -> str:

@@ -51,6 +51,10 @@ class Requirements(NamedTuple):
         except Problem as error:
             raise ValueError(f"requires: {error.message}") from None
 
+    @property
+    def fewest_devices(self) -> int:
+        return max(self.devices, 2 if self.peer else 1)
+
     def and_(self, other: "Requirements") -> "Requirements":
         vendors = sorted({self.vendor or "", other.vendor or ""} - {""})
         return Requirements(
