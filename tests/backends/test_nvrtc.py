@@ -18,13 +18,13 @@ EVERYTHING = (
 )
 
 
-def formula(name):
+def formula(name, text):
     dtype = np.dtype(name)
-    text = "a * 2j - i" if dtype.kind == "c" else EVERYTHING
+    text = "a * 2j - i" if dtype.kind == "c" else text
     plan = Formula(text)._plan(dtype, {"a": (dtype, (64,))})
-    return programs.formula_kernels(Job(plan.term, Operand(0, dtype), 0, 64, [Operand(0, dtype)]))[
-        0
-    ]
+    # Many lanes of every function take NVRTC most of a minute, so narrow dtypes go unaligned.
+    operand = Operand(dtype.itemsize % 8 if text == EVERYTHING else 0, dtype)
+    return programs.formula_kernels(Job(plan.term, operand, 0, 64, [operand]))[0]
 
 
 def permutation(axes, size, tile):
@@ -35,7 +35,8 @@ def permutation(axes, size, tile):
 PROGRAMS = {
     "bytes": programs.byte_kernels(),
     "vector_add": Program(VECTOR_ADD, ("vector_add",), ("-DELEMENT=float",)),
-    **{f"formula {name}": formula(name) for name in DTYPES},
+    **{f"formula {name}": formula(name, EVERYTHING) for name in DTYPES},
+    **{f"lanes of {name}": formula(name, "a + i") for name in ("bool", "float16", "int32")},
     **{f"unpack {size}": permutation(permute.UNPACK, size, 32) for size in (1, 16)},
     **{
         f"transpose {size} by {tile}": permutation((0, 2, 1), size, tile)

@@ -18,6 +18,11 @@ steps:
   - write: {buffer: b, value: a * 3 + i}
   - verify: {buffer: b, equals: a * 3 + i}
 ---
+name: Division of uint64
+steps:
+  - alloc: {name: a, count: 99, dtype: uint64}
+  - write: {buffer: a, value: (i + 2 ** 63) // 3 % 7}
+---
 name: Every function
 vars:
   formula: >-

@@ -15,7 +15,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "%": operator.mod, "neg": operator.neg, "abs": abs, "pow": operator.pow,
     "matmul": operator.matmul,
 }  # fmt: skip
-_COMPARE: dict[str, Callable[..., Any]] = {
+COMPARE: dict[str, Callable[..., Any]] = {
     "==": operator.eq, "!=": operator.ne, "<": operator.lt,
     "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
@@ -34,15 +34,21 @@ def _value(term: Term, leaves: Mapping[Any, Any], xp: Any) -> Any:
     if op in ("const", "data"):
         return xp.asarray(term.value)
     args = [xp.asarray(_value(arg, leaves, xp)) for arg in term.args]
+    if op in ("//", "%") and len(args) == 4:
+        return _wide_division(op, args, xp)
     if op in _PLAIN:
         return _PLAIN[op](*args)
-    if op in _COMPARE:
-        return _COMPARE[op](*args).astype(INT)
+    if op in COMPARE:
+        return COMPARE[op](*args).astype(INT)
     match op, args:
         case "*", [a, b]:
             return _complex_product(a, b, xp) if term.dtype.kind == "c" else a * b
         case "cast", [a]:
             return a.astype(term.dtype)
+        case "real", [bits, roughly]:
+            up, down = (x.astype("uint64").astype(FLOAT) for x in (bits, -bits))
+            small = xp.where(roughly < -(2.0**62), 0.0 - down, bits.astype(FLOAT))
+            return xp.where(roughly > 2.0**62, up, small)
         case "store", [a]:
             return _store(a, term.dtype, xp)
         case "min", [a, b]:
@@ -67,6 +73,14 @@ def _value(term: Term, leaves: Mapping[Any, Any], xp: Any) -> Any:
         case "sum", [a]:
             return a.sum(axis=term.value)
     raise AssertionError(op)
+
+
+def _wide_division(op: str, args: list[Any], xp: Any) -> Any:
+    a, b, real_a, real_b = args
+    x, y = (xp.where(real < 0, -n, n).astype("uint64") for n, real in ((a, real_a), (b, real_b)))
+    times = (x // y).astype(INT)
+    quotient = xp.where((real_a < 0) == (real_b < 0), times, -times - (x % y != 0))
+    return quotient if op == "//" else a - quotient * b
 
 
 def _complex(real: Any, imag: Any, dtype: terms.Dtype, xp: Any) -> Any:

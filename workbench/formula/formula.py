@@ -2,14 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from workbench.formula import typecheck
-from workbench.formula.syntax import Expr, FormulaError, parse
+from workbench.formula import build, typecheck
+from workbench.formula.faults import faults
+from workbench.formula.syntax import BadValue, Expr, FormulaError, parse
 from workbench.formula.terms import INT, WHOLE, Dtype, Plan, Term
 from workbench.formula.typecheck import Checker, Layout
+
+_MOST_TERMS = 20_000
+HINTS = {
+    build.DIVIDES_BY_ZERO: "leave those elements out, as in where(b == 0, 0, a // b)",
+    build.NEGATIVE_POWER: "make the base a float, as in 2.0 ** n",
+    build.TOO_LARGE: "write it as a float, such as 1e20, or take it % 2 ** 64",
+}
 
 
 class Formula:
@@ -38,12 +47,14 @@ class Formula:
         terms = [] if self._names else [Checker({}, self._folder).term(t) for t in self._trees]
         if not terms or any(term.op != "const" for term in terms):
             raise FormulaError("a list holds one or more plain numbers")
-        return terms
+        return [_planned(term).term for term in terms]
 
     def _plan(self, dtype: Dtype | None, buffers: Mapping[str, Layout]) -> Plan:
         if self._listed and dtype is not None:
-            data = np.array([typecheck.stored(term, dtype).value for term in self._values()], dtype)
-            return _lifted(Term("data", dtype, value=(data, data.shape)))
+            items = [typecheck.stored(term, dtype) for term in self._values()]
+            data = np.array([item.value for item in items], dtype)
+            lossy = any(item.lossy for item in items)
+            return _lifted(Term("data", dtype, value=(data, data.shape)))._replace(lossy=lossy)
         plan = _plan.__wrapped__ if "load" in self._text.lower() else _plan  # files can change
         return plan(self._trees[0], self._text, dtype, tuple(buffers.items()), self._folder)
 
@@ -58,7 +69,20 @@ def _plan(
     folder: Path,
 ) -> Plan:
     term = Checker(dict(buffers), folder).term(tree)
-    return _lifted(term if dtype is None else typecheck.stored(term, dtype))
+    return _planned(term if dtype is None else typecheck.stored(term, dtype))
+
+
+def _planned(root: Term) -> Plan:
+    root = build.cast(root, INT) if root.exact else root  # which finds one that is too large
+    if any(islice(root.walk(), _MOST_TERMS, None)):  # arithmetic on uint64 repeats its operands
+        raise BadValue("this has too many steps on uint64 values", "write a part to a buffer first")
+    possible = []
+    for fault, condition in faults(root):
+        if condition.op == "const":
+            raise BadValue(fault, HINTS[fault])
+        flags = build.apply("!=", INT, condition, build.integer(0))
+        possible.append((fault, _lifted(typecheck.stored(flags, np.dtype("uint8")))))
+    return _lifted(root)._replace(faults=tuple(possible), lossy=root.lossy)
 
 
 def _lifted(root: Term) -> Plan:

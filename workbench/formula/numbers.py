@@ -84,7 +84,7 @@ def _value(tree: Expr, measures: str | None) -> Exact:
     elif op in _BINARY:
         result = _BINARY[op](*values)
     elif op == "**":
-        result = _power(*values)
+        result = power(*values)
     elif op == "name" and value.lower() in ("nan", "inf"):
         result = float(value)
     elif op == "name":
@@ -98,7 +98,7 @@ def _value(tree: Expr, measures: str | None) -> Exact:
     return result
 
 
-def _power(base: Exact, exponent: Exact) -> Exact:
+def power(base: Exact, exponent: Exact) -> Exact:
     if isinstance(base, float) or exponent != int(exponent):
         return math.pow(base, exponent)
     if (_bits(base) - 1) * abs(int(exponent)) > MAX_BITS:

@@ -16,7 +16,7 @@ template <class To, class From> WB_INLINE To wb_bits(From from) {
   return both.to;
 }
 
-// Integers wrap, and divide as in Python. Dividing by zero gives zero.
+// Integers wrap, and divide as in Python. Dividing by zero gives zero, for `where` to discard.
 WB_INLINE i64 wb_add(i64 a, i64 b) { return (u64)a + (u64)b; }
 WB_INLINE i64 wb_sub(i64 a, i64 b) { return (u64)a - (u64)b; }
 WB_INLINE i64 wb_mul(i64 a, i64 b) { return (u64)a * (u64)b; }
@@ -33,6 +33,20 @@ WB_INLINE i64 wb_mod(i64 a, i64 b) {
   if (((u64)a | (u64)b) >> 32 == 0) return (unsigned)a % (unsigned)b;
   i64 rest = a % b;
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Integers that may need all 64 bits for their size come with floats, which tell their signs.
+WB_INLINE double wb_real(i64 a, double roughly) {
+  const double large = 4611686018427387904.0;
+  return roughly > large ? (double)(u64)a : roughly < -large ? 0.0 - (u64)wb_neg(a) : (double)a;
+}
+WB_INLINE i64 wb_floordiv(i64 a, i64 b, double real_a, double real_b) {
+  u64 x = real_a < 0 ? wb_neg(a) : a, y = real_b < 0 ? wb_neg(b) : b;
+  if (y == 0) return 0;
+  return (real_a < 0) == (real_b < 0) ? x / y : 0 - x / y - (x % y != 0);
+}
+WB_INLINE i64 wb_mod(i64 a, i64 b, double real_a, double real_b) {
+  return wb_sub(a, wb_mul(wb_floordiv(a, b, real_a, real_b), b));
 }
 
 WB_INLINE double wb_add(double a, double b) { return a + b; }

@@ -36,6 +36,11 @@ class Term(NamedTuple):
     args: tuple["Term", ...] = ()
     value: Any = None
     shape: tuple[int, ...] = ()  # matters only inside whole-array functions
+    real: "Term | None" = None  # an integer's value as a float, where its bits hide its sign
+    # Of a constant:
+    exact: int | None = None  # an integer's value, of which `value` has the low 64 bits
+    fault: str = ""  # why it has no value
+    lossy: bool = False  # it does not fit the width, or was rounded to 0 or infinity
 
     def walk(self) -> Iterator["Term"]:
         yield self
@@ -48,6 +53,8 @@ class Plan(NamedTuple):
 
     term: Term
     inputs: tuple[Term, ...] = ()
+    faults: tuple[tuple[str, "Plan"], ...] = ()  # each is not 0 for the elements that have it
+    lossy: bool = False  # it is a constant, or a list with one, that the dtype cannot hold
 
 
 class Tolerance(NamedTuple):

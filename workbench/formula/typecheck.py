@@ -1,13 +1,12 @@
 """An untyped tree and the buffers it names, to a typed tree."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from workbench.formula import arrays, numbers
+from workbench.formula import build, numbers, unsigned
+from workbench.formula.build import apply, cast, common, constant
 from workbench.formula.syntax import COMPARISONS, BadValue, Expr, FormulaError
 from workbench.formula.terms import COMPLEX, DTYPES, FLOAT, INT, WHOLE, Dtype, Term, widened
 from workbench.text import suggest
@@ -23,35 +22,6 @@ FUNCTIONS = {
 }  # fmt: skip
 
 
-def constant(value: Any, dtype: Dtype) -> Term:
-    return Term("const", dtype, value=dtype.type(value))
-
-
-def apply(op: str, dtype: Dtype, *args: Term, value: Any = None) -> Term:
-    """An element-wise term, folded if its arguments are constant."""
-    try:
-        shape = np.broadcast_shapes(*(arg.shape for arg in args))
-    except ValueError:
-        shapes = " and ".join(str(arg.shape) for arg in args)
-        raise BadValue(f"shapes {shapes} do not broadcast") from None
-    term = Term(op, dtype, args, value, shape)
-    if all(arg.op == "const" for arg in args):
-        return constant(arrays.evaluate(term, {}).reshape(-1)[0], dtype)
-    return term
-
-
-def cast(term: Term, dtype: Dtype) -> Term:
-    wide = widened(term.dtype)
-    if term.dtype != wide:
-        term = apply("cast", wide, term)
-    return term if wide == dtype else apply("cast", dtype, term)
-
-
-def common(terms: Sequence[Term], least: Dtype = INT) -> list[Term]:
-    dtype = max([least, *(widened(term.dtype) for term in terms)], key=(INT, FLOAT, COMPLEX).index)
-    return [cast(term, dtype) for term in terms]
-
-
 def stored(term: Term, dtype: Dtype) -> Term:
     """The term as the elements of a buffer."""
     if term.dtype == dtype and term.op in WHOLE | {"buffer"}:
@@ -64,7 +34,8 @@ def stored(term: Term, dtype: Dtype) -> Term:
         )
     if kind == COMPLEX and dtype.kind != "c":
         raise BadValue(f"this gives complex numbers, which a buffer of {dtype} does not take")
-    return apply("store", dtype, cast(term, COMPLEX if dtype.kind == "c" else kind))
+    term = cast(term, COMPLEX if dtype.kind == "c" else kind)
+    return apply("store", dtype, term.real if term.real and dtype.kind == "f" else term)
 
 
 class Checker:
@@ -82,7 +53,9 @@ class Checker:
             raise FormulaError("text belongs only in load('file.npy')")
         if op == "call" and value in ("transpose", "sum", "matmul", "load"):
             term = self.whole_array(value, args)
-            return term if whole else term._replace(shape=(), value=(term.value, term.shape))
+            parts = [term._replace(real=None), *filter(None, [term.real])]
+            parts = [x if whole else x._replace(shape=(), value=(x.value, x.shape)) for x in parts]
+            return build.wide(*parts) if term.real else parts[0]
         terms = [self.term(arg, whole) for arg in args]
         if op == "imaginary":
             return apply("*", COMPLEX, cast(terms[0], COMPLEX), constant(1j, COMPLEX))
@@ -109,7 +82,7 @@ class Checker:
         source = self.term(args[0], whole=True)
         if function == "matmul":
             a, b = common([source, self.term(args[1], whole=True)])
-            return Term("matmul", a.dtype, (a, b), shape=_product_shape(a.shape, b.shape))
+            return _whole("matmul", (a, b), None, _product_shape(a.shape, b.shape))
         rank = len(source.shape)
         axes = [numbers.evaluate(arg) for arg in args[1:]]
         if not all(isinstance(axis, int) and -rank <= axis < rank for axis in axes):
@@ -117,13 +90,12 @@ class Checker:
         chosen = tuple(int(axis) % rank for axis in axes)
         if function == "sum":
             shape = tuple(n for axis, n in enumerate(source.shape) if chosen and axis not in chosen)
-            (source,) = common([source])
-            return Term("sum", source.dtype, (source,), chosen or None, shape)
+            return _whole("sum", common([source]), chosen or None, shape)
         chosen = chosen or tuple(reversed(range(rank)))
         if sorted(chosen) != list(range(rank)):
             raise BadValue(f"transpose needs each axis of shape {source.shape} once")
         shape = tuple(source.shape[axis] for axis in chosen)
-        return Term("transpose", source.dtype, (source,), chosen, shape)
+        return _whole("transpose", [source], chosen, shape)
 
     def load(self, name: Expr) -> Term:
         if name.op != "text":
@@ -139,6 +111,15 @@ class Checker:
         return Term("data", native.dtype, value=native, shape=native.shape)
 
 
+def _whole(
+    op: str, args: Sequence[Term], axes: tuple[int, ...] | None, shape: tuple[int, ...]
+) -> Term:
+    term = Term(op, args[0].dtype, tuple(args), axes, shape)
+    if any(arg.real for arg in args):
+        return term._replace(real=_whole(op, common(args, FLOAT), axes, shape))
+    return term
+
+
 def check_calls(tree: Expr) -> None:
     if tree.op == "call":
         if tree.value not in FUNCTIONS:
@@ -152,11 +133,10 @@ def check_calls(tree: Expr) -> None:
 
 
 def _literal(value: numbers.Exact) -> Term:
-    if not isinstance(value, int):
-        return constant(numbers.real(value), FLOAT)
-    if abs(value) >= 1 << 64:
-        raise BadValue(f"{value} does not fit in 64 bits", "write it as a float, such as 1e20")
-    return constant((value + (1 << 63)) % (1 << 64) - (1 << 63), INT)
+    if isinstance(value, int):
+        return build.integer(value)
+    real = numbers.real(value)
+    return constant(real, FLOAT)._replace(lossy=bool(value) and not real)
 
 
 def _real(op: str, terms: Sequence[Term], least: Dtype = INT) -> list[Term]:
@@ -166,37 +146,46 @@ def _real(op: str, terms: Sequence[Term], least: Dtype = INT) -> list[Term]:
     return terms
 
 
+def _apply(op: str, *terms: Term) -> Term:
+    """The terms have one dtype, but for the condition of `where`."""
+    if any(term.real for term in terms):
+        return unsigned.elementwise(op, *terms)
+    return apply(op, INT if op in COMPARISONS else terms[-1].dtype, *terms)
+
+
 def _elementwise(op: str, terms: list[Term]) -> Term:
+    if folded := build.exactly(op, terms):
+        return folded
     if op == "where":
-        condition = _elementwise("!=", [terms[0], constant(0, INT)])
-        a, b = common(terms[1:])
-        return apply("where", a.dtype, condition, a, b)
+        return _apply(op, _elementwise("!=", [terms[0], constant(0, INT)]), *common(terms[1:]))
     if op == "**":
         return _power(*terms)
     if op in ("+", "-", "*", "neg"):
         terms = common(terms)
     else:
         terms = _real(op, terms, FLOAT if op in ("/", "sqrt", "exp") else INT)
-    dtype = terms[0].dtype
     if op == "int":
-        return terms[0] if dtype == INT else apply("int", INT, terms[0])
-    if op in ("//", "%") and dtype == INT and terms[1].op == "const" and terms[1].value == 0:
-        raise BadValue("this divides by zero")
+        return terms[0] if terms[0].dtype == INT else _truncated(terms[0])
     while len(terms) > 2:
-        terms[:2] = [apply(op, dtype, *terms[:2])]
-    return apply(op, INT if op in COMPARISONS else dtype, *terms)
+        terms[:2] = [_apply(op, *terms[:2])]
+    return _apply(op, *terms)
+
+
+def _truncated(term: Term) -> Term:
+    if term.op != "const" or term.fault:
+        return apply("int", INT, term)
+    finite = np.isfinite(term.value)
+    return build.integer(int(term.value)) if finite else build.undefined(build.TOO_LARGE)
 
 
 def _power(base: Term, exponent: Term) -> Term:
     (exponent,) = _real("**", [exponent])
-    fixed = exponent.value.item() if exponent.op == "const" else None
+    known = exponent.op == "const" and not exponent.fault
+    fixed = (exponent.exact or exponent.value.item()) if known else None
     floating = exponent.dtype == FLOAT or (fixed is not None and fixed < 0)
     (base,) = _real("**", [base], FLOAT if floating else INT)
     if base.dtype == INT:
-        size = abs(int(base.value)) if base.op == "const" else 0
-        if fixed and size > 1 and fixed * math.log2(size) > 64:
-            raise BadValue("this power does not fit in 64 bits")
-        return apply("**", INT, base, exponent)
+        return _apply("**", base, exponent)
     if fixed == 0.5:
         return apply("sqrt", FLOAT, base)
     if fixed is not None and abs(fixed) <= 64 and fixed == int(fixed):

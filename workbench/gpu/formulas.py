@@ -5,15 +5,16 @@ import math
 import numpy as np
 
 from workbench.backends.protocol import Job, Operand
-from workbench.formula.formula import Formula
+from workbench.formula.formula import HINTS, Formula
 from workbench.formula.syntax import FormulaError
-from workbench.formula.terms import Array, Term
+from workbench.formula.terms import Array, Plan, Term
 from workbench.gpu.core import Core
 from workbench.gpu.fills import check_apart, seams
 from workbench.gpu.spans import checked_span
 from workbench.model.findings import Finding
-from workbench.model.memory import Buffer, Span, span_of
+from workbench.model.memory import Buffer, Content, Span, span_of
 from workbench.model.resources import Stream
+from workbench.model.work import least_certain
 from workbench.text import counted
 
 
@@ -25,12 +26,12 @@ class Bound:
         width = buffer.dtype.itemsize
         self.first, self.count = target.offset // width, target.size // width
         self._buffers = {name: core.lookup(name, Buffer) for name in formula._names}
-        self._listed = formula._listed
+        self._listed, self.text = formula._listed, str(formula)[:80]
         layouts = {name: (other.dtype, other.shape) for name, other in self._buffers.items()}
         try:
             self._plan = formula._plan(buffer.dtype, layouts)
         except FormulaError as error:
-            message = f"{str(formula)[:80]}: {error}"
+            message = f"{self.text}: {error}"
             raise Finding("invalid-argument", message, hint=error.hint or None) from None
         self._spans = [self._reads(source) for source in self._plan.inputs]
         self.reads = [span for spans in self._spans for span in spans]
@@ -44,6 +45,15 @@ class Bound:
     @property
     def is_nan(self) -> bool:
         return bool(self.constant and self._plan.term.value != self._plan.term.value)
+
+    @property
+    def lossy(self) -> bool:
+        return self._plan.lossy
+
+    @property
+    def known(self) -> bool:
+        """Whether it reads nothing that a kernel the simulator cannot run has written."""
+        return all(least_certain(span) is not Content.UNKNOWN for span in self.reads)
 
     def _reads(self, source: Term) -> list[Span]:
         if source.op == "buffer":
@@ -66,10 +76,26 @@ class Bound:
             if source.op == "buffer" and not spans[0]._same_bytes(self.target):
                 check_apart(self._core, spans[0], self.target)
 
-    def job(self, stream: Stream | None, via: Stream | None = None) -> Job:
+    def check_defined(self, stream: Stream | None, via: Stream | None = None) -> None:
+        """Refuse a formula that has no value for some element. The wait for that adds no order."""
+        core = self._core
+        for fault, plan in self._plan.faults if self.count and not core.unchecked else ():
+            if plan.inputs and not self.known:
+                core.notes.blind_to += ("invalid-argument",)
+            elif (
+                at := core.backend.first_nonzero(self.job(stream, via, plan), stream)
+            ) is not None:
+                message = f"{self.text}: {fault}, first at index {self.first + at}"
+                raise Finding("invalid-argument", message, hint=HINTS[fault])
+
+    def job(
+        self, stream: Stream | None, via: Stream | None = None, plan: Plan | None = None
+    ) -> Job:
         """Inputs that the executor cannot reach are staged: device memory by way of `via`."""
         core, inputs = self._core, []
-        for source, spans in zip(self._plan.inputs, self._spans, strict=True):
+        reads = map(self._reads, plan.inputs) if plan else self._spans
+        plan = plan or self._plan
+        for source, spans in zip(plan.inputs, reads, strict=True):
             if source.op == "buffer":
                 pointer = reachable(core, spans[0], stream, via)
             else:
@@ -84,7 +110,7 @@ class Bound:
                     pointer += self.first * source.dtype.itemsize
             inputs.append(Operand(pointer, source.dtype))
         target = Operand(self.target._pointer, self.target.buffer.dtype)
-        return Job(self._plan.term, target, self.first, self.count, inputs)
+        return Job(plan.term, target, self.first, self.count, inputs)
 
 
 def reachable(core: Core, span: Span, stream: Stream | None, via: Stream | None) -> int:

@@ -79,7 +79,8 @@ steps:
 ---
 name: Functions of integers agree
 matrix:
-  formula: [x * y - x + y, x // y, x % y, x // -7 + x % 1000, -abs(x), x ** (y % 5 - 1), x ** 3,
+  formula: [x * y - x + y, "where(y, x // y, 0)", "where(y, x % y, 0)", x // -7 + x % 1000,
+            -abs(x), x ** (y % 5), x ** 3,
             "min(x, y) - max(x, y)", "where(x > y, x, i)", int(x / y), int(random(x) * 1e15)]
 steps:
   - alloc: {name: x, count: 5001, dtype: int64, memory: pinned}
@@ -96,6 +97,21 @@ steps:
   - copy: {from: got, to: back}
   - verify: {buffer: got, equals: $formula}
   - verify: {buffer: back, equals: want}
+---
+name: Functions of uint64 agree
+matrix:
+  formula: ["where(y, u // y + y % u, 0)", "int(max(u - 7, y) / 3) + (-u < y) + abs(y - u)"]
+steps:
+  - alloc: {name: u, count: 5001, dtype: uint64, memory: pinned}
+  - alloc: {name: y, count: 5001, dtype: int64, memory: pinned}
+  - write: {buffer: u, value: (i + 1) * 0x9E3779B97F4A7C15}
+  - write: {buffer: y, value: int((random(2) - 0.5) * 2.0 ** (i % 64))}
+  - alloc: {name: want, count: 5001, dtype: int64, memory: pinned}
+  - alloc: {name: got, count: 5001, dtype: int64}
+  - write: {buffer: want, value: $formula}
+  - write: {buffer: got, value: $formula}
+  - verify: {buffer: got, equals: want}
+  - {write: {buffer: got, value: u // y}, expect: invalid-argument}
 ---
 name: Complex arithmetic agrees
 steps:
