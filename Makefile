@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The extra for the GPU that this machine has, if any. Drivers before 580 need CUDA 12.
+# The extra for the GPU that this machine has, if any. Drivers before 580 need CUDA 12, and so do
+# GPUs before Turing (7.5).
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -Eom1 '^[0-9]+')
-GPU ?= $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo cuda || echo cuda12),$(if $(wildcard /dev/kfd),hip))
+OLD := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -Em1 '^([1-6]\.|7\.[0-2])')
+GPU ?= $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && [ -z '$(OLD)' ] && echo cuda || echo cuda12),$(if $(wildcard /dev/kfd),hip))
 # The tests compile every kernel, so without an NVIDIA GPU they take its compiler alone.
 COMPILER := $(if $(filter cuda%,$(GPU)),,$(if $(filter Linux,$(shell uname -s)),nvrtc))
 

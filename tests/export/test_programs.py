@@ -111,7 +111,7 @@ def machine(request, tmp_path_factory):
     texts = sound(to) | unsound(to)
     source = folder / f"all{DIALECTS[to].suffix}"
     if request.param == "cpu":
-        env = amd.stand_in()
+        env = amd.stand_in(STAND_IN_HIP_VERSION="60443482")  # 7.0 to 7.2 refuse remap's grant
         lib = Path(env["ROCM_PATH"], "lib")
         texts = {title: text for title, text in texts.items() if "hsa_amd" not in text}
         compiler = ["g++", "-std=c++17", "-trigraphs", "-w", f"-I{HERE / 'on_cpu'}", f"-I{lib}"]

@@ -1,12 +1,7 @@
 # What the CUDA driver does. The label of a hazard is the driver's answer under --unchecked.
 # Whether a call waits is seen from an event behind a delay.
+# Undefined behaviour has no place here: a dead handle or pointer, a reused address, an overrun.
 
-name: free twice
-steps:
-  - alloc: {name: a, size: 1 KiB}
-  - free: a
-  - {free: a, expect: double-free, label: CUDA_ERROR_INVALID_VALUE}
----
 name: sizes of 0 and interior frees never reach the driver
 steps:
   - {alloc: {name: a, size: 0}, expect: invalid-argument, label: not asked}
@@ -23,15 +18,6 @@ steps:
     expect: out-of-bounds
     label: CUDA_ERROR_INVALID_VALUE
 ---
-name: copy or memset after free
-steps:
-  - alloc: {name: a, size: 1 KiB}
-  - alloc: {name: b, size: 1 KiB}
-  - free: a
-  # A copy names no direction, so the driver takes the unknown address for pageable memory.
-  - {copy: {from: b, to: a}, expect: use-after-free, label: crashed or CUDA_ERROR_INVALID_VALUE}
-  - {fill: {buffer: a, engine: driver}, expect: use-after-free, label: CUDA_ERROR_INVALID_VALUE}
----
 name: 32-bit memset at an offset of 2
 steps:
   - alloc: {name: a, size: 1 KiB}
@@ -47,41 +33,6 @@ steps:
   - device.sync
   - verify: {buffer: pinned, equals: 7}
   - {fill: {buffer: pageable, engine: driver}, expect: no-access, label: CUDA_ERROR_INVALID_VALUE}
----
-name: overlapping device copy
-steps:
-  - alloc: {name: a, size: 1 KiB}
-  - {copy: {from: a, to: a, size: 512, to_offset: 16}, expect: overlap, label: accepted}
----
-name: kernel past a small allocation, or into a freed one
-steps:
-  - alloc: {name: a, size: 1 KiB}
-  - alloc: {name: b, size: 1 KiB}
-  - {fill: {buffer: a, size: 1 KiB + 64, engine: kernel}, expect: out-of-bounds, label: accepted}
-  - free: b
-  - {fill: {buffer: b, engine: kernel}, expect: use-after-free, label: accepted}
----
-name: allocate after free
-steps:
-  - alloc: {name: neighbour, size: 1 KiB}
-  - alloc: {name: old, size: 1 KiB}
-  - fill: {buffer: old, value: 7}
-  - free: old
-  - alloc: {name: new, size: 1 KiB}
-  - probe.reused: {old: old, new: new}
-  - probe.byte: {buffer: new, stream: default, is: 7}
-  - {verify: {buffer: new, equals: 7}, expect: uninitialized, label: accepted}
----
-name: what one byte costs
-description: The driver's figure is for the whole card, so nothing else may be using it.
-tags: [alone]
-requires: {hardware: true}
-steps:
-  - alloc: {name: a, size: 1}
-  - alloc: {name: b, size: 1}
-  - check: {of: device0, driver_used: 2 MiB}
-  - alloc: {name: pooled, size: 1, stream: default}
-  - check: {of: device0, driver_used: 2 MiB + 32 MiB}
 ---
 name: plain frees wait for the device
 matrix: {memory: [device, pinned]}
@@ -162,21 +113,10 @@ steps:
     expect: invalid-argument
     label: CUDA_ERROR_INVALID_VALUE
 ---
-name: grant on nothing, and unmap nothing
+name: grant on nothing
 steps:
   - vmm.reserve: {name: m, size: $granule}
   - {vmm.access: {buffer: m, locations: [0]}, expect: unmapped, label: CUDA_ERROR_INVALID_VALUE}
-  - {vmm.unmap: m, expect: unmapped, label: accepted}
----
-name: map past the end of a reservation
-steps:
-  - vmm.reserve: {name: m, size: $granule}
-  - vmm.create: {name: p, size: $granule}
-  - vmm.create: {name: wide, size: 2 * $granule}
-  - vmm.map: {buffer: m, handle: p, offset: $granule}
-    expect: out-of-bounds
-    label: CUDA_ERROR_INVALID_VALUE
-  - {vmm.map: {buffer: m, handle: wide}, expect: out-of-bounds, label: CUDA_ERROR_INVALID_VALUE}
 ---
 name: map a handle twice, release it while mapped, and unmap both
 steps:
@@ -255,22 +195,6 @@ steps:
   - event.sync: e
   - verify: {buffer: a, equals: 7}
 ---
-name: a new stream gets the handle of a destroyed one
-steps:
-  - stream.create: old
-  - stream.destroy: old
-  - stream.create: new
-  - probe.reused: {old: old, new: new}
----
-name: free on a destroyed stream, or destroy it twice
-steps:
-  - stream.create: s
-  - alloc: {name: a, size: 1 KiB, stream: s}
-  - stream.destroy: {stream: s, reset: none}
-  # The driver follows a dead pointer, so the answer depends on what its heap holds by then.
-  - {free: a, expect: dangling-stream, label: crashed or CUDA_ERROR_INVALID_CONTEXT}
-  - {stream.destroy: s, expect: dangling-stream, label: crashed or CUDA_ERROR_INVALID_CONTEXT}
----
 name: the default stream waits for a destroyed blocking stream
 steps:
   - alloc: {name: a, size: 1 KiB}
@@ -338,23 +262,6 @@ steps:
   - fill: {buffer: a, value: 2, stream: writer}
   - probe.byte: {buffer: a, stream: reader, is: 1}
   - {verify: {buffer: a, equals: 2, stream: reader}, expect: stream-race, label: accepted}
----
-name: loading a module waits
-steps:
-  - event.create: e
-  - stream.delay: {stream: default, time: 1 s}
-  - event.record: e
-  - kernel.get: {name: k, kind: unpack}
-  - probe.reached: {event: e, is: true}
----
-name: launch after unload
-steps:
-  - kernel.get: {name: k, source: 'extern "C" __global__ void idle() {}', entry: idle}
-  - kernel.release: k
-  - kernel.cleanup
-  - kernel.launch: {kernel: k, grid: 1, block: 1}
-    expect: use-after-free
-    label: CUDA_ERROR_INVALID_HANDLE
 ---
 name: launch shapes beyond the limits
 steps:

@@ -1,16 +1,6 @@
 """A plugin that looks past the checker at what the CUDA driver did. It orders nothing."""
 
-from workbench import (
-    AnyState,
-    Buffer,
-    Context,
-    Event,
-    Finding,
-    Resource,
-    Stream,
-    hookimpl,
-    operation,
-)
+from workbench import Buffer, Context, Event, Finding, Stream, hookimpl, operation
 from workbench.gpu.formulas import download
 
 
@@ -39,16 +29,6 @@ def byte(ctx: Context, buffer: Buffer, stream: Stream, is_: int) -> None:
     hold(ctx, str(span), lambda: int(download(ctx._core, span, stream)[0]), is_)
 
 
-@operation("probe.reused")
-def reused(ctx: Context, old: AnyState[Resource], new: Resource) -> None:
-    """A new buffer has the address of a dead one, or a new stream its handle."""
-
-    def raw(thing):
-        return thing.block._region.pointer if isinstance(thing, Buffer) else thing.handle
-
-    hold(ctx, f"the raw {new.name}", lambda: raw(new), raw(old))
-
-
 @hookimpl
 def workbench_operations():
-    return [reached, byte, reused]
+    return [reached, byte]

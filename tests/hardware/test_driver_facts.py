@@ -1,6 +1,5 @@
 """The checker's rules rest on what the CUDA driver does. These ask the driver again."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -22,17 +21,15 @@ def run(worker, case, **options):
 @pytest.mark.skipif(gpu_present() != "cuda", reason="needs an NVIDIA GPU")
 @pytest.mark.parametrize("case", FACTS.cases, ids=lambda case: case.title)
 def test_the_driver(case):
-    if "alone" in case.tags and "PYTEST_XDIST_WORKER" in os.environ:
-        pytest.skip("needs the GPU to itself")
     with Worker("cuda", PLUGINS) as worker:
         result = run(worker, case, unchecked=True)
     assert result["status"] == "passed", result["finding"]
     for step in result["steps"]:
-        assert step.get("driver", "") in step.get("label", "").split(" or "), step["line"]
+        assert step.get("driver", "") == step.get("label", ""), step["line"]
 
 
 def test_the_simulator_gives_the_same_verdicts():
     assert FACTS.cases, FACTS.problems
     with Worker("sim", PLUGINS) as worker:
-        results = [run(worker, case) for case in FACTS.cases if not case.requires.hardware]
+        results = [run(worker, case) for case in FACTS.cases]
     assert [(r["name"], r["finding"]) for r in results if r["status"] != "passed"] == []

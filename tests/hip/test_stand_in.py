@@ -11,6 +11,7 @@ import pytest
 
 import amd
 import workbench
+from support import write
 
 CONFORMANCE = Path(__file__).parents[1] / "backends" / "conformance"
 
@@ -39,9 +40,10 @@ def test_the_bundled_scenarios_pass():
     assert sum(case["status"] == "passed" for case in cases) > 0.8 * len(cases), output
 
 
+WRONG = ("driver-error", "mismatch", "check-failed")
 MUTATIONS = {
     "the first descriptor repeated": (
-        "hip.py", "get_location(at), location)", "get_location(at), locations[0])",
+        "hip.py", "for location in locations:", "for location in locations[:1] * len(locations):",
         "Each device gets its own grant",
     ),
     "bytes for words": (
@@ -73,12 +75,12 @@ def test_a_planted_bug_fails_the_conformance_suite(name, tmp_path):
     cases, output = amd.cases(amd.stand_in(PYTHONPATH=tmp_path), "hip", CONFORMANCE, "-k", scenario)
     assert cases, output
     for case in cases:
-        assert case["finding"] and case["finding"]["kind"] in ("driver-error", "mismatch"), output
+        assert case["finding"] and case["finding"]["kind"] in WRONG, output
 
 
 def test_devices_are_described():
     output = script("print(*hip.devices[1].__dict__.values(), len(hip.devices), sep='|')")
-    name, memory, granule, arch, bus_id, _, _, peak, engines, host, _, count = output.split("|")
+    name, memory, granule, arch, bus_id, _, _, peak, engines, host, *_, count = output.split("|")
     assert (name, arch, bus_id) == ("Stand-in AMD GPU", "gfx90a:sramecc+:xnack-", "0001:80:00.0")
     assert [*map(float, (memory, granule, peak, engines, count))] == [
         16 << 30,
@@ -88,6 +90,46 @@ def test_devices_are_described():
         4,
     ]
     assert host == "True"
+
+
+@pytest.mark.parametrize("release", ["60140091", "70100000"])
+def test_grants_work_on_releases_that_mishandle_them(release, tmp_path):
+    text = """
+    steps:
+      - vmm.alloc: {name: a, size: 2 * $granule, resident: [0, 1], reserve: 8 * $granule}
+      - realloc: {buffer: a, size: 6 * $granule, strategy: remap}
+      - check: {of: a, writers: [0, 1]}
+    """
+    env = amd.stand_in(STAND_IN_HIP_VERSION=release)
+    (case,), output = amd.cases(env, "hip", write(tmp_path, text))
+    assert case["status"] == "passed", output
+
+
+def test_a_device_without_pools_or_mapping_skips_only_those(tmp_path):
+    text = """
+    steps: [alloc: {name: a, size: 8, stream: default}]
+    ---
+    steps: [vmm.alloc: {name: a, size: 8}]
+    ---
+    steps: [vmm.reserve: {name: a, size: 8}]
+    ---
+    steps:
+      - peer.enable: {from: 0, to: 1}
+      - alloc: {name: a, size: 8}
+      - free: {buffer: a, stream: default}
+    """
+    cases, output = amd.cases(amd.stand_in(STAND_IN_PLAIN_MEMORY="1"), "hip", write(tmp_path, text))
+    assert [case["status"] for case in cases] == ["skipped"] * 3 + ["passed"], output
+
+
+def test_an_engine_that_does_not_serve_a_pair_skips_and_names_those_that_do(tmp_path):
+    text = """
+    matrix: {spec: [g0 d0.0 c0, g0 d0.1 g1, g0 d0.2 g1, c0 d0.0 g0]}
+    steps: [transfer: {spec: $spec, size: 64}]
+    """
+    cases, output = amd.cases(amd.stand_in(), "hip", write(tmp_path, text))
+    assert [case["status"] for case in cases] == ["skipped"] * 2 + ["passed"] * 2, output
+    assert "only 2, 3, 4, 5, 6 and 7" in cases[1]["reason"]
 
 
 def test_an_older_release_maps_no_host_memory():

@@ -1,5 +1,6 @@
 """From a back end's name to a back end."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,21 +10,39 @@ if TYPE_CHECKING:
 NAMES = ("auto", "sim", "sim:nvidia", "sim:amd", "cuda", "hip")
 
 
-def gpu_present() -> str | None:
+def gpu_present(root: Path = Path("/")) -> str | None:
     """The back end for this machine's GPU, whether or not its driver works."""
     cards = set()
-    for device in Path("/sys/bus/pci/devices").glob("*"):
+    for device in root.glob("sys/bus/pci/devices/*"):
         try:
-            cards.add(((device / "vendor").read_text().strip(), (device / "class").read_text()[:6]))
+            card = (device / "vendor").read_text().strip(), (device / "class").read_text()[:6]
         except OSError:
             continue
-    nodes = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
-    if any(Path(node).exists() for node in nodes):
+        # A laptop's AMD graphics can have the class of an Instinct card, which has no display.
+        if card != ("0x1002", "0x0380") or not any(device.glob("drm/card*/card*-*")):
+            cards.add(card)
+    if any((root / node).exists() for node in ("dev/nvidiactl", "usr/lib/wsl/lib/libcuda.so.1")):
         return "cuda"
-    # Plain AMD display controllers are left out: most laptops have one, and ROCm serves few.
-    if Path("/dev/kfd").exists() or cards & {("0x1002", "0x1200"), ("0x1002", "0x0380")}:
+    if cards & {("0x1002", "0x1200"), ("0x1002", "0x0380")}:
+        return "hip"
+    if (root / "dev/kfd").exists() and _has_rocm(root):
         return "hip"
     return "cuda" if cards & {("0x10de", "0x0300"), ("0x10de", "0x0302")} else None
+
+
+def _has_rocm(root: Path) -> bool:
+    from ctypes.util import find_library
+
+    return bool(
+        os.environ.get("ROCM_PATH") or any(root.glob("opt/rocm*")) or find_library("amdhip64")
+    )
+
+
+def fallback_notice(root: Path = Path("/")) -> str:
+    """Why `auto` takes the simulator. Linux makes /dev/kfd for nearly all AMD graphics."""
+    if (root / "dev/kfd").exists():
+        return "this machine has AMD graphics but no ROCm"
+    return "no GPU was found"
 
 
 def open_backend(name: str) -> "Backend":

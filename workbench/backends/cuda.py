@@ -54,6 +54,9 @@ class Cuda(Hardware):
         self._current = 0
         self._pooled: set[int] = set()
         self.devices = [self._describe(d) for d in range(self._call(driver.cuDeviceGetCount))]
+        reasons = [nvrtc.too_old(device.arch) for device in self.devices]
+        if reasons and all(reasons):
+            raise Unavailable(reasons[0])
 
     def _call(self, function: Any, *args: Any) -> Any:
         status, *values = function(*args)
@@ -104,6 +107,8 @@ class Cuda(Hardware):
                 0
             ],
             max_shared=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+            pools=bool(attribute("MEMORY_POOLS_SUPPORTED")),
+            mapping=bool(attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED")),
         )
 
     def import_cupy(self) -> Any:
@@ -158,8 +163,9 @@ class Cuda(Hardware):
             self._on(device, self.cu.cuCtxEnablePeerAccess, self._context(peer), 0)
         else:
             self._on(device, self.cu.cuCtxDisablePeerAccess, self._context(peer))
-        descriptors = self._descriptors([device], "rw" if enabled else "none")
-        self._call(self.cu.cuMemPoolSetAccess, self._pool(peer), descriptors, 1)
+        if self.devices[device].pools and self.devices[peer].pools:
+            descriptors = self._descriptors([device], "rw" if enabled else "none")
+            self._call(self.cu.cuMemPoolSetAccess, self._pool(peer), descriptors, 1)
 
     def memset(self, pointer: int, value: int, width: int, count: int, stream: Stream) -> None:
         function = getattr(self.cu, f"cuMemsetD{8 * width}Async")
@@ -168,7 +174,23 @@ class Cuda(Hardware):
     def copy(
         self, to: int, source: int, size: int, stream: Stream, engine: CopyEngine = None
     ) -> None:
-        self._on(stream.device, self.cu.cuMemcpyAsync, to, source, size, stream.handle)
+        cu, device = self.cu, stream.device
+        # Without access to a pool on another device, only the peer copy finds its memory.
+        if self._pooled and len(self._contexts) > 1:
+            (to_home, to_pool), (home, pool) = self._home(to), self._home(source)
+            if (to_pool or pool) and None not in (to_home, home) and {to_home, home} != {device}:
+                ends = (to, self._context(to_home), source, self._context(home))
+                self._on(device, cu.cuMemcpyPeerAsync, *ends, size, stream.handle)
+                return
+        self._on(device, cu.cuMemcpyAsync, to, source, size, stream.handle)
+
+    def _home(self, pointer: int) -> tuple[Any, bool]:
+        """The device that holds some memory, or None for the host, and whether a pool does."""
+        names = ("MEMORY_TYPE", "DEVICE_ORDINAL", "MEMPOOL_HANDLE")
+        keys = [getattr(self.cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{n}") for n in names]
+        kind, device, pool = self._on(None, self.cu.cuPointerGetAttributes, 3, keys, pointer)
+        on_device = kind == self.cu.CUmemorytype.CU_MEMORYTYPE_DEVICE
+        return (int(device), bool(int(pool))) if on_device else (None, False)
 
     def _place(self, target: Any, location: Location) -> Any:
         kinds = self.cu.CUmemLocationType
@@ -251,7 +273,9 @@ class Cuda(Hardware):
     def elapsed(self, start: int, end: int) -> float:
         return float(self._on(None, self.cu.cuEventElapsedTime, start, end)) / 1e3
 
-    def load(self, program: Program, device: int, *, has_twin: bool) -> Module:
+    def load(self, program: Program, device: int, *, trusted: bool) -> Module:
+        if reason := nvrtc.too_old(self.devices[device].arch):
+            raise Finding("driver-error", reason)
         binary = nvrtc.build(program, self.devices[device].arch)
         self.loads += 1
         module = self._on(device, self.cu.cuModuleLoadData, binary.image)

@@ -75,7 +75,7 @@ class Hardware(CpuWork):
     ) -> Run:
         key = (program, stream.device)
         if key not in self._modules:
-            self._modules[key] = self.load(program, stream.device, has_twin=True)
+            self._modules[key] = self.load(program, stream.device, trusted=True)
         grid = (max(1, min(blocks, _MOST_BLOCKS)), 1, 1)
         launch = Launch(self._modules[key], grid, (THREADS, 1, 1), args, entry=entry)
         return partial(self.launch, launch, stream)

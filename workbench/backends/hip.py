@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from itertools import permutations
 from typing import Any, Literal
 
 from workbench.backends import hiprtc
 from workbench.backends.hardware import GRANTS, Hardware, KernelArguments
 from workbench.backends.hip_runtime import Runtime
-from workbench.backends.protocol import CopyEngine, Launch, Module, Program
+from workbench.backends.protocol import CopyEngine, DriverError, Launch, Module, Program
 from workbench.model.findings import Finding
 from workbench.model.memory import Grant, Location
 from workbench.model.resources import Stream
+from workbench.text import listed
 
 Home = Location | Literal["pageable"]
 
@@ -26,10 +28,14 @@ class Hip(Hardware):
         self.hip, self._hsa, self._call = runtime.api, runtime.hsa, runtime.call
         self.versions, self.devices = runtime.versions, runtime.devices
         self._agents = [self._hsa.gpu_at(info.bus_id) or 0 for info in self.devices]
+        # HSA names only idle engines, so it is asked before there is any work.
+        pairs = permutations({self._hsa.cpu, *filter(None, self._agents)}, 2)
+        self._engines = {pair: self._hsa.idle_engines(*pair) for pair in pairs}
         self._touched: set[int] = set()
         self._pooled: set[int] = set()
         self._peers: set[tuple[int, int]] = set()
         self._reservations: dict[int, tuple[int, int]] = {}  # as HIP knows them
+        self._mapped: dict[int, int] = {}  # the size at each address
         self._host_grants: dict[int, Grant] = {}
         self._images: dict[int, bytes] = {}
 
@@ -94,8 +100,9 @@ class Hip(Hardware):
         else:
             self._on(device, "hipDeviceDisablePeerAccess", peer)
         self._peers ^= {(device, peer)}
-        descriptors = self._descriptors([device], "rw" if enabled else "none")
-        self._call("hipMemPoolSetAccess", self._pool(peer), descriptors, 1)
+        # HIP refuses to take a pool's access back. The checker stops work that would use it.
+        if enabled and self.devices[peer].pools:
+            self._call("hipMemPoolSetAccess", self._pool(peer), self._descriptor(device, "rw"), 1)
 
     def memset(self, pointer: int, value: int, width: int, count: int, stream: Stream) -> None:
         if value >= 1 << 31:  # the 32-bit call takes a signed value
@@ -114,6 +121,15 @@ class Hip(Hardware):
 
     def _copy_on_engine(self, to: int, source: int, size: int, stream: Stream, engine: int) -> None:
         device, to_home, source_home = stream.device, self._home(to), self._home(source)
+        # The agents only choose whose engine works: the source's, or for an upload the target's.
+        upload = to_home == device and not isinstance(source_home, int)
+        source_agent = self._hsa.cpu if upload else self._agents[device]
+        to_agent = self._agents[to_home] if isinstance(to_home, int) else self._hsa.cpu
+        serving = self._engines.get((to_agent, source_agent), [engine])  # any, within one GPU
+        if engine not in serving:
+            others = f"only {listed(serving, most=32)} can" if serving else "none can"
+            message = f"engine {engine} of device {device} cannot copy between these two: {others}"
+            raise Finding("unsupported", message)
         for home in {to_home, source_home} - {device}:
             if isinstance(home, int):
                 if not self.can_peer(device, home):
@@ -128,10 +144,6 @@ class Hip(Hardware):
             self.sync_event(event)
         finally:
             self.destroy_event(event)
-        # The agents only choose whose engine works: the source's, or for an upload the target's.
-        upload = to_home == device and not isinstance(source_home, int)
-        source_agent = self._hsa.cpu if upload else self._agents[device]
-        to_agent = self._agents[to_home] if isinstance(to_home, int) else self._hsa.cpu
         with self._seen(to, size, to_home) as to, self._seen(source, size, source_home) as source:
             self._hsa.copy(to, to_agent, source, source_agent, size, engine)
 
@@ -149,11 +161,10 @@ class Hip(Hardware):
         """The address at which HSA can use the memory."""
         return self._hsa.locked(pointer, size) if home == "pageable" else nullcontext(pointer)
 
-    def _descriptors(self, locations: Sequence[Location], grant: Grant) -> Any:
-        descriptors = self.hip.hipMemAccessDesc.allocate(len(locations))
-        for at, location in enumerate(locations):
-            self._runtime.place(descriptors.get_location(at), location)
-            descriptors.set_flags(at, self.hip.hipMemAccessFlags(GRANTS[grant]))
+    def _descriptor(self, location: Location, grant: Grant) -> Any:
+        descriptors = self.hip.hipMemAccessDesc.allocate(1)
+        self._runtime.place(descriptors.get_location(0), location)
+        descriptors.set_flags(0, self.hip.hipMemAccessFlags(GRANTS[grant]))
         return descriptors
 
     def reserve(self, size: int, align: int) -> int:
@@ -179,16 +190,25 @@ class Hip(Hardware):
 
     def map(self, pointer: int, size: int, handle: int) -> None:
         self._call("hipMemMap", pointer, size, 0, handle, 0)
+        self._mapped[pointer] = size
 
     def unmap(self, pointer: int, size: int) -> None:
         self._call("hipMemUnmap", pointer, size)
+        self._mapped.pop(pointer, None)
         self._host_grants.pop(pointer, None)
 
     def set_access(
         self, pointer: int, size: int, locations: Sequence[Location], grant: Grant
     ) -> None:
-        descriptors = self._descriptors(locations, grant)
-        self._call("hipMemSetAccess", pointer, size, descriptors, len(locations))
+        for location in locations:  # given several, ROCm 6.1 reads past the first of them
+            try:
+                self._call("hipMemSetAccess", pointer, size, self._descriptor(location, grant), 1)
+            except DriverError:
+                # ROCm 7.0 to 7.2 hold the size against the range's first mappings, not this one.
+                if not self.versions["hip"].startswith("7.") or self._mapped.get(pointer) != size:
+                    raise
+                agent = self._hsa.cpu if location == "host" else self._agents[location]
+                self._hsa.set_access(pointer, size, agent, GRANTS[grant])
         if "host" in locations:
             self._host_grants[pointer] = grant
 
@@ -230,7 +250,7 @@ class Hip(Hardware):
     def elapsed(self, start: int, end: int) -> float:
         return float(self._call("hipEventElapsedTime", start, end)) / 1e3
 
-    def load(self, program: Program, device: int, *, has_twin: bool) -> Module:
+    def load(self, program: Program, device: int, *, trusted: bool) -> Module:
         binary = hiprtc.build(program, self.devices[device].arch)
         self.loads += 1
         module = int(self._on(device, "hipModuleLoadData", binary.image))

@@ -94,6 +94,8 @@ class Runtime:
             copy_engines=0 if agent is None else self.hsa.engines(agent),
             host_mapping=bool(self._granule("host")),
             max_shared=self.attribute(device, "MaxSharedMemoryPerBlock"),
+            pools=bool(self.attribute(device, "MemoryPoolsSupported")),
+            mapping=bool(self.attribute(device, "VirtualMemoryManagementSupported")),
         )
 
 

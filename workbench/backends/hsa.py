@@ -1,4 +1,4 @@
-"""The two things that only HSA, the layer under HIP, can do: fill, and copy on a chosen engine."""
+"""What takes HSA, the layer under HIP: a fill, a copy on a chosen engine, and some grants."""
 
 import ctypes
 import re
@@ -15,6 +15,12 @@ LIBRARY = "libhsa-runtime64.so.1"
 # Agents and signals are structs of one 64-bit handle, which are passed like the handle alone.
 _Agent = _Signal = c_uint64
 _Visitor = ctypes.CFUNCTYPE(c_int, _Agent, c_pointer)
+
+
+class _Access(ctypes.Structure):
+    _fields_ = (("permissions", c_int), ("agent", _Agent))
+
+
 SIGNATURES: dict[str, list[Any]] = {
     "hsa_init": [],
     "hsa_status_string": [c_int, POINTER(c_char_p)],
@@ -26,6 +32,8 @@ SIGNATURES: dict[str, list[Any]] = {
     "hsa_amd_memory_lock": [c_pointer, c_size_t, c_pointer, c_int, POINTER(c_pointer)],
     "hsa_amd_memory_unlock": [c_pointer],
     "hsa_amd_memory_fill": [c_pointer, c_uint32, c_size_t],
+    "hsa_amd_vmem_set_access": [c_pointer, c_size_t, POINTER(_Access), c_size_t],
+    "hsa_amd_memory_copy_engine_status": [_Agent, _Agent, POINTER(c_uint32)],
     "hsa_amd_memory_async_copy_on_engine": [
         c_pointer, _Agent, c_pointer, _Agent, c_size_t, c_uint32, c_pointer, _Signal, c_int, c_bool
     ],
@@ -88,6 +96,15 @@ class Hsa:
     def engines(self, gpu: int) -> int:
         keys = (HSA_AMD_AGENT_INFO_NUM_SDMA_ENG, HSA_AMD_AGENT_INFO_NUM_SDMA_XGMI_ENG)
         return sum(self._info(gpu, key) for key in keys)
+
+    def idle_engines(self, to_agent: int, source_agent: int) -> list[int]:
+        """Of those that can copy between two agents. Some serve only the host, or only peers."""
+        mask = c_uint32()  # left at 0 by an error, which is how HSA says that there are none
+        self._library.hsa_amd_memory_copy_engine_status(to_agent, source_agent, byref(mask))
+        return [engine for engine in range(32) if mask.value >> engine & 1]
+
+    def set_access(self, pointer: int, size: int, agent: int, permissions: int) -> None:
+        self._call("hsa_amd_vmem_set_access", pointer, size, byref(_Access(permissions, agent)), 1)
 
     @contextmanager
     def locked(self, pointer: int, size: int) -> Iterator[int]:

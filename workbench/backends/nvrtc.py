@@ -40,6 +40,14 @@ def version() -> str:
     return "{}.{}".format(*_library().nvrtcVersion()[1:])
 
 
+def too_old(arch: str) -> str | None:
+    """The fix, if this release has dropped `sm_NN`, as CUDA 13 has Maxwell, Pascal and Volta."""
+    if int(arch.removeprefix("sm_")) >= min(_library().nvrtcGetSupportedArchs()[1]):
+        return None
+    fix = "install gpu-workbench in a new environment, with its cuda12 extra"
+    return f"NVRTC {version()} cannot compile for {arch}: {fix}"
+
+
 @cache
 def _toolkit_headers() -> list[str]:
     from cuda.pathfinder import find_nvidia_header_directory

@@ -20,6 +20,8 @@ Run = Callable[[], object]
 # None leaves the choice to the driver, "dma" keeps off the compute units, a number is one engine.
 CopyEngine = int | Literal["dma"] | None
 
+_MOST_ZEROS = 4 << 20
+
 
 class Unavailable(Exception):
     """This back end cannot be used here. The message says what is missing, and the fix."""
@@ -45,6 +47,8 @@ class DeviceInfo:
     copy_engines: int = 0  # how many an `engine_index` can choose from
     host_mapping: bool = True  # whether a mapping can reside on the host
     max_shared: int = 48 << 10
+    pools: bool = True  # whether it allocates in stream order
+    mapping: bool = True
 
 
 class Program(NamedTuple):
@@ -95,6 +99,15 @@ class Job:
     first: int
     count: int
     inputs: Sequence[Operand] = ()
+
+    def part(self, start: int, count: int, target: Operand) -> "Job":
+        """Some of its elements, with a target of their own."""
+        single = {term.value for term in self.term.walk() if term.op == "single"}
+        inputs = [
+            x if slot in single else x._replace(pointer=x.pointer + start * x.dtype.itemsize)
+            for slot, x in enumerate(self.inputs)
+        ]
+        return Job(self.term, target, self.first + start, count, inputs)
 
 
 class Comparison(NamedTuple):
@@ -215,8 +228,8 @@ class Backend(ABC):
     # Kernels
 
     @abstractmethod
-    def load(self, program: Program, device: int, *, has_twin: bool) -> Module:
-        """Compile and load, or raise `compile-error`."""
+    def load(self, program: Program, device: int, *, trusted: bool) -> Module:
+        """Compile and load, or raise `compile-error`. The simulator need not if it is `trusted`."""
 
     @abstractmethod
     def unload(self, module: Module) -> None: ...
@@ -244,6 +257,18 @@ class Backend(ABC):
         self, pointer: int, size: int, pattern: bytes, unit: int, stream: Stream | None
     ) -> Check:
         """Counts in elements of `unit` bytes, to which the pointer and the size are aligned."""
+
+    def first_nonzero(self, job: Job, stream: Stream | None) -> int | None:
+        """Of a formula of bytes, whose target is left alone. It waits for the stream."""
+        size = min(job.count, _MOST_ZEROS)
+        zeros = Operand(self.scratch(size, stream), np.dtype("uint8"))
+        self.fill(zeros.pointer, size, b"\0", stream)()
+        for start in range(0, job.count, size):
+            check = self.compare(job.part(start, min(size, job.count - start), zeros), None, stream)
+            check.run()
+            if (found := check.result()).wrong:
+                return start + found.first
+        return None
 
     @abstractmethod
     def whole_array(self, term: Term, buffers: dict[str, Operand], stream: Stream | None) -> int:

@@ -186,8 +186,8 @@ class Simulator(CpuWork):
     def elapsed(self, start: int, end: int) -> float:
         raise BeyondSimulator("the simulator does not keep time")
 
-    def load(self, program: Program, device: int, *, has_twin: bool) -> Module:
-        if has_twin:
+    def load(self, program: Program, device: int, *, trusted: bool) -> Module:
+        if trusted:
             return Module(program, device)
         try:
             if self.vendor == "nvidia":

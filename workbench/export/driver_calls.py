@@ -6,6 +6,7 @@ from workbench.backends.protocol import Backend, CopyEngine
 from workbench.backends.sim import Simulator
 from workbench.export.listing import Listing, NotExportable
 from workbench.model.memory import Grant, Location
+from workbench.model.ranges import RangeMap
 from workbench.model.resources import Stream
 
 _GRANTS: tuple[Grant, ...] = ("none", "r", "rw")
@@ -24,6 +25,7 @@ class DriverCalls(Backend):
         self.line = 0  # of the scenario's step
         self.measured_memory = False
         self._grants: dict[int, dict[Location, Grant]] = {}
+        self._homes: RangeMap[tuple[int, bool]] = RangeMap()  # the device, and whether its pool
         self._last_wait = (0, -1)  # the device, and how many calls had been made
         self._busy: set[int] = set()  # devices with work that the host may not have waited for
 
@@ -58,14 +60,18 @@ class DriverCalls(Backend):
         return self.devices[device].memory
 
     def alloc(self, device: int, size: int, kind: str = "device") -> int:
-        return self._make(kind, "char*", f"gpuMalloc(&{{}}, {size})", device)
+        pointer = self._make(kind, "char*", f"gpuMalloc(&{{}}, {size})", device)
+        self._homes.assign(pointer, pointer + size, (device, False))
+        return pointer
 
     def free(self, device: int, pointer: int) -> None:
         self.out.check(f"gpuFree({self.out.of(pointer)})", device)
 
     def alloc_async(self, size: int, stream: Stream) -> int:
         call = f"gpuMallocAsync((void**)&{{}}, {size}, {self.queue(stream)})"
-        return self._make("device", "char*", call, stream.device)
+        pointer = self._make("device", "char*", call, stream.device)
+        self._homes.assign(pointer, pointer + size, (stream.device, True))
+        return pointer
 
     def free_async(self, pointer: int, stream: Stream) -> None:
         self.out.check(f"gpuFreeAsync({self.out.of(pointer)}, {self.queue(stream)})", stream.device)
@@ -93,7 +99,8 @@ class DriverCalls(Backend):
         else:
             self.out.check(f"gpuDeviceDisablePeerAccess({peer})", device)
         flags = "ReadWrite" if enabled else "None"
-        self.out.call(f"set_pool_access({peer}, {device}, gpuMemAccessFlagsProt{flags})")
+        if enabled or self.vendor == "nvidia":  # HIP refuses to take a pool's access back
+            self.out.call(f"set_pool_access({peer}, {device}, gpuMemAccessFlagsProt{flags})")
 
     def memset(self, pointer: int, value: int, width: int, count: int, stream: Stream) -> None:
         args = self._address(pointer), f"{value:#0{2 + 2 * width}x}", count, self.queue(stream)
@@ -104,6 +111,14 @@ class DriverCalls(Backend):
     ) -> None:
         if isinstance(engine, int):
             raise NotExportable("HIP has no call that takes an engine_index")
+        homes = [home for at in (to, source) for _, _, home in self._homes.within(at, at + 1)]
+        if self.vendor == "nvidia" and len(homes) == 2:
+            devices, pooled = zip(*homes, strict=True)
+            if any(pooled) and set(devices) != {stream.device}:  # as the CUDA back end does
+                args = f"{self.out.of(to)}, {devices[0]}, {self.out.of(source)}, {devices[1]}"
+                call = f"gpuMemcpyPeerAsync({args}, {size}, {self.queue(stream)})"
+                self.out.check(call, stream.device)
+                return
         kind = "DeviceToDeviceNoCU" if engine and self.vendor == "amd" else "Default"
         args = f"{self.out.of(to)}, {self.out.of(source)}, {size}, gpuMemcpy{kind}"
         self.out.check(f"gpuMemcpyAsync({args}, {self.queue(stream)})", stream.device)

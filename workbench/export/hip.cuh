@@ -26,9 +26,10 @@ hipMemGenericAllocationHandle_t create_handle(size_t size, int where) {
 }
 
 void set_access(char* start, size_t size, std::vector<int> places, hipMemAccessFlags flags) {
-  std::vector<hipMemAccessDesc> descriptors;
-  for (int where : places) descriptors.push_back({location(where), flags});
-  CHECK(hipMemSetAccess(start, size, descriptors.data(), descriptors.size()));
+  for (int where : places) {  // one at a time, for ROCm 6.1
+    hipMemAccessDesc descriptor = {location(where), flags};
+    CHECK(hipMemSetAccess(start, size, &descriptor, 1));
+  }
 }
 
 unsigned long long access_of(char* start, int where) {

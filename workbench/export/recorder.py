@@ -53,11 +53,11 @@ class Recorder(DriverCalls):
 
     # Kernels
 
-    def load(self, program: Program, device: int, *, has_twin: bool) -> Module:
+    def load(self, program: Program, device: int, *, trusted: bool) -> Module:
         if self.expect == "compile-error":  # it would take the whole program with it
             raise Finding("compile-error", "the kernel is not meant to compile")
         self.out.needs(device)
-        return self.simulator.load(program, device, has_twin=has_twin)
+        return self.simulator.load(program, device, trusted=trusted)
 
     def unload(self, module: Module) -> None:
         """A kernel is a part of the program."""
@@ -124,6 +124,11 @@ class Recorder(DriverCalls):
         self, pointer: int, size: int, pattern: bytes, unit: int, stream: Stream | None
     ) -> Check:
         return self._verify(Operand(pointer, _BYTE), size, self._pattern(pattern, stream), stream)
+
+    def first_nonzero(self, job: Job, stream: Stream | None) -> int | None:
+        if self.expect == "invalid-argument":  # the program could not leave the step out
+            raise Finding("invalid-argument", "the formula is meant to have no value")
+        return super().first_nonzero(job, stream)
 
     def whole_array(self, term: Term, buffers: dict[str, Operand], stream: Stream | None) -> int:
         def computed(dtype: Dtype, count: int, formula: str) -> int:

@@ -72,6 +72,27 @@ int hsa_amd_memory_fill(uint32_t* pointer, uint32_t value, size_t words) {
   return 0;
 }
 
+typedef struct { int permissions; uint64_t agent; } Access;
+
+int hsa_amd_vmem_set_access(void* pointer, size_t size, const Access* access, size_t count) {
+  Region* region = region_at(pointer, MAPPED);
+  REFUSE_UNLESS(region && region->base == pointer && region->size == size, ALLOCATION);
+  VALID(count == 1 && is_agent(access->agent));
+  region->grants[access->agent == CPU ? HOST : DEVICE(access->agent)] = access->permissions;
+  return 0;
+}
+
+// As on gfx90a: engine 0 only uploads, and the first two do not reach other GPUs.
+static unsigned engines(uint64_t to_agent, uint64_t from_agent) {
+  int first = from_agent == CPU || to_agent == from_agent ? 0 : to_agent == CPU ? 1 : 2;
+  return (1u << ENGINES) - (1u << first);
+}
+
+int hsa_amd_memory_copy_engine_status(uint64_t to_agent, uint64_t from_agent, uint32_t* mask) {
+  VALID(is_agent(to_agent) && is_agent(from_agent) && to_agent != from_agent);
+  return *mask = engines(to_agent, from_agent), 0;
+}
+
 // A copy happens only once it is waited for, and the first wait ends early, as a real one may.
 typedef struct { int64_t value; void *to, *from; size_t size; int waits; } Signal;
 
@@ -99,7 +120,7 @@ int hsa_amd_memory_async_copy_on_engine(void* to, uint64_t to_agent, void* from,
                                         void* after, Signal* done, unsigned engine, bool force) {
   VALID(is_agent(to_agent) && is_agent(from_agent) && (to_agent != CPU || from_agent != CPU));
   VALID(!count && !after && done && done->value == 1);
-  VALID(__builtin_popcount(engine) == 1 && engine < 1u << ENGINES);
+  VALID(__builtin_popcount(engine) == 1 && engine & engines(to_agent, from_agent));
   VALID(force || to_agent != from_agent);
   int device = DEVICE(from_agent == CPU ? to_agent : from_agent);
   VALID(locked(to, size) || reaches(device, to, size, WRITE));

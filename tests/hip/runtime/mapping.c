@@ -46,6 +46,7 @@ int hipMemPoolSetAccess(bool* pool, const Descriptor* descriptors, size_t count)
   for (size_t at = 0; at < count; at++) {
     size_t device = home_of(descriptors[at].location);
     NEED(device < DEVICES && device != device_of(pool));
+    NEED(descriptors[at].flags);  // access cannot be taken back
     pool_peers[device][device_of(pool)] = descriptors[at].flags;
   }
   return 0;
@@ -112,6 +113,11 @@ int hipMemSetAccess(void* pointer, size_t size, const Descriptor* descriptors, s
   Region* region = region_at(pointer, MAPPED);
   NEED(region && region->base == pointer && region->size == size);
   NEED(!check_descriptors(descriptors, count));
+  NEED(count == 1 || release() >= 60200000);
+  // These count from the range's first mapping. It is silent, as the back end expects it.
+  Region* first = region_at(region_at(pointer, RESERVED)->base, MAPPED);
+  if (release() >= 70000000 && release() < 70300000 && first && first->size != size)
+    return hipInvalidValue;
   for (size_t at = 0; at < count; at++)
     region->grants[home_of(descriptors[at].location)] = descriptors[at].flags;
   return 0;

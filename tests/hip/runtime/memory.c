@@ -36,6 +36,8 @@ int hipDeviceGetAttribute(int* value, int attribute, int device) {
     case 60: return *value = 1600000, 0;     // memory clock, kHz
     case 63: return *value = 2, 0;           // compute units
     case 74: return *value = 64 << 10, 0;    // shared memory
+    case 88:                                 // pools
+    case 89: return *value = !getenv("STAND_IN_PLAIN_MEMORY"), 0;  // mapping
     case 10017: return *value = 100000, 0;   // wall clock, kHz
   }
   return hipInvalidValue;
@@ -89,12 +91,12 @@ int hipHostMalloc(void** pointer, size_t size, unsigned flags) {
 }
 
 int hipMallocAsync(void** pointer, size_t size, void* stream) {
-  NEED(on_current_device(stream));
+  NEED(on_current_device(stream) && !getenv("STAND_IN_PLAIN_MEMORY"));
   return allocate(pointer, size, POOLED, current);
 }
 
 int hipFreeAsync(void* pointer, void* stream) {
-  NEED(on_current_device(stream));
+  NEED(on_current_device(stream) && !getenv("STAND_IN_PLAIN_MEMORY"));
   return deallocate(pointer, PLAIN | POOLED);
 }
 
