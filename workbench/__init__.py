@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from workbench.scenario.conditions import Condition
     from workbench.scenario.operation import operation
     from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
-    from workbench.text import size_text, suggest
+    from workbench.text import read_text, size_text, suggest
 
 # Imported on first use, so that `workbench --help` does not wait for NumPy.
 _HOMES = {
@@ -34,13 +34,14 @@ _HOMES = {
     "scenario.conditions": ("Condition",),
     "scenario.operation": ("operation",),
     "scenario.types": ("AnyState", "Code", "Name", "Released", "Seconds", "Size"),
-    "text": ("size_text", "suggest"),
+    "text": ("read_text", "size_text", "suggest"),
 }
 
 __all__ = [
     "Allocator", "AnyState", "Block", "Buffer", "Code", "Condition", "Context", "Event", "Finding",
     "Formula", "Handle", "Kernel", "Location", "Name", "Released", "Resource", "Seconds", "Size",
-    "Span", "Stopwatch", "Stream", "Timing", "hookimpl", "operation", "run", "size_text", "suggest",
+    "Span", "Stopwatch", "Stream", "Timing", "hookimpl", "operation", "read_text", "run",
+    "size_text", "suggest",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,9 +1,25 @@
-"""Sizes, times and suggestions as people read them."""
+"""Text as people write and read it: files, sizes, times and suggestions."""
 
 import difflib
+import errno
+import json
 from collections.abc import Iterable
+from pathlib import Path
 
 _SIZE_UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+_LARGEST_FILE = 16 << 20
+
+
+def read_text(path: Path) -> str:
+    """A file in UTF-8, -16 or -32, with any line ending. What cannot be read becomes U+FFFD."""
+    with path.open("rb") as file:
+        data = file.read(_LARGEST_FILE + 1)
+    if len(data) > _LARGEST_FILE:
+        raise OSError(errno.EFBIG, "the file is larger than the limit of 16 MiB")
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    for ending in ("\r\r\n", "\r\n", "\r"):  # the first comes of converting a file twice
+        text = text.replace(ending, "\n")
+    return text
 
 
 def exact_size(size: int) -> str:
@@ -63,9 +79,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 _CONTROLS = {
     code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"
-}
+} | {0x2028: "\\u2028", 0x2029: "\\u2029"}
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot drive the terminal."""
     return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
+
+
+def one_line(text: str) -> str:
+    """For a name, which could otherwise start a line of its own and pose as a verdict."""
+    return printable(text).replace("\n", "\\n")

@@ -22,6 +22,7 @@ class Entry:
 
 class KernelRef(Resource):
     kind = "kernel"
+    states = ("live", "released")
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry

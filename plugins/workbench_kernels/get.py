@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from workbench import Code, Context, Finding, Name, operation
+from workbench import Code, Context, Finding, Name, operation, read_text
 from workbench_kernels.cache import NAME, Cache, Entry
 from workbench_kernels.permute import AXES, DEFAULT_TILE, UNPACK, Direction, Permute
 
@@ -113,7 +113,7 @@ def get(
 
 def _read(file: Path) -> Code:
     try:
-        return Code(file.read_text(encoding="utf-8-sig", errors="replace"), file.parent, 0, False)
+        return Code(read_text(file), file.parent, 0, False)
     except OSError as error:
         raise Finding("invalid-argument", f"cannot read {file.name}: {error.strerror}") from None
 

@@ -52,7 +52,7 @@ def launch(
         args: Each is `{read: a}`, `{write: a}`, `{readwrite: a}`, or a dtype and a value such as
             `{int32: 5}`.
         model: What the simulator computes in the kernel's place. Without one, verifying that output
-            there is `unsupported`.
+            there is unjudged, and the case is skipped unless it finds something else.
     """
     entry = kernel.entry
     if device is None and (stream is None or stream.is_default):

@@ -68,5 +68,8 @@ def peer_enable(ctx: Context, from_: int, to: int) -> None:
 
 @operation("peer.disable")
 def peer_disable(ctx: Context, from_: int, to: int) -> None:
-    """Take back what `peer.enable` gave."""
+    """Take back what `peer.enable` gave.
+
+    That is a `stream-race` with work that needs the access, until the host has waited.
+    """
     ctx.memory.set_peer(from_, to, enabled=False)

@@ -1,14 +1,37 @@
 """Assertions about resources."""
 
+from collections.abc import Collection
 from typing import Any
 
-from workbench import AnyState, Condition, Context, Finding, Resource, operation, size_text, suggest
+import numpy as np
+
+from workbench import (
+    AnyState,
+    Buffer,
+    Condition,
+    Context,
+    Finding,
+    Handle,
+    Resource,
+    Stream,
+    operation,
+    size_text,
+    suggest,
+)
 
 _OWN_WORDS = ("state", "dtype", "memory", "stripes", "readers", "writers", "location")
 _MOST_NAMED = 8
+_WORDS = {
+    "dtype": [np.dtype(code).name for code in "BHIQbhiqefdFD?"],
+    "memory": ["device", "pinned", "pageable", "mapped"],
+    "device": ["null"],
+    **{fact: ["host"] for fact in ("location", "stripes", "readers", "writers")},
+}
+_NAMES: dict[str, type[Resource]] = {"stream": Stream, "current_stream": Stream, "buffers": Buffer}
+_SORTED = ("buffers", "peers", "readers", "writers")
 
 
-@operation("check")
+@operation("check", checks=True)
 def check(ctx: Context, /, of: AnyState[Resource], **facts: Condition) -> None:
     """Hold the facts of a resource, a device or `kernel_cache` against values.
 
@@ -31,6 +54,39 @@ def check(ctx: Context, /, of: AnyState[Resource], **facts: Condition) -> None:
     if wrong:
         related = [(of.line, f"makes {of.name}")]
         raise Finding("check-failed", f"{of.name}: {'; '.join(wrong)}", related=related)
+    for name, wanted in facts.items():
+        for values in wanted.excluded():
+            if hint := _never(ctx, of, name, values):
+                message = f"{of.kind} {of.name} always has {name} {wanted}, so this cannot fail"
+                raise Finding("weak-check", message, hint=hint)
+
+
+def _never(ctx: Context, of: Resource, fact: str, values: list[str]) -> str | None:
+    """The fix, if a fact can never have these values."""
+    if words := _words(of, fact):
+        numbered = "host" in words or "null" in words
+        for value in values:
+            if value.lower() not in words and (value.isidentifier() or not numbered):
+                return suggest(value, words) + ", or a device's number" * numbered
+    if not isinstance(of, Buffer | Stream) and of.kind != "device":
+        return None  # a plugin's facts may mean anything
+    for value in values if fact in _NAMES else ():
+        try:
+            ctx.lookup(value, _NAMES[fact])
+        except Finding as finding:
+            if finding.kind == "invalid-argument" and value.lower() != "null":
+                return f"name a {_NAMES[fact].kind}: {finding.message}"
+    ordered = sorted(set(values), key=lambda value: value.zfill(9) if value.isdigit() else value)
+    if fact in _SORTED and values != ordered and not any(" " in value for value in values):
+        return f"this list is sorted: write [{', '.join(ordered)}]"
+    return None
+
+
+def _words(of: Resource, fact: str) -> Collection[str]:
+    """All the words that a fact can be, where that is known."""
+    if fact == "state":
+        return [state.lower() for state in type(of).states]
+    return _WORDS.get(fact, ()) if isinstance(of, Buffer | Handle) else ()
 
 
 def _shown(value: Any) -> str:
@@ -41,7 +97,7 @@ def _shown(value: Any) -> str:
     return "null" if value is None else str(value)
 
 
-@operation("check.leaks")
+@operation("check.leaks", checks=True)
 def check_leaks(ctx: Context) -> None:
     """Fail if any buffer, zone, stream, event, handle or kernel reference is alive."""
     alive = [resource for resource in ctx.resources() if resource.leaks]

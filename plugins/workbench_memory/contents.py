@@ -26,7 +26,7 @@ def write(
     if buffer.device is not None:
         stream = ctx.where(stream, device, buffer)
     span = ctx.span(buffer, offset, size, index=index, unit=buffer.dtype.itemsize)
-    ctx.data.write(span, value, stream)
+    ctx.data.write(span, value, stream, device)
 
 
 @operation("copy")
@@ -62,7 +62,7 @@ def copy(
     ctx.data.copy(source, target, stream, engine="kernel" if engine == "kernel" else engine_index)
 
 
-@operation("verify", one_of=("equals", "pattern"))
+@operation("verify", one_of=("equals", "pattern"), checks=True)
 def verify(
     ctx: Context,
     buffer: Buffer,
@@ -76,6 +76,7 @@ def verify(
     rtol: float | None = None,
     stream: Stream | None = None,
     device: int | None = None,
+    wait: bool = True,
 ) -> None:
     """Check every element.
 
@@ -86,6 +87,7 @@ def verify(
     Args:
         pattern: A list of bytes, or a little-endian integer of `width` bytes (4 if not given).
         index: One element; -1 is the last.
+        wait: If false, later steps do not run after the read, so a wait that they lack still shows.
     """
     if buffer.device is not None:
         stream = ctx.where(stream, device, buffer)
@@ -101,4 +103,4 @@ def verify(
         expected = equals
     else:
         raise Finding("invalid-argument", "give either equals, or a pattern and its width")
-    ctx.data.verify(span, expected, stream, device, atol=atol, rtol=rtol)
+    ctx.data.verify(span, expected, stream, device, atol=atol, rtol=rtol, wait=wait)

@@ -25,6 +25,7 @@ Hole = tuple[int, int]
 
 class Zone(Resource, Allocator):
     kind = "zone"
+    states = ("live", "destroyed")
     touches_memory = False
 
     def __init__(self, backing: Buffer, unit: int) -> None:

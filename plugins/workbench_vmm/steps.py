@@ -97,7 +97,10 @@ def access(
     offset: Size = 0,
     size: Size | None = None,
 ) -> None:
-    """Set what some locations may do with whole mappings. Other locations keep their grants."""
+    """Set what some locations may do with whole mappings. Other locations keep their grants.
+
+    Taking access away is a `stream-race` with work that needs it, until the host has waited.
+    """
     ctx.mapping.grant(buffer, spelled_out(ctx, locations), mode, offset, size)
 
 

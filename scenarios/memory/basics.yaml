@@ -41,7 +41,7 @@ steps:
   - alloc: {name: a, size: $edge + 1 MiB}
   - write: {buffer: a, value: i // 7, offset: $edge - 4 KiB, size: 8 KiB}
   - verify: {buffer: a, equals: i // 7, offset: $edge - 4 KiB, size: 8 KiB}
-  - verify: {buffer: a, index: $edge, equals: $edge // 7}
+  - verify: {buffer: a, index: $edge, equals: $edge // 7 % 256}
 ---
 name: A kernel on another device needs peer access, and a driver copy does not
 requires: {devices: 2, peer: true}

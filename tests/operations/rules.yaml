@@ -195,6 +195,7 @@ steps:
   - fill: {buffer: v, size: 2 * $granule}
   - fill: v
     expect: unmapped
+  - device.sync
   - vmm.access: {buffer: v, locations: [0], size: 2 * $granule, mode: r}
   - fill: {buffer: v, size: 8}
     expect: no-access
@@ -228,6 +229,7 @@ steps:
   - fill: {buffer: a, stream: far}
   - free: a
     expect: stream-race
+  - stream.sync: far
   - peer.disable: {from: 1, to: 0}
   - fill: {buffer: a, stream: far}
     expect: no-access

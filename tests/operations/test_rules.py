@@ -8,7 +8,8 @@ from support import assert_passes, results
 from workbench.backends.choose import gpu_present
 from workbench.runner.worker import Worker
 
-SCENARIOS = Path(__file__).with_name("rules.yaml").read_text().split("---\n")
+FILES = [Path(__file__).with_name(name) for name in ("rules.yaml", "verdicts.yaml")]
+SCENARIOS = [text for file in FILES for text in file.read_text().split("---\n")]
 
 
 def name(text):

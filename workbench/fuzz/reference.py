@@ -58,7 +58,7 @@ class _Twin(Simulator):
     def can_peer(self, device: int, peer: int) -> bool:
         return [device, peer] in self._peers
 
-    def load(self, program: Program, device: int, *, has_twin: bool) -> Module:
+    def load(self, program: Program, device: int, *, trusted: bool) -> Module:
         self.loads += 1
         return Module(program, device)
 

@@ -89,6 +89,8 @@ class DriverAllocator(Allocator):
             pointer = core.backend.alloc_host(size + 2 * guard, pinned=self._kind == "pinned")
         else:
             backend, whole = core.backend, size + 2 * guard
+            if stream and not backend.devices[device].pools:
+                raise Finding("unsupported", f"device {device} cannot allocate in stream order")
             pointer = backend.alloc_async(whole, stream) if stream else backend.alloc(device, whole)
             core.charge(device, size)
         region = Region(self._kind, device, pointer + guard, size)
@@ -106,9 +108,11 @@ def release_region(core: Core, region: Region, stream: Stream | None) -> None:
             core.catch_up(stream)  # drivers have no stream-ordered free for host memory
         backend.free_host(pointer, pinned=region.kind == "pinned")
     else:
-        if stream:
+        if stream and backend.devices[stream.device].pools:
             backend.free_async(pointer, stream)
         else:
+            if stream:
+                core.catch_up(stream)
             backend.free(region.device, pointer)
         core.charge(region.device, -region.size)
     drop_region(core, region)

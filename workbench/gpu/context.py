@@ -18,7 +18,7 @@ from workbench.gpu.memory import MemoryCalls
 from workbench.gpu.spans import checked_span, element_span
 from workbench.gpu.stopwatch import Stopwatch, stopwatch
 from workbench.gpu.streams import StreamCalls
-from workbench.model.findings import Finding
+from workbench.model.findings import Finding, refuse_returned
 from workbench.model.memory import Buffer, Handle, Span, span_of
 from workbench.model.resources import Device, Event, Resource, Stream, dead
 from workbench.model.work import CARRY, WRITE, Mode, Work
@@ -228,9 +228,9 @@ class Context:
         try:
             self._adopted.close()
             for resource in reversed(self.resources()):
-                resource.close()
+                refuse_returned(resource.close(), f"closing {resource.name}")  # type: ignore[func-returns-value]
             while core.cleanups:
-                core.cleanups.pop()()
+                refuse_returned(core.cleanups.pop()(), "a clean-up")
         finally:
             core.drain()
             for region in list(core.regions):

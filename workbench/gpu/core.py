@@ -23,8 +23,11 @@ R = TypeVar("R", bound=Resource)
 class StepNotes:
     """What a step has to report, other than a finding that stops it."""
 
+    built_in: bool = False  # the operation is the workbench's, whose tests compile its kernels
     metrics: dict[str, Any] = field(default_factory=dict)
     unjudged: str | None = None
+    unknown: Finding | None = None  # it was to verify bytes that the simulator does not know
+    uncompiled: str | None = None  # a kernel that no compiler has seen
     # Kinds of finding that a GPU might have made here, and the simulator cannot.
     blind_to: tuple[str, ...] = ()
     let_through: Finding | None = None

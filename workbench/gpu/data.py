@@ -20,6 +20,11 @@ class DataCalls:
     def __init__(self, core: Core) -> None:
         self._core = core
 
+    def _check_device(self, device: int | None) -> None:
+        """Work on host memory needs no device, but one that is named must exist."""
+        if device is not None:
+            self._core.device(device)
+
     def pattern(self, pattern: int | Sequence[int], width: int | None = None) -> bytes:
         """The bytes of a list, or of a little-endian integer of `width` bytes (default 4)."""
         if not isinstance(pattern, int):
@@ -67,6 +72,7 @@ class DataCalls:
     ) -> None:
         """Repeat a pattern that suits the engine over whole ranges. A `dry_run` only checks."""
         spans = [span_of(part) for part in parts]
+        self._check_device(device)
         fills.fill(self._core, spans, pattern, engine, stream, device, engine_index, dry_run)
 
     def copy(
@@ -102,12 +108,14 @@ class DataCalls:
         device: int | None = None,
     ) -> None:
         core, span = self._core, span_of(part)
+        self._check_device(device)
         queue = None if span.buffer.device is None else core.where(stream, device, span.buffer)
         bound = Bound(core, value, span)
         bound.check_not_shifted()
         uses = [*((read, READ) for read in bound.reads), (span, WRITE)]
         item = Work(queue, uses, core.devices[queue.device] if queue else None)
         core.judge(item)
+        bound.check_defined(queue)
         if constant := bound.constant:
             run = core.backend.fill(span._pointer, span.size, constant, queue)
         else:
@@ -123,13 +131,15 @@ class DataCalls:
         *,
         atol: float | None = None,
         rtol: float | None = None,
+        wait: bool = True,
     ) -> None:
         """Raise `mismatch` unless every element is as a formula or a repeated pattern says."""
         core, span = self._core, span_of(part)
+        self._check_device(device)
         tolerance = None if atol is None and rtol is None else Tolerance(atol or 0.0, rtol or 0.0)
         bound = expected if isinstance(expected, bytes) else Bound(core, expected, span)
         if not span.size:
             raise Finding("invalid-argument", f"{span} is empty, so this would check nothing")
         if tolerance and (isinstance(expected, bytes) or not all(t >= 0 for t in tolerance)):
             raise Finding("invalid-argument", "atol and rtol are 0 or more, and go with equals")
-        verify.verify(core, span, bound, tolerance, stream, device)
+        verify.verify(core, span, bound, tolerance, stream, device, wait)

@@ -14,7 +14,7 @@ from workbench.gpu import guards
 from workbench.gpu.core import Core
 from workbench.gpu.formulas import Bound
 from workbench.model import order, work
-from workbench.model.findings import Finding
+from workbench.model.findings import Finding, refuse_returned
 from workbench.model.memory import Buffer, Content, Span, span_of
 from workbench.model.resources import Stream
 from workbench.model.work import READ, WRITE, Work
@@ -59,8 +59,9 @@ class KernelCalls:
         core = self._core
         core.device(device)
         program = Program(source, (entry,), tuple(options), filename)
-        module = core.backend.load(program, device, has_twin=twin is not None)
+        module = core.backend.load(program, device, trusted=bool(twin) and core.notes.built_in)
         if not module.compiled:
+            core.notes.uncompiled = entry
             core.notes.blind_to += ("compile-error",)
         core.changes_state()
         kernel = Kernel(module, twin, core.line)
@@ -134,13 +135,15 @@ class KernelCalls:
             launch = launch._replace(twin=partial(self._run_twin, kernel._twin, values, written))
         elif core.backend.simulated:
             content = Content.UNKNOWN
+            for bound in formulas:
+                bound.check_defined(None)
             launch = launch._replace(twin=partial(self._run_model, formulas))
             how = "a model stood in for it" if formulas else "its output is unknown"
             core.notes.unjudged = f"the simulator cannot run kernel {kernel.entry}: {how}"
             core.notes.blind_to += ("out-of-bounds",)
         elif not kernel._twin:
             guards.set_traps(core, spans, written, stream, kernel.entry)
-        known = [b.target for b in formulas if content and _is_known(b)]
+        known = [b.target for b in formulas if content and b.known]
         payload = max(sum(s.size for s in written), 0 if written else sum(s.size for s in read))
         core.perform(item, partial(core.backend.launch, launch, stream), payload, content=content)
         for span in known:
@@ -178,7 +181,8 @@ class KernelCalls:
     ) -> None:
         for span in written:
             self._core.backend.about_to_touch(span._pointer, span.size)
-        twin(*(host.array(operand(v)) if isinstance(v, Span) else v for v in values))
+        arguments = (host.array(operand(v)) if isinstance(v, Span) else v for v in values)
+        refuse_returned(twin(*arguments), "a twin")
 
     def _run_model(self, formulas: Sequence[Bound]) -> None:
         # All from the values before the launch, as a formula may read what another one gives.
@@ -200,10 +204,6 @@ def operand(span: Span) -> Operand:
     whole = span.size == buffer.size
     shape = buffer.shape if whole else (span.size // buffer.dtype.itemsize,)
     return Operand(span._pointer, buffer.dtype, shape)
-
-
-def _is_known(bound: Bound) -> bool:
-    return all(work.least_certain(span) is not Content.UNKNOWN for span in bound.reads)
 
 
 def _three(sizes: int | Sequence[int]) -> Dimensions:

@@ -1,9 +1,11 @@
 """`ctx.mapping`: reserved addresses, physical handles, and who may access them."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from workbench.gpu.allocators import add_region, drop_region
 from workbench.gpu.core import Core
+from workbench.model import explain
 from workbench.model.findings import Finding
 from workbench.model.memory import Block, Buffer, Grant, Handle, Location, Mapping, Region, Span
 from workbench.model.memory import range_text as part_text
@@ -35,7 +37,7 @@ class MappingCalls:
         core = self._core
         for location in (*resident, *locations):
             if location != "host":
-                core.device(location)
+                self._check_device(location)
             elif not core.backend.devices[0].host_mapping:
                 raise Finding("unsupported", "this driver cannot map host memory")
         for home in set(resident) - {"host"}:
@@ -44,13 +46,17 @@ class MappingCalls:
                     who = "the host" if location == "host" else f"device {location}"
                     raise Finding("unsupported", f"{who} cannot map the memory of device {home}")
 
+    def _check_device(self, device: int) -> None:
+        if not self._core.backend.devices[self._core.device(device).index].mapping:
+            raise Finding("unsupported", f"device {device} has no virtual memory management")
+
     def check_room(self, location: Location, size: int, freed: int = 0) -> None:
         if location != "host":
             self._core.check_room(location, size, freed)
 
     def reserve(self, size: int, align: int = 0, device: int = 0) -> Block:
         """Addresses with nothing behind them. `device` is the one that counts as holding them."""
-        self._core.device(device)
+        self._check_device(device)
         if size + align > _MOST_ADDRESSES:
             raise Finding("out-of-memory", f"{size_text(size)} is more than the address space")
         pointer = self._core.backend.reserve(size, max(align, self.granule))
@@ -220,13 +226,16 @@ class MappingCalls:
         distinct = list(dict.fromkeys(locations))
         if not distinct:
             raise Finding("invalid-argument", "name at least one location")
+        homes = [mapping.handle.location for mapping in mappings]
+        self.check_reach([] if grant == "none" else homes, distinct)
+        for mapping, location in product(mappings, distinct) if grant != "rw" else ():
+            if other := mapping.dependents[location].unfinished(writers_only=grant == "r"):
+                core.hazard(explain.revoked(other))
         if core.notes.let_through:
             core.backend.set_access(*self._as_asked(target, offset, size), distinct, grant)
             return
-        homes = [mapping.handle.location for mapping in mappings]
-        self.check_reach([] if grant == "none" else homes, distinct)
         if grant != "rw" and any(mapping.grants for mapping in mappings):
-            core.drain()  # so that work which was queued under the old grant still has it
+            core.drain()  # no driver promises that the access which stays is never interrupted
         for mapping in mappings:
             told = distinct if grant != "none" else [at for at in distinct if at in mapping.grants]
             if told:

@@ -229,8 +229,10 @@ class MemoryCalls:
         if enabled == (peer in holder.peers):
             state = "already has" if enabled else "has no"
             raise Finding("invalid-argument", f"device {device} {state} access to device {peer}")
-        if not enabled:
-            core.drain()
+        if not enabled and (other := holder.dependents[peer].unfinished()):
+            core.hazard(explain.revoked(other))
+        elif not enabled:
+            core.drain()  # driver copies need no peer access, but may be using it
         core.backend.set_peer(device, peer, enabled=enabled)
         holder.peers ^= {peer}
         core.changed(holder)

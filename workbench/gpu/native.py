@@ -8,7 +8,7 @@ from typing import Any
 from workbench.gpu.allocators import Allocator
 from workbench.gpu.core import Core
 from workbench.gpu.memory import Extent, MemoryCalls
-from workbench.gpu.verify import check_known
+from workbench.gpu.verify import first_unknown
 from workbench.model.findings import Finding
 from workbench.model.memory import Block, Buffer, Region, Span, span_of
 from workbench.model.ranges import RangeMap
@@ -41,8 +41,9 @@ def declared(
     uses = [*((span, READ) for span in reads), *((span, WRITE) for span in writes)]
     item = Work(stream, uses, core.devices[stream.device] if stream else None)
     core.judge(item)
-    if not writes:  # so the operation itself looks at the values
-        check_known(core, reads)
+    # With no writes the operation itself looks at the values, and what it then does is unknown.
+    if not writes and (unknown := first_unknown(core, reads)):
+        raise unknown
     payload = sum(span.size for span in writes or reads)
     ends = [meter.begin(item, payload, None) for meter in core.meters]
     yield

@@ -27,6 +27,7 @@ def verify(
     tolerance: Tolerance | None,
     stream: Stream | None,
     device: int | None,
+    wait: bool,
 ) -> None:
     reads = [span, *expected.reads] if isinstance(expected, Bound) else [span]
     on_device = [read.buffer for read in reads if read.buffer.device is not None]
@@ -43,7 +44,16 @@ def verify(
         uses = [(read, READ) for read in reads if read not in by_cpu]
         items.append(Work(queue, uses, core.devices[queue.device], driver_copy=not executor))
     core.judge(*items)
-    check_known(core, reads)
+    if isinstance(expected, Bound):
+        expected.check_defined(executor, queue)
+    if unknown := first_unknown(core, reads):
+        _check_can_fail(span, expected, tolerance)
+        core.notes.unknown = unknown
+        for item in items:
+            core.commit(item)
+        if queue and wait:
+            core.sync_stream(queue)
+        return
 
     dtype, job = span.buffer.dtype, None
     pattern = expected if isinstance(expected, bytes) else expected.constant
@@ -65,7 +75,7 @@ def verify(
     for item in items:
         core.commit(item)
     found = check.result()
-    if queue:
+    if queue and wait:
         core.sync_stream(queue)
     if found.wrong:
         as_bits = isinstance(expected, bytes)
@@ -76,20 +86,39 @@ def verify(
             f"this tolerance would also pass if {span} held only zeros",
             hint="lower atol below the size of the expected values, or use rtol",
         )
+    _check_can_fail(span, expected, tolerance)
 
 
-def check_known(core: Core, reads: Sequence[Span]) -> None:
+def _check_can_fail(span: Span, expected: Bound | bytes, tolerance: Tolerance | None) -> None:
+    dtype = span.buffer.dtype
+    if isinstance(expected, Bound) and expected.lossy:
+        becomes = "rounds to 0 or infinity" if dtype.kind in "fc" else "wraps"
+        raise Finding(
+            "weak-check",
+            f"{dtype} cannot hold {expected.text}: it {becomes}, so another value would pass",
+            related=[explain.made(span.buffer)],
+            hint="give the value that the elements should really hold, or use a wider dtype",
+        )
+    if tolerance and dtype.kind in "iub":
+        most = 1 if dtype.kind == "b" else max(np.iinfo(dtype).max, -np.iinfo(dtype).min)
+        if tolerance.atol >= most:
+            message = f"an atol of {tolerance.atol:g} is as large as any value of {dtype}"
+            raise Finding("weak-check", message, hint="lower atol")
+
+
+def first_unknown(core: Core, reads: Sequence[Span]) -> BeyondSimulator | None:
     """No verdict may rest on bytes that a user's kernel would have written."""
     for read in reads if core.backend.simulated else ():
         content = least_certain(read)
         if content is Content.UNKNOWN:
-            raise BeyondSimulator(
+            return BeyondSimulator(
                 f"the simulator does not know what a user's kernel left in {read}",
                 related=explain.last_written(read),
                 hint="give that launch a model, or run this on a GPU",
             )
         if content is Content.MODELLED:
             core.notes.blind_to += ("mismatch",)
+    return None
 
 
 def _expected(
@@ -100,13 +129,8 @@ def _expected(
             source
         )
         return np.frombuffer(source, np.uint8)[at].view(dtype)
-    single = {term.value for term in source.term.walk() if term.op == "single"}
-    inputs = [
-        x if slot in single else x._replace(pointer=x.pointer + start * x.dtype.itemsize)
-        for slot, x in enumerate(source.inputs)
-    ]
     target = Operand(core.backend.scratch(count * dtype.itemsize, stream), dtype, (count,))
-    core.backend.write(Job(source.term, target, source.first + start, count, inputs), stream)()
+    core.backend.write(source.part(start, count, target), stream)()
     return core.backend.download(target, stream)
 
 

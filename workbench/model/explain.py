@@ -30,13 +30,20 @@ def _action(access: Access) -> str:
 
 
 def race(other: Access, span: Span, verb: str, stream: Stream | None) -> Finding:
-    earlier = other.stream
-    assert earlier  # what the host did is over, so it races with nothing later
     if (other.name, other.offset, other.size) == (span.buffer.name, span.offset, span.size):
         part = "it"
     else:
         part = str(span) if other.name == span.buffer.name else f"the same bytes as {span}"
-    note = f"{verb} {part} {_party(stream)}, and nothing orders the two"
+    return _race(other, f"{verb} {part} {_party(stream)}, and nothing orders the two", stream)
+
+
+def revoked(other: Access) -> Finding:
+    return _race(other, "takes away the access for that, and the host has not waited for it", None)
+
+
+def _race(other: Access, note: str, stream: Stream | None) -> Finding:
+    earlier = other.stream
+    assert earlier  # what the host did is over, so it races with nothing later
     related = [Site(other.line, _action(other))]
     if earlier._ended:
         related.append(Site(earlier._ended.line, f"destroys {earlier.name}; its work still runs"))

@@ -1,6 +1,7 @@
 """What the workbench can find wrong."""
 
 from collections.abc import Iterable
+from types import CoroutineType, GeneratorType
 from typing import Any, NamedTuple
 
 # In order of precedence: where several apply, the first is reported.
@@ -74,6 +75,17 @@ class Finding(Exception):
     @property
     def rank(self) -> int:
         return KINDS.index(self.kind)
+
+
+def refuse_returned(result: object, source: str) -> None:
+    """What a plugin's function returns is dropped, so a finding in there would pass unseen."""
+    for item in result if isinstance(result, list | tuple) else [result]:
+        if isinstance(item, BaseException):
+            message = f"{source} returned a {type(item).__name__}: {item}"
+            raise Finding("plugin-error", message, hint="raise it, in place of returning it")
+    if isinstance(result, GeneratorType | CoroutineType):
+        hint = "write it with no yield and no async"
+        raise Finding("plugin-error", f"{source} returned code that has not run", hint=hint)
 
 
 class BeyondSimulator(Finding):

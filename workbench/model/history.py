@@ -1,17 +1,19 @@
 """The accesses to one physical allocation that later ones could still race with."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from workbench.model.order import Lane, Past, reached
 from workbench.model.ranges import RangeMap
-from workbench.model.resources import Stream
+
+if TYPE_CHECKING:
+    from workbench.model.resources import Stream
 
 
 class Access(NamedTuple):
     lane: Lane
     tick: int
-    stream: Stream | None  # None is the host
+    stream: "Stream | None"  # None is the host
     line: int
     step: int
     verb: str
@@ -81,6 +83,26 @@ class History:
             if older and older[2] == 0:
                 older = _pruned(older, past)
             self._reads.assign(low, high, (access, older, older[2] - 1) if older else alone)
+
+
+class Dependents:
+    """The latest work of each lane that needs one device's grant, or its access to a peer."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[Lane, bool], Access] = {}
+
+    def add(self, access: Access, *, writing: bool) -> None:
+        latest = self._latest
+        while latest and latest[oldest := next(iter(latest))].tick <= oldest[0].waited:
+            del latest[oldest]
+        latest[access.lane, writing] = access
+
+    def unfinished(self, *, writers_only: bool = False) -> Access | None:
+        """Work that the host has not waited for."""
+        for (lane, writing), access in self._latest.items():
+            if access.tick > lane.waited and (writing or not writers_only):
+                return access
+        return None
 
 
 def _pruned(readers: _Readers, past: Past) -> "_Readers | None":

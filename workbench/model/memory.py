@@ -5,13 +5,14 @@ mappings of several. A Block is the part of a region that an allocator handed ou
 is a name for a block. Hazards are judged on Memory, so every way to the same bytes collides.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.model.history import History
+from workbench.model.history import Dependents, History
 from workbench.model.ranges import RangeMap
 from workbench.model.resources import Resource, Stream
 from workbench.text import exact_size
@@ -41,6 +42,7 @@ class Handle(Resource):
     """Physical memory that can be mapped. It lives until released and no longer mapped."""
 
     kind = "handle"
+    states = ("live", "released")
 
     def __init__(self, size: int, location: Location, handle: int) -> None:
         self.size = size
@@ -62,6 +64,7 @@ class Mapping:
     handle: Handle
     line: int
     grants: dict[Location, Grant] = field(default_factory=dict)
+    dependents: dict[Location, Dependents] = field(default_factory=lambda: defaultdict(Dependents))
 
     @property
     def end(self) -> int:
@@ -114,6 +117,7 @@ class Buffer(Resource):
     """A typed range of device or host memory."""
 
     kind = "buffer"
+    states = ("live", "freed")
 
     def __init__(self, block: Block, size: int, dtype: np.dtype[Any], allocator: Any) -> None:
         self.block = block

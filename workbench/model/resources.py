@@ -1,8 +1,10 @@
 """The things that a scenario names, other than memory."""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from workbench.model.findings import Finding, Site
+from workbench.model.history import Dependents
 from workbench.model.order import Clock, DeviceOrder, Timeline
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ class Resource:
 
     kind: ClassVar[str] = "resource"
     leaks: bool = True  # whether `check.leaks` objects to it being alive
+    states: ClassVar[tuple[str, ...]] = ()  # all that its `state` can be, if `check` is to know
 
     name: str = ""
     line: int = 0
@@ -57,6 +60,7 @@ class Stream(Resource):
     """A queue of work on one device. `handle` is the driver's raw stream."""
 
     kind = "stream"
+    states = ("live", "destroyed")
 
     def __init__(self, device: int, timeline: Timeline, handle: int = 0) -> None:
         self.device = device
@@ -90,6 +94,7 @@ class Event(Resource):
     """A mark in a stream's work that others can wait for. `handle` is the driver's raw event."""
 
     kind = "event"
+    states = ("live", "destroyed")
 
     def __init__(self, device: int, handle: int) -> None:
         self.device = device
@@ -116,6 +121,7 @@ class Device(Resource):
         self.used = 0
         self.peak = 0
         self.peers: set[int] = set()  # the devices whose plain memory this one may touch
+        self.dependents: dict[int, Dependents] = defaultdict(Dependents)  # by peer
         self.order = DeviceOrder()
         self.default = Stream(index, self.order.default)
         self.default.name, self.default.leaks = "default", False

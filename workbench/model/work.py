@@ -91,7 +91,7 @@ def _barred(work: Work, span: Span, mode: Mode) -> Finding | None:
 
 def commit(work: Work, line: int, step: int, content: Content | None = None) -> None:
     """Record work that was done. Its writes hold `content`, or are as certain as what it read."""
-    stream, uses = work.stream, work.uses
+    stream, uses, executor = work.stream, work.uses, work.executor
     lane, tick = stream._timeline.advance() if stream else (order.HOST, 0)
     carried = None
     written = content or Content.WRITTEN
@@ -103,9 +103,14 @@ def commit(work: Work, line: int, step: int, content: Content | None = None) -> 
     for span, mode in uses:
         name = span.buffer.name
         access = Access(lane, tick, stream, line, step, _verb(mode), name, span.offset, span.size)
-        for memory, start, end, _, _ in span._pieces:
+        for memory, start, end, _, mapping in span._pieces:
             if not memory:
                 continue
+            if stream and executor and span.size and mode in (READ, CARRY, WRITE):
+                if mapping:
+                    mapping.dependents[executor.index].add(access, writing=mode is WRITE)
+                elif not work.driver_copy and span.buffer.device not in (None, executor.index):
+                    executor.dependents[span.buffer.device or 0].add(access, writing=mode is WRITE)
             if mode is not READ and mode is not CARRY:
                 memory.history.add_write(start, end, access)
                 if mode is WRITE and carried is None:

@@ -34,6 +34,7 @@ class Scenarios:
         self._options = Options(strict=config.getoption("workbench_strict"))
         self._worker: Worker | None = None
         self._ran_on = ""
+        self._uncompiled: dict[str, None] = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -52,6 +53,8 @@ class Scenarios:
             terminalreporter.line(f"workbench plugin {plugin.name} did not load: {plugin.error}")
         if self._ran_on:
             terminalreporter.line(f"workbench ran on {self._ran_on}")
+        for kernel in self._uncompiled:
+            terminalreporter.line(wording.uncompiled_text(kernel))
 
     def pytest_unconfigure(self) -> None:
         if self._worker:
@@ -61,10 +64,12 @@ class Scenarios:
         self._worker = self._worker or Worker(self._backend, self.registry.files)
         try:
             self._ran_on = wording.machine_text(self._worker.ready())
-            return run_case(self._worker, case, 0, self._options, lambda event: None)
+            result = run_case(self._worker, case, 0, self._options, lambda event: None)
         except BaseException:
             self._worker.stop()  # it may be in the middle of a case, if a time limit struck
             raise
+        self._uncompiled |= {s["uncompiled"]: None for s in result["steps"] if "uncompiled" in s}
+        return result
 
 
 class CaseFile(pytest.File):

@@ -4,16 +4,18 @@ Each is a dict with a `type`. `case` is a case's index in its run.
 
 run_started    machine; cases: the `heading` of each; on a cluster also machines, one per node
 case_started   case, heading, machine, source, outline; with detail also changed (see below)
-step_started   case, step, n: sent only to say where a stepped case has paused
+step_started   case, step, n, line: only where a stepped case pauses, or the UI waits long
 step           case, step (its id in the outline), n (steps run so far), op, line, status,
-               finding, metrics, unjudged, label. With detail: at and seconds (the host's clock),
-               counters, and changed, gone and work, as `gpu.journal` describes them.
+               finding, metrics, unjudged, label, and uncompiled if a kernel was. With detail: at
+               and seconds (the host's clock), counters, and changed, gone and work, as
+               `gpu.journal` describes them.
                Without detail a step in a loop is told only once, and when it has news.
 case_finished  case, result (as in the JSON report)
 run_finished   summary, seconds, interrupted
 
 Where a case runs more than once, its heading and result have a `round`, `device` or `node`.
-A machine is: host, backend, vendor, simulated, fell_back, versions, devices.
+A machine is: host, backend, vendor, simulated, fell_back, versions, devices, and a notice of
+why if it fell back.
 """
 
 from collections.abc import Callable, Iterable
@@ -62,4 +64,6 @@ def summarize(results: Iterable[dict[str, Any]]) -> dict[str, int]:
     for result in results:
         summary[result["status"]] += 1
         summary["unjudged"] += sum("unjudged" in step for step in result["steps"])
+        if uncompiled := sum("uncompiled" in step for step in result["steps"]):
+            summary["uncompiled"] = summary.get("uncompiled", 0) + uncompiled
     return summary

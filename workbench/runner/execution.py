@@ -11,7 +11,7 @@ from workbench.backends.protocol import Backend, DriverError
 from workbench.gpu.context import Context
 from workbench.gpu.core import Core, StepNotes
 from workbench.gpu.journal import Journal
-from workbench.model.findings import ERRORS, BeyondSimulator, Finding
+from workbench.model.findings import ERRORS, BeyondSimulator, Finding, refuse_returned
 from workbench.runner.binding import bind
 from workbench.runner.events import Event, finding_data
 from workbench.runner.measuring import Measured
@@ -23,6 +23,7 @@ from workbench.scenario.settings import POSITIVE_SIZE
 from workbench.scenario.steps import Step, Values, read_values
 
 _UNREAD = Values({}, None, None, None)
+_OF_VALUES = ("mismatch", "weak-check")
 
 
 class Execution:
@@ -54,6 +55,8 @@ class Execution:
         self._fixed: dict[Step, Values] = {}
         self._told: set[int] = set()
         self._loops: list[Values] = []
+        self._passed_over: dict[Step, None] = {}  # repeats that had no turn
+        self._unknown: Event | None = None  # of the first verify that the simulator could not do
         self._began = time.perf_counter()
         counters = {"granule": self.context.mapping.granule, "devices": len(backend.devices)}
         self._scope = Scope(case.variables, counters, case.path.parent)
@@ -68,7 +71,19 @@ class Execution:
                 core.journal.changed(resource)
 
     def __iter__(self) -> Iterator[Step]:
-        self.ending = yield from self.steps(self.case.steps)
+        if ending := (yield from self.steps(self.case.steps)):
+            self.ending = ending
+            return
+        self.ending = self._unknown
+        for step in (inner for loop in self._passed_over for inner in loop.walk()):
+            if step.id not in self._told and self._is_check(step):
+                self.core.notes = StepNotes(unjudged="a repeat of 0 times never ran this step")
+                self._tell(step, _UNREAD, "skipped", None, time.perf_counter())
+
+    def _is_check(self, step: Step) -> bool:
+        if step.settings.keys() & {"expect", "measure"}:
+            return True
+        return step.op != "repeat" and self._operations[step.op].checks
 
     def close(self) -> None:
         self.context._close()
@@ -107,13 +122,16 @@ class Execution:
         values, finding = _UNREAD, None
         try:
             values = self._values(step)
-            function = self._operations[step.op].function
+            operation = self._operations[step.op]
+            function, core.notes.built_in = operation.function, operation.built_in
             arguments = bind(core, values.arguments)
             if values.measure:
                 with Measured(core, values.measure, loop=False):
-                    function(self.context, **arguments)
+                    returned = function(self.context, **arguments)
             else:
-                function(self.context, **arguments)
+                returned = function(self.context, **arguments)
+            if returned is not None:
+                refuse_returned(returned, step.op)
             if core.late_checks and not core.meters:
                 core.run_late_checks()
         except _Unreadable as error:
@@ -136,6 +154,8 @@ class Execution:
         values, finding, ending = _UNREAD, None, None
         try:
             values = self._values(step)
+            if not values.arguments["times"]:
+                self._passed_over[step] = None
             self._loops.append(values)
             with Measured(core, values.measure, loop=True) as measured:
                 try:
@@ -165,13 +185,24 @@ class Execution:
         self, step: Step, values: Values, finding: Finding | None, began: float
     ) -> Event | None:
         notes, expect, status = self.core.notes, values.expect, "passed"
+        if finding is None and notes.unknown:
+            notes.blind_to += _OF_VALUES
+            # Past a repeat that expects such a finding, nobody can tell which steps come next.
+            ends = any(loop.expect in (*_OF_VALUES, "unsupported") for loop in self._loops)
+            if expect == "unsupported" or ends:
+                finding = notes.unknown
+            elif not expect or expect in notes.blind_to:
+                notes.unjudged, data = notes.unknown.message, finding_data(notes.unknown, step.line)
+                event = self._tell(step, values, "skipped", data, began)
+                self._unknown = self._unknown or event
+                return None
         if finding is None:
             if expect and expect in notes.blind_to:
                 notes.unjudged = notes.unjudged or f"only a GPU could show the expected {expect}"
             elif expect:
                 finding = Finding("missed", f"expected {expect}, but this step is sound")
-            elif (
-                not (self.core.journal or notes.metrics or notes.unjudged) and step.id in self._told
+            elif step.id in self._told and not (
+                self.core.journal or notes.metrics or notes.unjudged or notes.uncompiled
             ):
                 return None
         if finding and (finding.kind != expect or expect == "missed"):
@@ -208,6 +239,8 @@ class Execution:
             "unjudged": core.notes.unjudged,
             "label": values.label,
         }
+        if core.notes.uncompiled:
+            event["uncompiled"] = core.notes.uncompiled
         if core.journal:
             event |= core.journal.take()
             event["at"], event["seconds"] = began - self._began, time.perf_counter() - began

@@ -1,6 +1,7 @@
 """One case in a worker: the same for a batch, for stepping and for the console."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 from workbench.model.findings import HAZARDS, Finding
@@ -29,6 +30,7 @@ class Session:
         *,
         detail: bool = False,
         strict: bool = False,
+        watched: bool = False,
     ) -> None:
         self.case = case
         self.alive = False  # whether the worker still holds the case's resources
@@ -41,6 +43,7 @@ class Session:
         self._index = index
         self._detail = detail
         self._strict = strict
+        self._watched = watched  # the listener wants to know which step is taking long
         self._machine: dict[str, Any] = {}
         self._entries = [_entry(step) for step in self.outline]
         self._verdict: dict[str, Any] = {"status": "passed", "reason": None, "finding": None}
@@ -51,7 +54,8 @@ class Session:
         try:
             self._machine = self._worker.ready()
             self.alive = True
-            reply = self._call(_LEAST_CLEANUP, "open", self.case, self._detail, unchecked)
+            case = replace(self.case, source="")  # it is the whole file, and only reports quote it
+            reply = self._call(_LEAST_CLEANUP, "open", case, self._detail, unchecked)
         except BackendUnavailable as error:
             lost = Finding("driver-error", f"the back end is no longer available: {error}")
             self._end("error", finding_data(lost, self.case.line))
@@ -112,14 +116,13 @@ class Session:
     def _judged(self) -> dict[str, Any]:
         verdict = self._verdict
         line = self.case.line
-        unjudged = next((entry for entry in self._entries if "unjudged" in entry), None)
+        unjudged = [entry for entry in self._entries if "unjudged" in entry]
         if verdict["status"] == "passed" and unjudged:
-            line, reason = unjudged["line"], unjudged["unjudged"]
-            if self._machine["fell_back"]:
-                verdict = verdict | {
-                    "status": "skipped",
-                    "reason": f"no GPU was found, and {reason}",
-                }
+            ran = [entry for entry in unjudged if entry["status"] != "skipped"]
+            line, reason = ((ran or unjudged)[0][key] for key in ("line", "unjudged"))
+            if ran and self._machine["fell_back"]:
+                reason = f"{self._machine['notice']}, and {reason}"
+                verdict = verdict | {"status": "skipped", "reason": reason}
             elif self._strict:
                 verdict = verdict | {"status": "skipped", "reason": reason}
         if verdict["status"] == "skipped" and self._strict:
@@ -131,7 +134,10 @@ class Session:
     def _call(self, timeout: float, command: str, *arguments: Any) -> dict[str, Any]:
         began = time.perf_counter()
         try:
-            return self._worker.call(command, *arguments, on_event=self._on_step, timeout=timeout)
+            on_wait = self._at_step if self._watched and command != "close" else None
+            return self._worker.call(
+                command, *arguments, on_event=self._on_step, on_wait=on_wait, timeout=timeout
+            )
         except WorkerLost as lost:
             self._lose(lost, command)
             return {}
@@ -167,9 +173,14 @@ class Session:
         self.next_step = reply.get("next")
         self.driver_said = reply.get("driver", self.driver_said)
         if self.next_step is not None:
-            self._tell({"type": "step_started", "step": self.next_step, "n": reply["n"]})
+            self._at_step(self.next_step, reply["n"])
         elif ending := reply.get("ending"):
             self._end(ending["status"], ending["finding"])
+
+    def _at_step(self, step: int, number: int) -> None:
+        if 0 <= step < len(self.outline):
+            line = self.outline[step]["line"]
+            self._tell({"type": "step_started", "step": step, "n": number, "line": line})
 
     def _end(self, status: str, finding: dict[str, Any]) -> None:
         if self._verdict["status"] in ("passed", "skipped"):
@@ -183,10 +194,12 @@ class Session:
             entry["finding"] = finding
             if finding["kind"] in HAZARDS and event["op"] != "repeat":
                 self.hazards.setdefault(event["step"], event["n"])
-        if event["metrics"]:
-            entry["metrics"] = event["metrics"]
-        for key in ("unjudged", "label"):
-            if event[key]:
+        if metrics := event["metrics"]:
+            if "bytes" in metrics and "bytes" in entry["metrics"]:  # a measured step in a loop
+                entry.setdefault("turns", [entry["metrics"]]).append(metrics)
+            entry["metrics"] = metrics
+        for key in ("unjudged", "uncompiled", "label"):
+            if event.get(key):
                 entry[key] = event[key]
         self._tell(event)
 

@@ -2,8 +2,11 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
+import yaml
 
 from workbench.formula import numbers
 from workbench.formula.syntax import FormulaError
@@ -37,7 +40,38 @@ class Condition:
         text = "null" if self._text is None else self._text
         return text if self._sign == "==" else f"{self._sign} {text}"
 
+    def excluded(self) -> list[list[str]]:
+        """What each `!=` in it rules out: one value, or the items of a list."""
+        if self._items is not None:
+            return [values for item in self._items for values in item.excluded()]
+        if self._sign != "!=":
+            return []
+        return [_split(self._text) if self._is_list else [self._text or ""]]
+
+    @property
+    def _is_list(self) -> bool:
+        return self._signed and (self._text or "").startswith("[")
+
+    def _against_list(self, actual: Sequence[Any], ignore_case: bool) -> bool:
+        """A single value counts as a list of one."""
+        if self._sign not in ("==", "!="):
+            return len(actual) == 1 and self.holds(actual[0], ignore_case=ignore_case)
+        items, sign = [self], self._sign
+        if self._is_list:
+            pairs = zip(_split(self._text), _split(self._arithmetic), strict=True)
+            items = [Condition(sign + text, sign + arithmetic) for text, arithmetic in pairs]
+        # Even where the lengths differ, so that an item that means nothing is refused.
+        held = [
+            item.holds(value, ignore_case=ignore_case)
+            for item, value in zip(items, actual, strict=False)
+        ]
+        if sign == "==":
+            return len(items) == len(actual) and all(held)
+        return len(items) != len(actual) or any(held)
+
     def holds(self, actual: Any, *, ignore_case: bool = False) -> bool:
+        if isinstance(actual, np.generic | np.ndarray):
+            actual = actual.tolist()
         if self._items is not None:
             values = list(actual) if isinstance(actual, list | tuple) else None
             return (
@@ -49,14 +83,16 @@ class Condition:
                 )
             )
         if isinstance(actual, list | tuple):
-            if len(actual) != 1:
-                return self._sign == "!="
-            return self.holds(actual[0], ignore_case=ignore_case)
+            return self._against_list(actual, ignore_case)
+        if self._is_list and not str(actual).startswith("["):
+            raise Finding("invalid-argument", f"{actual} is not a list, so it cannot be {self}")
         compare, text = _OPERATORS[self._sign], self._text
         ordering = self._sign not in ("==", "!=")
         if isinstance(actual, int | float) and not isinstance(actual, bool) and text:
             try:
                 wanted = numbers.number(self._arithmetic, None)
+                if wanted != wanted and not ordering:  # NaN differs even from itself
+                    return compare(actual != actual, True)
                 return compare(actual, wanted if isinstance(actual, int) else float(wanted))
             except FormulaError as error:
                 # A location is a number or `host`. Any other word differs from every number.
@@ -78,3 +114,19 @@ class Condition:
             if ignore_case
             else compare(str(actual), text)
         )
+
+
+def _split(text: str | None) -> list[str]:
+    """The items of a list after a sign. One that is a list itself stays text."""
+    try:
+        items = yaml.compose(text or "", yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        items = None
+    if not isinstance(items, yaml.SequenceNode):
+        raise Finding("invalid-argument", f"{text} is not a list", hint='write it like "!= [2, 3]"')
+    return [
+        item.value
+        if isinstance(item, yaml.ScalarNode)
+        else (text or "")[item.start_mark.index : item.end_mark.index]
+        for item in items.value
+    ]

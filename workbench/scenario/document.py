@@ -1,6 +1,5 @@
 """A file's bytes to nodes, within limits, and with the usual slips of YAML named."""
 
-import codecs
 import itertools
 import json
 import re
@@ -12,42 +11,26 @@ import yaml
 
 from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.slips import QUOTE_COMPARISON, syntax_problem
+from workbench.text import read_text
 
-MAX_FILE = 16 << 20
 MAX_DEPTH = 64
 MAX_ALIASED = 1_000_000
 MAX_CASES = 10_000
 
 _LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _BAD = "\ufffd"
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _SURROGATES = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 _COMMA_HINT = "write 1.5 for a fraction, 1024 or 1_024"
 
 
-def read_text(path: Path) -> str:
-    """What cannot be read becomes U+FFFD, which is an error only outside a comment."""
+def read_source(path: Path) -> str:
+    """What YAML cannot hold becomes U+FFFD, which is an error only outside a comment."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE + 1)
+        return _UNREADABLE.sub(_BAD, read_text(path))
     except OSError as error:
         raise Problem((0, 0), f"cannot read it: {error.strerror}") from None
-    if len(data) > MAX_FILE:
-        raise Problem((0, 0), "the file is larger than the limit of 16 MiB")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and data[:4].count(0) == 2:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    text = data.decode(encoding, errors="replace")
-    for ending in ("\r\r\n", "\r\n", "\r"):  # the first comes of converting a file twice
-        text = text.replace(ending, "\n")
-    return _UNREADABLE.sub(_BAD, text)
 
 
 def documents(text: str, problems: list[Problem]) -> list[Node]:

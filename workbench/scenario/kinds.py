@@ -1,5 +1,6 @@
 """From an annotation to the way its argument is read, described and given a schema."""
 
+import json
 import re
 import types
 import typing
@@ -129,6 +130,10 @@ def _condition(node: Node, scope: Scope, depth: int = 0) -> Condition:
         return Condition(None, items=[_condition(item, scope, depth + 1) for item in node.value])
     if node.value is None:
         return Condition(None)
+    if isinstance(node.value, str) and (match := re.fullmatch(r"\s*([=!]=)\s*(\$.*)", node.value)):
+        operand = scope.resolve(node.with_text(match[2]), depth)
+        if isinstance(operand.value, list):
+            node = node.with_text(f"{match[1]} {json.dumps(operand.written(), ensure_ascii=False)}")
     if re.fullmatch(r"\s*[<>=!]+\s*", scope.text(node)):
         raise Problem(node, "there is nothing to compare with")
     return Condition(scope.text(node), scope.text(node, arithmetic=True))

@@ -17,7 +17,7 @@ from workbench.scenario.rehearsal import GUESSES, MAX_STEPS, TOO_MANY_STEPS, Mem
 from workbench.scenario.scope import BUILT_IN, Scope
 from workbench.scenario.settings import POSITIVE_SIZE, POSITIVE_TIME, REQUIRES, Requirements
 from workbench.scenario.steps import Operations, Step, StepReader, lowered
-from workbench.text import did_you_mean, suggest
+from workbench.text import did_you_mean, one_line, suggest
 
 FORMAT = 1
 SPARE = "x-"  # starts a top-level key that is ignored, as a home for anchors
@@ -47,6 +47,7 @@ class Case:
     timeout: float = TIMEOUT
     memory_limit: Node | None = None
     measured: bool = False
+    several_devices: bool = False  # as one of its operations says
     file: str = ""  # the path as reports show it
 
     @property
@@ -63,7 +64,7 @@ def title(name: str, params: Mapping[str, Any]) -> str:
     values = ", ".join(
         f"{key}={'null' if value is None else value}" for key, value in params.items()
     )
-    return f"{name} [{values}]" if values else name
+    return one_line(f"{name} [{values}]" if values else name)
 
 
 @dataclass
@@ -73,7 +74,7 @@ class ScenarioFile:
     source: str = ""
     cases: list[Case] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    variables: set[str] = field(default_factory=set)
+    variables: set[str] = field(default_factory=set)  # declared, or used and given by --set
 
 
 def load_file(
@@ -90,7 +91,7 @@ def load_file(
     collecting = gc.isenabled()
     gc.disable()  # nodes hold no cycles, and scanning them over and over doubles the time
     try:
-        loaded.source = document.read_text(path) if source is None else source
+        loaded.source = document.read_source(path) if source is None else source
         roots = document.documents(loaded.source, loaded.problems)
         if not roots:
             raise Problem((1, 1), "there are no steps: the file is empty")
@@ -164,9 +165,10 @@ class _Scenario:
         return dict(node.value)
 
     def scope(self, chosen: Mapping[str, Node]) -> Scope:
-        return Scope(
-            self.variables | dict(chosen), dict(GUESSES), self.loaded.path.absolute().parent
-        )
+        folder = self.loaded.path.absolute().parent
+        scope = Scope(self.variables | dict(chosen), dict(GUESSES), folder)
+        scope.ever_used = self.loaded.variables
+        return scope
 
     def combinations(self) -> list[dict[str, Node]]:
         axes: dict[str, list[Node]] = {}
@@ -263,6 +265,7 @@ class _Scenario:
                 timeout=self.setting("timeout", POSITIVE_TIME, scope, TIMEOUT),
                 memory_limit=self.top["memory_limit"] if limited else None,
                 measured=measured,
+                several_devices=rehearsal.several_devices,
             )
             loaded.cases.append(case)
             if len(self.problems) > MAX_PROBLEMS:

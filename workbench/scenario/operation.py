@@ -31,6 +31,8 @@ class Operation:
         function: Callable[..., object],
         requires: Mapping[str, Any],
         one_of: Sequence[str],
+        checks: bool | None = None,
+        several_devices: Callable[..., bool] | None = None,
     ) -> None:
         if not re.fullmatch(r"[a-z_][a-z0-9_.-]*", name) or name in (*STEP_KEYS, "repeat"):
             raise ValueError(
@@ -47,6 +49,8 @@ class Operation:
         self.function = function
         self.requires = Requirements.of(requires)
         self.one_of = tuple(one_of)
+        self.several_devices = several_devices
+        self._checks = checks
         self.plugin = ""
         self.built_in = False
         self.help, _, self._arguments_help = (inspect.getdoc(function) or "").partition("\nArgs:\n")
@@ -54,6 +58,10 @@ class Operation:
 
     def __call__(self, *args: Any, **kwargs: Any) -> object:
         return self.function(*args, **kwargs)
+
+    @property
+    def checks(self) -> bool:
+        return not self.built_in if self._checks is None else self._checks
 
     @property
     def summary(self) -> str:
@@ -91,13 +99,22 @@ class Operation:
 
 
 def operation(
-    name: str, requires: Mapping[str, Any] | None = None, *, one_of: Sequence[str] = ()
+    name: str,
+    requires: Mapping[str, Any] | None = None,
+    *,
+    one_of: Sequence[str] = (),
+    checks: bool | None = None,
+    several_devices: Callable[..., bool] | None = None,
 ) -> Callable[[Callable[..., object]], Operation]:
     """Make a function an operation.
 
     `requires` is like a scenario's, and skips the cases that use the operation where it is unmet.
-    A step must give at least one of the arguments in `one_of`.
+    A step must give at least one of the arguments in `one_of`. `checks` says whether a step that
+    never runs leaves something unjudged. `several_devices` gets a step's arguments, and says
+    whether the step must see all of the machine's devices.
     """
     if not isinstance(name, str):
         raise TypeError('write @operation("name"), with the name that scenarios use')
-    return lambda function: Operation(name, function, requires or {}, one_of)
+    return lambda function: Operation(
+        name, function, requires or {}, one_of, checks, several_devices
+    )

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -34,6 +34,14 @@ def mentions(value: Any, node: Node) -> Iterator[tuple[str, Node]]:
             yield from mentions(item, node)
 
 
+def _several_devices(ask: Callable[..., bool], values: Values, guessed: set[str]) -> bool:
+    """Yes in doubt, since a case that sees all the devices loses none of its work."""
+    try:
+        return bool(guessed - {"granule"}) or ask(**values.arguments)
+    except Exception:  # the run will say what is wrong with the step
+        return True
+
+
 class Rehearsal:
     """`memo` holds, from case to case of a matrix, the steps that the change leaves alone."""
 
@@ -49,6 +57,7 @@ class Rehearsal:
         self.scope = scope
         self.problems = problems
         self.requires = Requirements()
+        self.several_devices = False
         self.names_known = True
         self._memo = memo
         self._names = set(standing)
@@ -101,6 +110,8 @@ class Rehearsal:
         operation = self.operations[step.op]
         if operation.requires != self.requires:
             self.requires = self.requires.and_(operation.requires)
+        if operation.several_devices and not self.several_devices:
+            self.several_devices = _several_devices(operation.several_devices, values, guessed)
         checking = self.names_known and not guessed and values.expect != "invalid-argument"
         given = list(zip(values.arguments.values(), step.arguments.values(), strict=True))
         for value, node in given if checking else ():

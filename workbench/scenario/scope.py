@@ -30,6 +30,7 @@ class Scope:
         self.counters = counters
         self.folder = folder
         self.used: set[str] = set()
+        self.ever_used: set[str] = set()  # of the variables, in all values so far
         self._lookups = 0
 
     def begin(self) -> None:
@@ -49,6 +50,7 @@ class Scope:
                 f"${name}", (f"${known}" for known in (*self.variables, *self.counters))
             )
             raise Problem(at, f"there is no variable ${name}", hint or "define it under vars")
+        self.ever_used.add(name)
         return self.variables[name]
 
     def resolve(self, node: Node, depth: int = 0) -> Node:
