@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 
 from workbench import Finding
+from workbench_fill import wildcards
+from workbench_fill.wildcards import Indices
 
 MOST_PLACES = 16  # sources, or destinations, of one transfer
 MOST_THREADS = 1024
@@ -16,22 +18,26 @@ _OTHER_MEMORY = {
     "K": "uncached pinned memory",
     "F": "fine-grained device memory",
     "M": "managed memory",
+    "S": "storage",
 }
 _OTHER_EXECUTORS = {
     "I": "a network card",
     "N": "the nearest network card",
     "B": "batched DMA",
     "T": "a tensor data mover",
+    "F": "file I/O",
 }
 _SCALES = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
-_INDEX = r"(?:[0-9]{1,9}|\*)"
+_INDEX = "[0-9]{1,9}"
 _PLACE = re.compile(rf"([A-Z])({_INDEX})?")
 _MEMORY = re.compile(rf"(?:[A-Z]{_INDEX}|N)+")
-_EXECUTOR = re.compile(rf"(R{_INDEX})?([A-Z])({_INDEX})[A-Z]?(?:\.({_INDEX})[A-Z]?)?")
+_EXECUTOR = re.compile(rf"(?:R({_INDEX}))?([A-Z])({_INDEX})(?:\.({_INDEX}))?")
+# The nearest network card needs no index, and may have slots.
+_NEAREST = re.compile(r"(?:R[^A-Z]+)?N[0-9A-Z*{},.]*")
+_PING_PONG = re.compile(r"\+[0-9]*")
 _COUNT = re.compile(r"-?[0-9]{1,9}")
 _BYTES = re.compile(r"([0-9]{1,18})([KMG]?)")
-_INDEX_LIST = re.compile(r"(?<=[A-Z.])\[[0-9,.]+\]")
 _DECORATION = re.compile(r"[()\[\]>:]|-(?![0-9])")
 _FORMS = "write `N SEs (src exe dst)...`, `-N (src exe dst SEs bytes)...` or `src exe dst`"
 
@@ -74,14 +80,20 @@ class Line(NamedTuple):
         return finding
 
 
-def parse(text: str, size: int, origin: str = "the spec") -> list[Line]:
-    """`size` is for the transfers that state none."""
+def _two_gpus(letter: str, device: int) -> range:
+    return range(2 if letter in "GD" else 1)
+
+
+def parse(
+    text: str, size: int, origin: str = "the spec", indices: Indices = _two_gpus
+) -> list[Line]:
+    """`size` is for the transfers that state none, and `indices` says what `*` stands for."""
     lines = []
     for number, written in enumerate(text.split("\n"), 1):
         line = Line(number, written.partition("#")[0].strip(), ())
         if line.text:
             try:
-                lines.append(line._replace(transfers=_transfers(line.text, size)))
+                lines.append(line._replace(transfers=_transfers(line.text, size, indices)))
             except Finding as finding:
                 raise line.blamed(finding, origin) from None
     if not lines:
@@ -93,8 +105,10 @@ def _invalid(message: str, hint: str) -> Finding:
     return Finding("invalid-argument", message, hint=hint)
 
 
-def _transfers(text: str, size: int) -> tuple[Transfer, ...]:
-    words = _DECORATION.sub(" ", _INDEX_LIST.sub("*", text.upper())).split()
+def _transfers(text: str, size: int, indices: Indices) -> tuple[Transfer, ...]:
+    words = _DECORATION.sub(" ", wildcards.protected(text.upper())).split()
+    if len(words) > 6 and any(map(_PING_PONG.fullmatch, words)):
+        return (_unsupported(text, size, "a ping-pong measures latency, which is not supported"),)
     count, workers = max(len(words) // 3, 1), "0"
     if words and _COUNT.fullmatch(words[0]):
         count = int(words.pop(0))
@@ -107,7 +121,22 @@ def _transfers(text: str, size: int) -> tuple[Transfer, ...]:
         wanted = f"{abs(count)} x ({form}) is {abs(count) * width} words"
         raise _invalid(f"{wanted}, but there are {len(words)}", _FORMS)
     groups = ([*words[at : at + width], workers, "0"] for at in range(0, len(words), width))
-    return tuple(_transfer(*group[:5], default_size=size) for group in groups)
+    return tuple(each for group in groups for each in _expanded(group, size, indices))
+
+
+def _expanded(words: list[str], default_size: int, indices: Indices) -> list[Transfer]:
+    triplet, (workers, size) = words[:3], words[3:5]
+    if _NEAREST.fullmatch(triplet[1]):
+        name, reason = wildcards.written("->".join(triplet)), _other_executor("N")
+        return [_unsupported(name, _size(size) or default_size, reason)]
+    return [
+        _transfer(source, executor, destination, workers, size, default_size=default_size)
+        for source, executor, destination in wildcards.expanded(triplet, indices)
+    ]
+
+
+def _unsupported(name: str, size: int, reason: str) -> Transfer:
+    return Transfer(name, (), Place("C", 0), None, (), 0, size, reason)
 
 
 def _transfer(
@@ -148,8 +177,8 @@ def _memory(word: str, reasons: list[str]) -> tuple[Place, ...]:
             reasons.append(f"{letter} is {_OTHER_MEMORY[letter]}, which is not supported")
         elif letter not in "GCHNR":
             raise _invalid(f"{letter} is not a kind of memory", hint)
-        elif letter == "R" or index == "*":
-            reasons.append(_plural(word))
+        elif letter == "R":
+            reasons += _other_rank(word, index)
         elif letter != "N":
             places.append(Place(letter, int(index)))
     if len(places) > MOST_PLACES:
@@ -160,26 +189,24 @@ def _memory(word: str, reasons: list[str]) -> tuple[Place, ...]:
 
 def _executor(word: str, reasons: list[str]) -> tuple[Place, int | None]:
     match = _EXECUTOR.fullmatch(word)
-    # Only a network card takes a slot letter.
-    slotted = match and match[2] != "N" and re.search(r"[A-Z](\.|$)", word)
-    if not match or slotted or match[2] not in {"C", "G", "D", *_OTHER_EXECUTORS}:
+    if not match or match[2] not in {"C", "G", "D", *_OTHER_EXECUTORS}:
         hint = "an executor is C (CPU), G (kernel) or D (DMA) with an index, such as G0 or D0.2"
         raise _invalid(f"{word[:40]} does not name an executor", hint)
     rank, letter, index, engine = match.groups()
-    if rank or "*" in word:
-        reasons.append(_plural(word))
-        return Place(letter, 0), None
+    reasons += _other_rank(word, rank or "0")
     if letter in _OTHER_EXECUTORS:
-        reasons.append(
-            f"the executor {letter} is {_OTHER_EXECUTORS[letter]}, which is not supported"
-        )
+        reasons.append(_other_executor(letter))
     elif engine and letter != "D":
         reasons.append(f"{word} asks for a part of its executor, and only DMA lets one be chosen")
     return Place(letter, int(index)), int(engine) if engine else None
 
 
-def _plural(word: str) -> str:
-    return f"{word[:40]} has a rank or a wildcard: name each device of this machine instead"
+def _other_executor(letter: str) -> str:
+    return f"the executor {letter} is {_OTHER_EXECUTORS[letter]}, which is not supported"
+
+
+def _other_rank(word: str, rank: str) -> list[str]:
+    return [f"{word[:40]} is on another machine: this one is rank 0"] * bool(int(rank))
 
 
 def _check_shape(name: str, sources: int, executor: Place, destinations: int) -> None:

@@ -1,8 +1,21 @@
 """Whether this machine can run a transfer as it is written."""
 
+from collections.abc import Sequence
+
 from workbench import Context, Finding
 from workbench_fill import numa
 from workbench_fill.notation import Place, Transfer
+
+
+def indices(ctx: Context, letter: str, device: int) -> Sequence[int]:
+    """What `*` stands for. Where there is nothing it is 0, so that the line says why it skips."""
+    if letter in "GD":
+        return range(len(ctx.devices))
+    if letter in "CH" and not ctx.simulated:
+        return sorted(node for node, cpus in numa.nodes().items() if cpus) or [0]
+    if letter == "." and device < len(ctx.devices):
+        return range(ctx.devices[device].copy_engines or 1)
+    return [0]
 
 
 def obstacle(ctx: Context, transfer: Transfer) -> str | None:

@@ -1,12 +1,13 @@
 """The `transfer` operation, and what it reports."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench import Context, Finding, Size, Timing, operation
+from workbench import Context, Finding, Size, Timing, operation, read_text
 from workbench_fill import lines, notation
 from workbench_fill.notation import Line, Transfer
-from workbench_fill.placement import obstacle
+from workbench_fill.placement import indices, obstacle
 
 _MOST_TEXT = 1 << 20
 
@@ -19,7 +20,14 @@ class _Outcome(NamedTuple):
     timings: tuple[Timing, list[Timing]] | None = None
 
 
-@operation("transfer", one_of=("spec", "file"))
+def _several_devices(spec: list[str] | None = None, file: Path | None = None, **rest: Any) -> bool:
+    """Whether a line names a GPU other than the first, as a wildcard does."""
+    parsed = notation.parse(_text(spec, file), 4)
+    places = (p for line in parsed for t in line.transfers for p in (t.executor, *t.places))
+    return any(place.letter in "GD" and place.number for place in places)
+
+
+@operation("transfer", one_of=("spec", "file"), checks=True, several_devices=_several_devices)
 def transfer(
     ctx: Context, spec: list[str] | None = None, file: Path | None = None, size: Size = 64 << 20
 ) -> None:
@@ -29,8 +37,9 @@ def transfer(
     its transfers run at the same time. Each sums its float32 sources into every destination; with
     no source it fills with 0x4B, and with no destination it only reads. Memory is G (device), C
     (pinned), H (pageable) or N (none), and an executor is G (kernel), D (DMA) or C (CPU), each with
-    an index. SEs are thread blocks or CPU threads; 0 is tuned. A line that this machine cannot run
-    is skipped, and the others run. Nothing stays allocated.
+    an index or a wildcard: `*`, `[0,2]` or `[1..3]`. SEs are thread blocks or CPU threads; 0 is
+    tuned. A line that this machine cannot run is skipped, and the others run. Nothing stays
+    allocated.
 
     Args:
         spec: One or more lines, such as `1 4 (G0->G0->G1)`, as text or as a list.
@@ -42,7 +51,7 @@ def transfer(
     if notation.whole_floats(size) <= 0:
         raise Finding("invalid-argument", f"a transfer needs a size above 0, not {size}")
     origin = file.name if file else "the spec"
-    parsed = notation.parse(_read(file) if file else "\n".join(spec or ()), size, origin)
+    parsed = notation.parse(_text(spec, file), size, origin, partial(indices, ctx))
     planned = [_plan(ctx, line, origin) for line in parsed]
     outcomes = [each if each.skipped else _run(ctx, each.line, origin) for each in planned]
     _report(ctx, outcomes)
@@ -55,10 +64,11 @@ def transfer(
         ctx.unjudged(reason)
 
 
-def _read(file: Path) -> str:
+def _text(spec: list[str] | None, file: Path | None) -> str:
+    if not file:
+        return "\n".join(spec or ())
     try:
-        with file.open(encoding="utf-8-sig", errors="replace") as opened:
-            text = opened.read(_MOST_TEXT + 1)
+        text = read_text(file)
     except OSError as error:
         raise Finding("invalid-argument", f"cannot read {file.name}: {error.strerror}") from None
     if len(text) > _MOST_TEXT:

@@ -71,6 +71,9 @@ def test_lines_keep_their_numbers():
         ("G0 D0 N", "invalid-argument", "read without writing"),
         ("G0" * 17 + " G0 G0", "invalid-argument", "up to 16"),
         ("-1 G0 G0 G0 4 1.5M", "invalid-argument", "not a number of bytes"),
+        ("G[3..1] G0 G0", "invalid-argument", "[3..1] is not a list"),
+        ("G[0..999999999] G0 G0", "invalid-argument", "over 4,096"),
+        ("G[0..99] G0 G[0..99]", "invalid-argument", "over 4,096"),
         ("-1 G0 G0 G0 4 1001", "misaligned", "such as 1004"),
     ],
 )
@@ -87,12 +90,30 @@ def test_a_bad_line_is_named_with_its_fix(text, kind, said):
     "text",
     [
         *(f"{letter}0 G0 G0" for letter in "PBDKFM"),
-        *(f"G0 {executor} G0" for executor in ("I0.1", "N0A.1B", "B0", "G0.1", "R1G0", "G*")),
-        *(f"G0 G0 {memory}" for memory in ("G*", "G[0,1]", "R1G0")),
+        *(f"G0 {executor} G0" for executor in ("I0.1", "B0", "G0.1", "R1G0")),
+        *(f"G0 {executor} G0" for executor in ("N", "R0N", "N0A.1B", "N*[A..C].*", "N[0,1][A,B]")),
+        "G0 G0 R1G0",
+        "1 4 (S0->F0->G0)",
+        "1 1 (N->G0->G1)+1000(N->G1->G0)",
     ],
 )
 def test_what_only_transferbench_has_is_read_and_marked(text):
     assert parse(text, SIZE)[0].transfers[0].unsupported
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("1 1 (G0->G0->G*)", "G0 G0 G0, G0 G0 G1"),
+        ("[G[0, 2]-D[1..2]-C*]", "G0 D1 C0, G0 D2 C0, G2 D1 C0, G2 D2 C0"),
+        ("-2 (n g0 g[3]g[0..1] 0 0) (R*G0 R0D0.[1,5] R[0]G0 0 0)",
+         "N G0 G3G0, N G0 G3G1, R0G0 R0D0.1 R0G0, R0G0 R0D0.5 R0G0"),
+    ],
+)  # fmt: skip
+def test_wildcards_make_transfers_of_the_same_line(text, names):
+    (line,) = parse(text, SIZE)
+    assert ", ".join(each.name.replace("->", " ") for each in line.transfers) == names
+    assert not any(each.unsupported for each in line.transfers)
 
 
 WORDS = st.sampled_from(

@@ -115,6 +115,16 @@ def test_a_file_lies_beside_its_scenario(sim, tmp_path):
     assert case["finding"]["message"].startswith("line 3 of a.cfg")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32"])
+def test_a_file_runs_all_but_its_network_line(sim, tmp_path, encoding):
+    text = "1 4 (G0->G0->G*)\r\n1 4 (R0G0 N R2G4)\r\n"
+    (tmp_path / "a.cfg").write_bytes(text.encode(encoding))
+    _, entry = step(sim, "{file: a.cfg, size: 64}", folder=tmp_path)
+    *ran, skipped = entry["metrics"]["transfers"]
+    assert ran == [{"line": 1, "name": f"G0->G0->G{n}", "bytes": 64} for n in range(4)]
+    assert skipped["name"] == "R0G0->N->R2G4" and "network card" in skipped["skipped"]
+
+
 FORGETFUL = """
 from workbench import hookimpl
 from workbench_fill import executors
