@@ -47,11 +47,11 @@ class Dask:
         self.stack.callback(process.kill)
         return process
 
-    def run(self, path, *args):
+    def run(self, path, *args, **options):
         report = path.with_suffix(".json")
         flags = ("--backend=sim", f"--cluster={self.address}", f"--json={report}")
         env = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
-        return subprocess.Popen([*COMMAND, "run", path, *flags, *args], env=env), report
+        return subprocess.Popen([*COMMAND, "run", path, *flags, *args], env=env, **options), report
 
 
 @pytest.fixture(scope="module")
@@ -117,10 +117,14 @@ def test_a_lost_scheduler_leaves_no_row_out(tmp_path, trouble, eventually, reque
     request.addfinalizer(stack.close)
     dask.join("a")
     path = write(tmp_path, HANGS % ("a", tmp_path / "mark"))
-    process, report = dask.run(path, *trouble, "--node-timeout=60")
+    said = {"stderr": subprocess.PIPE, "text": True}
+    waiting, _ = dask.run(write(tmp_path, "steps: [device.sync]", "two.yaml"), "--nodes=2", **said)
+    process, report = dask.run(path, *trouble, "--node-timeout=60", **said)
     eventually((tmp_path / "mark").exists)
     dask.scheduler.kill()
-    assert process.wait() == 1
+    for each, code in ((process, 1), (waiting, 3)):
+        errors = each.communicate()[1]
+        assert (each.returncode, "Traceback" in errors) == (code, False), errors
     assert rows(report)[1:] == [("a", "crash")] * 2
 
 

@@ -55,12 +55,15 @@ def fleet(*reports):
         (1.0, 0.01, [], 0, "0 regressions, 0 other changes in 3 cases"),
         (0.96, 0.01, [], 0, "0 other changes"),
         (0.8, 0.01, [], 1, "fill: 1,000.0 GB/s -> 800.0 GB/s (20.0% slower)"),
-        (0.8, 0.3, [], 0, "0 other changes"),
+        (0.4, 0.7, [], 1, "1 regression"),
+        (0.95, 0.3, [], 1, "0 regressions, 1 speed undecided"),
+        (1.0, 0.3, [], 1, "too noisy to tell: from 10.3% slower to 11.5% faster"),
+        (1.1, 0.3, [], 0, "0 other changes"),
         (0.8, 0.01, ["--tolerance", "25%"], 0, "0 other changes"),
         (1.5, 0.01, [], 0, "50.0% faster"),
     ],
 )
-def test_a_rate_must_leave_tolerance_and_spread(report, compare, factor, spread, flags, code, text):
+def test_a_rate_must_be_within_the_tolerance(report, compare, factor, spread, flags, code, text):
     found, output = compare(report, scaled(report, factor, spread=spread), flags=flags)
     assert (found, text in output) == (code, True), output
 
@@ -84,6 +87,45 @@ def test_checking_less_is_a_regression(report, compare):
         code, output = compare(report, report | {"cases": cases})
         assert (code, text in output) == (1, True), output
     assert compare(fleet(report, report), fleet(report))[0] == 1
+
+
+def test_what_did_not_run_or_was_not_judged_never_passes(report, compare):
+    first, *rest = report["cases"]
+    cut_short, erred = report | {"interrupted": True}, [first | {"status": "error"}, *rest]
+    steps = [first["steps"][0] | {"unjudged": "why"}, *first["steps"][1:]]
+    unjudged, errors = (report | {"cases": c} for c in ([first | {"steps": steps}, *rest], erred))
+    for reports, text in (
+        ((report, cut_short), "1.json was interrupted"),
+        ((cut_short, report), "0.json was interrupted"),
+        ((fleet(cut_short, report),), "was interrupted"),
+        ((report, report | {"not_run": 2}), "stopped early, with 2 not run"),
+        ((errors, errors), "error -> error"),
+        ((fleet(errors, errors),), "2 regressions"),
+        ((report, unjudged), "alloc: judged -> unjudged"),
+        ((fleet(report, unjudged),), "alloc: unjudged, while others judged it"),
+    ):
+        code, output = compare(*reports)
+        assert (code, text in output) == (1, True), output
+    assert compare(unjudged, unjudged)[0] == compare(errors, report)[0] == 0
+
+
+def test_each_turn_of_a_loop_is_compared(report, compare):
+    def looped(factor):
+        result = scaled(report, 1)
+        step, turn = (r["cases"][0]["steps"][1] for r in (result, scaled(report, factor)))
+        step["turns"] = [turn["metrics"], step["metrics"]]
+        return result
+
+    assert compare(report, looped(1))[0] == 0
+    code, output = compare(looped(1), looped(0.5))
+    assert (code, "fill, turn 1: 1,000.0 GB/s -> 500.0" in output) == (1, True)
+
+
+@pytest.mark.parametrize("key", ["gb_per_s", "spread"])
+@pytest.mark.parametrize("value", ["fast", -1, float("nan"), float("inf"), [1], 10**400])
+def test_a_damaged_figure_is_refused(report, compare, key, value):
+    code, output = compare(report, scaled(report, 1, **{key: value}))
+    assert (code, "is damaged" in output) == (2, True)
 
 
 def test_one_failed_round_is_the_verdict(report, compare):

@@ -90,6 +90,20 @@ def test_each_device_repeats_only_one_device_cases(tmp_path, trouble):
     assert seen == [(0, "0"), (1, "1"), (2, "2"), (3, "3"), (None, "all")]
 
 
+def test_each_device_leaves_transfers_between_gpus_the_whole_machine(tmp_path):
+    write(tmp_path, "g0 g0 g0\ng0 d0 g1", "links.cfg")
+    text = """
+    matrix: {spec: [c0 d0 g0, g0 g0 g1, "g0 g0 g*"]}
+    steps: [transfer: {spec: $spec, size: 64}]
+    ---
+    steps: [transfer: {file: links.cfg, size: 64}]
+    ---
+    steps: [repeat: {times: 2, as: k, steps: [transfer: {spec: n g0 g$k, size: 64}]}]
+    """
+    outcome = cli_run(write(tmp_path, text), "--each-device")
+    assert [case.get("device") for case in outcome.cases] == [0, 1, 2, 3, None, None, None, None]
+
+
 def test_simulated_devices_do_not_count_as_expected_ones(tmp_path):
     outcome = cli_run(write(tmp_path, "steps: [device.sync]"), "--expect-devices", 1)
     assert outcome.code == 1

@@ -15,6 +15,12 @@ def crash_if(ctx: Context, remainder: int) -> None:
         os.kill(os.getpid(), signal.SIGSEGV)
 
 
+@operation("signal")
+def signal_(ctx: Context, number: int) -> None:
+    """Die of a signal."""
+    os.kill(os.getpid(), number)
+
+
 @operation("complain")
 def complain(ctx: Context) -> None:
     """Fail with text that XML does not like."""
@@ -69,4 +75,4 @@ def lose(ctx: Context) -> None:
 
 @hookimpl
 def workbench_operations():
-    return [crash_if, complain, touch, once, await_, hang_on, whereabouts, lose]
+    return [crash_if, signal_, complain, touch, once, await_, hang_on, whereabouts, lose]

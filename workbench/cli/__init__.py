@@ -1,7 +1,10 @@
 """The command line. Each command has a module, which imports heavy things only when it runs."""
 
 import importlib
+import os
 import sys
+from contextlib import suppress
+from typing import Any
 
 import click
 
@@ -13,6 +16,24 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+            if getattr(sys, name) is None:  # it was closed, as by >&-
+                setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as error:  # such as a full disk; click itself sees to a closed pipe
+            subject = f"{error.filename}: " if error.filename else ""
+            with suppress(OSError):
+                click.echo(f"Error: {subject}{error.strerror or error}", err=True)
+            sys.exit(1)
+        finally:
+            for stream in (sys.stdout, sys.stderr):
+                try:
+                    stream.flush()
+                except OSError:  # or Python would try again as it exits, and complain
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -1,8 +1,7 @@
 """What several commands share."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -69,10 +68,17 @@ def say(text: str, *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
+class Leaving(SystemExit):
+    def __init__(self, code: Exit, message: str | None) -> None:
+        super().__init__(int(code))
+        self.message = message
+
+
 def leave(code: Exit, message: str | None = None) -> NoReturn:
     if message:
-        say(message, err=True)
-    sys.exit(int(code))
+        with suppress(OSError):  # the exit code must still be this one
+            say(message, err=True)
+    raise Leaving(code, message)
 
 
 @contextmanager
@@ -114,8 +120,16 @@ def load_files(
     with exit_codes():
         files = load_suite(paths, registry, variables)
     if invalid := [file for file in files if file.problems]:
-        for file in invalid:
-            say(problems_text(file), err=True)
+        problems = "\n".join(map(problems_text, invalid))
         errors = counted(sum(len(file.problems) for file in invalid), "error")
-        leave(Exit.USAGE, f"\n{errors} in {counted(len(invalid), 'file')}")
+        leave(Exit.USAGE, f"{problems}\n\n{errors} in {counted(len(invalid), 'file')}")
     return files
+
+
+def inputs_of(files: "Sequence[ScenarioFile]", registry: "Registry") -> Iterator[Path]:
+    """All that a run of these would read."""
+    from workbench.runner.attachments import inputs
+
+    yield from (file.path for file in files)
+    cases = [case for file in files for case in file.cases]
+    yield from inputs(cases, registry.operations, registry.files)

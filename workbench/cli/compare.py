@@ -1,5 +1,6 @@
 """`workbench compare`."""
 
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -30,7 +31,7 @@ def _share(ctx: click.Context, param: click.Parameter, text: str) -> float:
     metavar="PERCENT",
     show_default=True,
     callback=_share,
-    help="A rate must move by more than this, and by more than its own spread.",
+    help="A speed passes if it is sure to have dropped by no more than this.",
 )
 def command(reports: tuple[Path, ...], tolerance: float) -> None:
     """Find regressions in the JSON reports of `run`.
@@ -38,28 +39,41 @@ def command(reports: tuple[Path, ...], tolerance: float) -> None:
     Each later report is held against the first. In a single report, the nodes and devices are
     held against each other.
     """
-    from workbench.reports.compare import among, between
+    from workbench.reports.compare import CHANGED, REGRESSED, UNDECIDED, among, between
     from workbench.reports.samples import read_report
     from workbench.text import counted
 
     with common.exit_codes():
-        first, *later = map(read_report, reports)
-    if not first:
+        read = [read_report(path) for path in reports]
+    first, *later = (report.run for report in read)
+    # A first report that -x cut short can still show that a later one is better.
+    unfinished = [
+        f"{path} {'was interrupted' if report.interrupted else 'stopped early'}, "
+        f"with {report.not_run} not run"
+        for at, (path, report) in enumerate(zip(reports, read, strict=True))
+        if report.interrupted or (report.not_run and (at or not later))
+    ]
+    if not unfinished and not first:
         common.leave(Exit.NOTHING, f"{reports[0]} holds no case.")
-    if not later and len({place for samples in first.values() for place in samples}) < 2:
+    places = {place for samples in first.values() for place in samples}
+    if not unfinished and not later and len(places) < 2:
         message = "holds one node and device: give a second report, or run with --each-device"
         common.leave(Exit.USAGE, f"Error: {reports[0]} {message}")
     sections = [
         (f"{reports[0]} -> {path}", between(first, run, tolerance))
         for path, run in zip(reports[1:], later, strict=True)
     ] or [(f"Among the nodes and devices of {reports[0]}", among(first, tolerance))]
-    worse = other = 0
+    marks = Counter[str]()
     for heading, changes in sections:
         common.say(heading)
-        for change in sorted(changes, key=lambda change: not change.worse):
-            mark = "REGRESSED" if change.worse else "changed"
-            common.say(f"{mark:<10} {change.case} ({change.place})\n{'':<10} {change.text}")
-            worse, other = worse + change.worse, other + (not change.worse)
-    counts = f"{counted(worse, 'regression')}, {counted(other, 'other change')}"
-    common.say(f"{counts} in {counted(len(set(first).union(*later)), 'case')}")
-    common.leave(Exit.FAILED if worse else Exit.OK)
+        for case, place, text, mark in sorted(changes, key=lambda change: change.mark):
+            common.say(f"{mark:<10} {case} ({place})\n{'':<10} {text}")
+            marks[mark] += 1
+    for text in unfinished:
+        common.say(f"{'UNFINISHED':<10} {text}")
+    counts = [counted(marks[REGRESSED], "regression")]
+    counts += [f"{counted(marks[UNDECIDED], 'speed')} undecided"] * bool(marks[UNDECIDED])
+    counts += [counted(len(unfinished), "unfinished report")] * bool(unfinished)
+    counts += [counted(marks[CHANGED], "other change")]
+    common.say(f"{', '.join(counts)} in {counted(len(set(first).union(*later)), 'case')}")
+    common.leave(Exit.FAILED if unfinished or marks[REGRESSED] or marks[UNDECIDED] else Exit.OK)

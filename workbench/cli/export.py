@@ -53,11 +53,14 @@ def command(
     from workbench.export.dialects import DIALECTS
     from workbench.export.listing import NotExportable
     from workbench.export.program import export
+    from workbench.reports.files import ReportError, check_spares, check_writable, replacing
 
-    if output and output.exists() and output.samefile(file):
-        common.leave(Exit.USAGE, f"Error: {output} is the scenario itself")
     registry = common.load_plugins(plugins)
-    cases = common.load_files([file], registry, variables)[0].cases
+    files = common.load_files([file], registry, variables)
+    cases = files[0].cases
+    if output:
+        with common.exit_codes():
+            check_spares(output, common.inputs_of(files, registry))
     if mistake_at:
         cases = [case for case in cases if case.line <= mistake_at <= case.end_line] or cases
     case = _choose(cases, keyword)
@@ -70,17 +73,19 @@ def command(
                 mistake=mistake_at or ("first" if mistake else None),
                 devices=devices,
                 filename=output.name if output else None,
-            ).encode(errors="backslashreplace")
+            )
     except NotExportable as reason:
         common.leave(Exit.USAGE, f"Error: {file}: {reason}")
     if not output:
-        click.echo(program, nl=False)
+        click.echo(program.encode(errors="backslashreplace"), nl=False)
         return
     try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes(program)
-    except OSError as error:
-        common.leave(Exit.USAGE, f"Error: cannot write {output}: {error.strerror}")
+        with common.exit_codes():
+            check_writable(output)
+        with replacing(output) as written:
+            written.write(program)
+    except ReportError as error:
+        common.leave(Exit.USAGE, f"Error: {error}")
 
 
 def _choose(cases: "list[Case]", keyword: str) -> "Case":

@@ -1,6 +1,8 @@
 """`workbench fuzz`."""
 
+import itertools
 import json
+import os
 import secrets
 import signal
 from contextlib import closing
@@ -56,17 +58,19 @@ def command(
     """
     from workbench.fuzz import campaign, report
     from workbench.fuzz.target import Target
-    from workbench.reports.files import check_writable, replacing
+    from workbench.reports.files import check_spares, check_writable, replacing
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     seed = secrets.randbelow(1_000_000) if seed is None else seed
-    tally, kept = campaign.Tally(), []
+    tally, kept, saved = campaign.Tally(), [], []
     with common.exit_codes(), Target(backend, plugins) as target:
         for path in filter(None, [out / "fuzz.yaml", record]):
             check_writable(path)
+        if record:
+            check_spares(record, plugins)
         say(f"fuzzing {target.title} against the simulator, with --seed {seed}")
         if target.machine["simulated"]:
-            reason = "no GPU was found" if target.machine["fell_back"] else "both are simulated"
+            reason = target.machine.get("notice", "both are simulated")
             say(f"{reason}: this tests the workbench, and says nothing of any GPU")
         progress, numbers = report.Progress(cases), range(first, first + cases)
         try:
@@ -83,26 +87,32 @@ def command(
             say(report.summary(tally, progress.seconds))
             # As they are, at once: shrinking takes a while, and may be interrupted.
             for outcome in tally.failures:
-                say(f"saved {_save(target, seed, outcome, out)}")
+                saved.append(_unused(out, f"fuzz-{seed}-{outcome.number}"))
+                _save(target, seed, outcome, saved[-1])
+                say(f"saved {saved[-1]}")
         if record:
             with replacing(record) as file:
                 print(json.dumps(report.record(target, seed, kept), indent=1), file=file)
-        for outcome in tally.failures:
-            _shrink(target, seed, outcome, out)
+        for outcome, path in zip(tally.failures, saved, strict=True):
+            _shrink(target, seed, outcome, path)
     common.leave(Exit.FAILED if tally.failures else Exit.OK)
 
 
-def _save(target: "Target", seed: int, outcome: "Outcome", out: Path) -> Path:
+def _unused(folder: Path, stem: str) -> Path:
+    """An earlier run's scenario may have been edited since."""
+    paths = (folder / f"{stem}{f'-{n}' * (n > 1)}.yaml" for n in itertools.count(1))
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+def _save(target: "Target", seed: int, outcome: "Outcome", path: Path) -> None:
     from workbench.fuzz.report import reproducer
     from workbench.reports.files import replacing
 
-    path = out / f"fuzz-{seed}-{outcome.number}.yaml"
     with replacing(path) as file:
         file.write(reproducer(target, seed, outcome))
-    return path
 
 
-def _shrink(target: "Target", seed: int, outcome: "Outcome", out: Path) -> None:
+def _shrink(target: "Target", seed: int, outcome: "Outcome", path: Path) -> None:
     from workbench.fuzz.shrink import Failure, Shrinker
 
     assert outcome.disagreement
@@ -111,6 +121,6 @@ def _shrink(target: "Target", seed: int, outcome: "Outcome", out: Path) -> None:
     if not (short := Shrinker(target, Failure(outcome.steps, outcome.disagreement)).shrink()):
         say("it does not disagree every time, so it is left as it is")
         return
-    path = _save(target, seed, outcome._replace(**short._asdict()), out)
+    _save(target, seed, outcome._replace(**short._asdict()), path)
     say(f"shrunk from {len(outcome.steps)} to {counted(len(short.steps), 'step')} in {path}:")
     say("".join(f"  - {step}\n" for step in short.steps) + f"  {short.disagreement.message}")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from workbench.cli import common
+from workbench.text import one_line
 
 
 @click.command("list")
@@ -27,6 +28,6 @@ def command(
     cases = select(files, keyword, tags, bundled=not paths)
     for case in cases:
         tagged = f"  ({', '.join(case.tags)})" if case.tags else ""
-        common.say(f"{case.file}:{case.line}  {case.title}{tagged}")
+        common.say(one_line(f"{case.file}:{case.line}  {case.title}{tagged}"))
     if not cases:
         common.leave(common.Exit.NOTHING, "No case is selected.")

@@ -1,7 +1,9 @@
 """`workbench run`."""
 
 import signal
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,19 +11,39 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit
+from workbench.model.findings import Finding
 
 if TYPE_CHECKING:
+    from workbench.reports.outputs import Outputs
     from workbench.runner.batch import Options
     from workbench.runner.events import Listener
     from workbench.runner.plugins import Registry
     from workbench.scenario.loader import Case
 
 _REPORT: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
+_REPORTS = ("json", "junit", "trace", "save")
 _NUMBER: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 _NODE_TIMEOUT = 180.0
 
 
-@click.command("run")
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError as error:
+            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            super().parse_args(lenient, args)
+            _outputs(lenient.params).state(_why(error))
+            raise
+
+
+def _outputs(given: dict[str, Any]) -> "Outputs":
+    from workbench.reports.outputs import Outputs
+
+    return Outputs({flag: given.get(flag) for flag in _REPORTS}, given.get("backend") or "auto")
+
+
+@click.command("run", cls=_Command)
 @common.paths_argument
 @common.backend_option
 @common.plugin_option
@@ -62,91 +84,74 @@ _NODE_TIMEOUT = 180.0
     metavar="SECONDS",
     help=f"Give up on a node that is this late (default {_NODE_TIMEOUT:.0f}).",
 )
-def command(
-    paths: tuple[Path, ...],
+def command(**given: Any) -> None:
+    """Run scenarios without the UI. With no PATHS, run the bundled ones."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    outputs = cache(partial(_outputs, given))  # not yet, as its imports would hold up the worker
+    try:
+        results = _run(outputs, **{k: v for k, v in given.items() if k not in _REPORTS})
+    except BaseException as error:
+        outputs().state(_why(error))
+        raise
+    statuses = {result["status"] for result in results}
+    if statuses & {"failed", "error"}:
+        common.leave(Exit.FAILED)
+    common.leave(Exit.OK if "passed" in statuses else Exit.NOTHING)
+
+
+def _why(error: BaseException) -> Finding:
+    if isinstance(error, click.UsageError):
+        return Finding("invalid-argument", error.format_message())
+    if isinstance(error, common.Leaving) and error.message:
+        kind = "driver-error" if error.code == Exit.UNAVAILABLE else "invalid-argument"
+        return Finding(kind, error.message)
+    reason = error if isinstance(error, Exception) else "it was interrupted"
+    return Finding("crash", f"the run did not start: {reason}")
+
+
+def _run(
+    outputs: "Callable[[], Outputs]",
     backend: str,
+    paths: tuple[Path, ...],
     plugins: tuple[Path, ...],
     variables: dict[str, str],
     keyword: str,
     tags: tuple[str, ...],
     quiet: bool,
-    json: Path | None,
-    junit: Path | None,
-    trace: Path | None,
-    save: Path | None,
     cluster: str | None,
     nodes: int | None,
     node_timeout: float | None,
     **settings: Any,
-) -> None:
-    """Run scenarios without the UI. With no PATHS, run the bundled ones."""
+) -> list[dict[str, Any]]:
     from workbench.runner.worker import Worker
 
     if cluster == "":  # as from a variable that is not set: one machine must not pass for a fleet
         raise click.UsageError("--cluster needs an address, or local")
     if not cluster and (nodes or node_timeout):
         raise click.UsageError("--nodes and --node-timeout go with --cluster")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
         # The worker starts up while this process imports the rest and reads the files.
         worker = None if cluster else stack.enter_context(Worker(backend, plugins))
         stack.enter_context(common.exit_codes())
         from workbench.reports.console import ConsoleReport
-        from workbench.reports.files import ReportError
         from workbench.runner.batch import Options, run_batch
-        from workbench.runner.events import summarize
         from workbench.runner.suite import select
 
         registry = common.load_plugins(plugins)
-        cases = select(
-            common.load_files(paths, registry, variables), keyword, tags, bundled=not paths
-        )
-        listeners = _reports(json, junit, trace, save)
+        files = common.load_files(paths, registry, variables)
+        cases = select(files, keyword, tags, bundled=not paths)
+        listeners = outputs().open(common.inputs_of(files, registry))
         listeners += [*registry.listeners, ConsoleReport(quiet=quiet)]
         if not cases:
             common.leave(Exit.NOTHING, "No case is selected.")
-        options = Options(**settings, detail=bool(trace or save or registry.listeners))
-        try:
-            if worker:
-                results = run_batch(worker, cases, options, listeners)
-            else:
-                where = (str(cluster), nodes or 0, node_timeout or _NODE_TIMEOUT)
-                results = _on_cluster(where, backend, cases, options, registry, listeners)
-        except ReportError as error:
-            common.leave(Exit.FAILED, f"Error: {error}")
-    summary = summarize(results)
-    if summary["failed"] or summary["error"]:
-        common.leave(Exit.FAILED)
-    common.leave(Exit.OK if summary["passed"] else Exit.NOTHING)
-
-
-def _reports(
-    json: Path | None, junit: Path | None, trace: Path | None, save: Path | None
-) -> "list[Listener]":
-    files = [path.resolve() for path in (json, junit, trace, save) if path]
-    for path in files:
-        if files.count(path) > 1 and not path.is_char_device():
-            common.leave(Exit.USAGE, f"Error: two reports cannot both be written to {path}")
-    listeners: list[Listener] = []
-    if json:
-        from workbench.reports.json_report import JsonReport
-
-        listeners.append(JsonReport(json))
-    if junit:
-        from workbench.reports.junit import JunitReport
-
-        listeners.append(JunitReport(junit))
-    if trace:
-        from workbench.reports.trace import TraceReport
-
-        listeners.append(TraceReport(trace))
-    if save:
-        from workbench.reports.saved_run import SavedRun
-
-        listeners.append(SavedRun(save))
-    return listeners
+        detail = bool(outputs().paths.keys() & {"trace", "save"} or registry.listeners)
+        options = Options(**settings, detail=detail)
+        if worker:
+            return run_batch(worker, cases, options, listeners)
+        where = (str(cluster), nodes or 0, node_timeout or _NODE_TIMEOUT)
+        return _on_cluster(where, backend, cases, options, registry, listeners)
 
 
 def _on_cluster(

@@ -14,11 +14,11 @@ from workbench.cli.tui import need_terminal
 def command(run: Path) -> None:
     """Step through what `workbench run --save RUN` wrote. It needs no GPU."""
     from workbench.tui.replay import replay
-    from workbench.tui.viewer import Viewer
+    from workbench.tui.viewer import SavedViewer
 
     with common.exit_codes():
         catalog = replay(run)
     need_terminal()
-    app = Viewer(catalog, saved=run.name)
+    app = SavedViewer(catalog, saved=run.name)
     app.run()
     sys.exit(app.return_code)

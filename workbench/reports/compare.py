@@ -1,5 +1,6 @@
 """What changed between two runs, or differs among the nodes and devices of one."""
 
+import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -7,28 +8,33 @@ from typing import NamedTuple
 from workbench.reports.samples import RANKS, Place, Run, Sample, Speed, typical
 from workbench.text import time_text
 
+REGRESSED, UNDECIDED, CHANGED = "REGRESSED", "UNDECIDED", "changed"
+
 
 class Change(NamedTuple):
     case: str
     place: Place
     text: str
-    worse: bool
+    mark: str
 
 
-_Found = Iterator[tuple[str, bool]]
+_Found = Iterator[tuple[str, str]]
+
+
+def _mark(worse: bool) -> str:
+    return REGRESSED if worse else CHANGED
 
 
 def between(before: Run, after: Run, tolerance: float) -> Iterator[Change]:
     for case in before | after:
         old, new = before.get(case, {}), after.get(case, {})
         for place, sample in new.items():
-            for text, worse in _against(_counterparts(old, place), sample, tolerance):
-                yield Change(case, place, text, worse)
+            for text, mark in _against(_counterparts(old, place), sample, tolerance):
+                yield Change(case, place, text, mark)
         for place, sample in old.items():
             if _is_gone(place, old, new):
-                yield Change(
-                    case, place, f"{sample.verdict} -> not run", sample.status != "skipped"
-                )
+                text = f"{sample.verdict} -> not run"
+                yield Change(case, place, text, _mark(sample.status != "skipped"))
 
 
 def _counterparts(samples: Mapping[Place, Sample], place: Place) -> list[Sample]:
@@ -46,21 +52,24 @@ def _is_gone(place: Place, old: Mapping[Place, Sample], new: Mapping[Place, Samp
 
 def _against(old: Sequence[Sample], new: Sample, tolerance: float) -> _Found:
     if not old:
-        yield f"new: {new.verdict}", RANKS[new.status] > RANKS["skipped"]
+        yield f"new: {new.verdict}", _mark(RANKS[new.status] > RANKS["skipped"])
         return
     best = min(old, key=lambda sample: RANKS[sample.status])
-    if new.verdict != best.verdict:
-        yield f"{best.verdict} -> {new.verdict}", RANKS[new.status] > RANKS[best.status]
+    erred = new.status == "error"  # which says nothing of the case, however often it happens
+    if erred or new.verdict != best.verdict:
+        worse = erred or RANKS[new.status] > RANKS[best.status]
+        yield f"{best.verdict} -> {new.verdict}", _mark(worse)
     if new.simulated and not any(sample.simulated for sample in old):
-        yield "ran on a GPU -> simulated", True
+        yield "ran on a GPU -> simulated", REGRESSED
+    for name in _unjudged(new, old):
+        yield f"{name}: judged -> unjudged", REGRESSED
     for name in dict.fromkeys(name for sample in old for name in sample.speeds):
         if name in new.speeds:
             usual, own = _usual(old, name), typical(new.speeds[name])
-            if _moved(usual, own, tolerance):
-                text = f"{name}: {_shown(usual)} -> {_shown(own)} ({_percent(usual, own)})"
-                yield text, own.value < usual.value
+            if mark := _moved(usual, own, tolerance):
+                yield f"{name}: {_shown(usual)} -> {_shown(own)} ({_how(usual, own, mark)})", mark
         elif new.status == "passed" and not new.simulated:
-            yield f"{name}: no longer measured", True
+            yield f"{name}: no longer measured", REGRESSED
 
 
 def among(run: Run, tolerance: float) -> Iterator[Change]:
@@ -68,45 +77,70 @@ def among(run: Run, tolerance: float) -> Iterator[Change]:
     for case, samples in run.items():
         everywhere = nodes == {place.node for place in samples}
         for place, sample in samples.items():
-            if not everywhere and RANKS[sample.status] > RANKS["skipped"]:  # as for a missing card
-                yield Change(case, place, sample.verdict, True)
+            # A row that not all nodes have is about the machine, as for a missing card.
+            if sample.status == "error" or (sample.status == "failed" and not everywhere):
+                yield Change(case, place, sample.verdict, REGRESSED)
                 continue
             others = [other for other in samples.values() if other is not sample]
-            for text, worse in _apart(others, sample, tolerance):
-                yield Change(case, place, text, worse)
+            for text, mark in _apart(others, sample, tolerance):
+                yield Change(case, place, text, mark)
 
 
 def _apart(others: Sequence[Sample], own: Sample, tolerance: float) -> _Found:
     if better := [other for other in others if RANKS[other.status] < RANKS[own.status]]:
-        yield f"{own.verdict}, unlike {len(better)} of the {len(others)} others", True
+        yield f"{own.verdict}, unlike {len(better)} of the {len(others)} others", REGRESSED
     if own.simulated and not all(other.simulated for other in others):
-        yield "simulated, while others ran on a GPU", True
+        yield "simulated, while others ran on a GPU", REGRESSED
+    for name in _unjudged(own, others):
+        yield f"{name}: unjudged, while others judged it", REGRESSED
     for name, speeds in own.speeds.items():
         # Another model of GPU is not slow for being what it is.
         if peers := [
             other for other in others if other.model == own.model and name in other.speeds
         ]:
             usual, speed = _usual(peers, name), typical(speeds)
-            if speed.value < usual.value and _moved(usual, speed, tolerance):
+            if (mark := _moved(usual, speed, tolerance)) and mark != CHANGED:
                 shown = f"{_shown(speed)} against {_shown(usual)} on the others"
-                yield f"{name}: {shown} ({_percent(usual, speed)})", True
+                yield f"{name}: {shown} ({_how(usual, speed, mark)})", mark
+
+
+def _unjudged(own: Sample, others: Sequence[Sample]) -> list[str]:
+    """The steps that only others judged."""
+    names = (name for name, judged in own.judged.items() if not judged)
+    return [name for name in names if any(other.judged.get(name) for other in others)]
 
 
 def _usual(samples: Sequence[Sample], name: str) -> Speed:
-    """How places differ is what is looked for, so it does not widen the spread."""
+    """How places differ is what is looked for, so it does not widen the margin."""
     speeds = [typical(sample.speeds[name]) for sample in samples if name in sample.speeds]
     value = statistics.median(speed.value for speed in speeds)
-    return Speed(value, statistics.median(speed.spread for speed in speeds), speeds[0].is_rate)
+    return Speed(value, statistics.median(speed.margin for speed in speeds), speeds[0].is_rate)
 
 
-def _moved(old: Speed, new: Speed, tolerance: float) -> bool:
-    return abs(new.value / old.value - 1) > max(tolerance, old.spread + new.spread)
+def _ratios(old: Speed, new: Speed) -> tuple[float, float]:
+    """The least and the most that the new speed may be, as shares of the old."""
+    ratio, noise = new.value / old.value, math.exp(min(math.hypot(old.margin, new.margin), 99))
+    return ratio / noise, ratio * noise
+
+
+def _moved(old: Speed, new: Speed, tolerance: float) -> str | None:
+    """Noise never excuses: a speed passes only if all that it may be is within the tolerance."""
+    least, most = _ratios(old, new)
+    if least < 1 - tolerance:
+        return REGRESSED if most < 1 - tolerance else UNDECIDED
+    return CHANGED if least > 1 + tolerance else None
 
 
 def _shown(speed: Speed) -> str:
     return f"{speed.value:,.1f} GB/s" if speed.is_rate else time_text(1 / speed.value)
 
 
-def _percent(old: Speed, new: Speed) -> str:
-    change = new.value / old.value - 1
-    return f"{abs(change):.1%} {'faster' if change > 0 else 'slower'}"
+def _how(old: Speed, new: Speed, mark: str) -> str:
+    if mark != UNDECIDED:
+        return _percent(new.value / old.value)
+    least, most = map(_percent, _ratios(old, new))
+    return f"too noisy to tell: from {least} to {most}; measure with more runs"
+
+
+def _percent(ratio: float) -> str:
+    return f"{abs(ratio - 1):.1%} {'faster' if ratio > 1 else 'slower'}"

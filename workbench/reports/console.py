@@ -11,7 +11,7 @@ from workbench.reports.naming import failure_lines, place_text, row_title
 from workbench.reports.soak import drift, drift_text
 from workbench.reports.sweeps import sweep_lines, transfer_lines
 from workbench.runner.events import Event
-from workbench.text import printable, time_text
+from workbench.text import one_line, time_text
 
 _MARKS = {
     "passed": ("PASS", "green"),
@@ -61,14 +61,14 @@ class ConsoleReport:
             self._simulated = " (simulated)" if all(simulated) else " (partly simulated)"
 
     def _style(self, text: str, **style: Any) -> str:
-        return click.style(printable(text), **style) if self._fancy else printable(text)
+        return click.style(one_line(text), **style) if self._fancy else one_line(text)
 
     def _say(self, text: str) -> None:
         click.echo("\r\x1b[K" * self._fancy + text, color=self._fancy)
 
     def _progress(self, heading: dict[str, Any]) -> None:
         if self._fancy:
-            name = row_title(heading).replace("\n", " ")
+            name = row_title(heading)
             text = f"{len(self._results) + 1}/{self._total} {name}"[
                 : (os.get_terminal_size().columns or 80) - 1
             ]
@@ -78,14 +78,14 @@ class ConsoleReport:
         status, finding = result["status"], result["finding"]
         mark, colour = _MARKS[status]
         mark = self._style(f"{mark:<5}", fg=colour, bold=True)
-        name = printable(row_title(result))
+        name = row_title(result)
         if status in ("failed", "error"):
             kind = self._style(finding["kind"], bold=True)
-            self._say(f"{mark} {printable(result['file'])}  {kind}  {name}")
+            self._say(f"{mark} {one_line(result['file'])}  {kind}  {name}")
             for role, text in failure_lines(finding, source):
                 self._say(self._style(text, **_ROLES[role]))
             self._failures.append(
-                f"{mark} {printable(result['file'])}:{finding['line']}  {kind}  {name}"
+                f"{mark} {one_line(result['file'])}:{finding['line']}  {kind}  {name}"
             )
         elif self._quiet:
             return
@@ -93,14 +93,8 @@ class ConsoleReport:
             reason = self._style(f": {result['reason']}", fg="yellow") if result["reason"] else ""
             self._say(f"{mark} {self._style(result['file'], dim=True)}  {name}{reason}")
         for step in result["steps"]:
-            for remark in _remarks(step):
-                self._say(
-                    self._style(
-                        f"      line {step['line']} {step.get('label') or step['op']}: {remark}",
-                        dim=True,
-                    )
-                )
-            for line in transfer_lines(step["metrics"]):
+            tables = [line for _, each in wording.turns(step) for line in transfer_lines(each)]
+            for line in (*wording.step_remarks(step), *tables):
                 self._say(self._style(f"      {line}", dim=True))
         for line in result.get("output", "").splitlines():
             self._say(self._style(f"      > {line}", dim=True))
@@ -131,12 +125,3 @@ class ConsoleReport:
         if done < self._total:
             text += f"; {'interrupted with ' * event['interrupted']}{self._total - done} not run"
         self._say(self._style(text, bold=True, fg="red" if self._failures else "green"))
-
-
-def _remarks(step: dict[str, Any]) -> list[str]:
-    remarks = [wording.metrics_text(step["metrics"])]
-    if "unjudged" in step:
-        remarks.append(f"unjudged: {step['unjudged']}")
-    if "driver" in step:
-        remarks.append(f"{step['finding']['kind']}; the driver: {step['driver']}")
-    return [remark for remark in remarks if remark]

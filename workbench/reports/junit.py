@@ -101,11 +101,7 @@ class JunitReport(Collector):
 
 
 def _output(steps: Sequence[Mapping[str, Any]], printed: str) -> str:
-    lines = []
-    for step in steps:
-        unjudged = f"unjudged: {step['unjudged']}" if "unjudged" in step else ""
-        for remark in filter(None, (wording.metrics_text(step["metrics"]), unjudged)):
-            lines.append(f"line {step['line']} {step.get('label') or step['op']}: {remark}")
+    lines = [remark for step in steps for remark in wording.step_remarks(step)]
     return "\n".join([*lines, printed]).strip()
 
 

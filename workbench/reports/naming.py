@@ -5,6 +5,7 @@ from typing import Any
 
 from workbench.reports.wording import finding_lines
 from workbench.scenario.loader import title
+from workbench.text import one_line
 
 
 def place_text(row: Mapping[str, Any], keys: tuple[str, ...] = ("node", "device", "round")) -> str:
@@ -14,7 +15,7 @@ def place_text(row: Mapping[str, Any], keys: tuple[str, ...] = ("node", "device"
 def row_title(row: Mapping[str, Any]) -> str:
     """Of a heading or a result."""
     name, place = title(row["name"], row["params"]), place_text(row)
-    return f"{name} ({place})" if place else name
+    return f"{name} ({one_line(place)})" if place else name
 
 
 def failure_lines(finding: Mapping[str, Any], source: str) -> list[tuple[str, str]]:

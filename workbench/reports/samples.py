@@ -1,6 +1,7 @@
 """A JSON report, read back as what each case did in each place."""
 
 import json
+import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,12 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from workbench.gpu.sampling import spread
 from workbench.reports.json_report import FORMAT
 from workbench.reports.naming import place_text
 from workbench.runner.suite import UsageError
 from workbench.scenario.loader import title
+from workbench.text import one_line
 
-RANKS = {"passed": 0, "skipped": 1, "failed": 2, "error": 2}
+RANKS = {"passed": 0, "skipped": 1, "failed": 2, "error": 3}
 
 
 class Place(NamedTuple):
@@ -28,18 +31,21 @@ class Speed(NamedTuple):
     """Higher is faster: GB/s, or for work that moves no bytes, runs a second."""
 
     value: float
-    spread: float  # as a share of the value
+    margin: float  # how far the true median may lie from it, as a logarithm
     is_rate: bool
 
 
+def margin(spread: float, count: int) -> float:
+    """1.7 standard errors of a median, from the interquartile range. One time alone shows none."""
+    return 1.58 * spread / math.sqrt(count - 1) if count > 1 else 0.0
+
+
 def typical(speeds: Sequence[Speed]) -> Speed:
-    """The median, with the wider of the spread within the timings and that between them."""
+    """The median of rounds, as uncertain as the timings or as the rounds, whichever is more."""
     values = [speed.value for speed in speeds]
-    middle, spread = statistics.median(values), statistics.median(s.spread for s in speeds)
-    if len(values) > 1:
-        low, _, high = statistics.quantiles(values, method="inclusive")
-        spread = max(spread, (high - low) / middle)
-    return Speed(middle, spread, speeds[0].is_rate)
+    middle = statistics.median(values)
+    within = statistics.median(speed.margin for speed in speeds) / math.sqrt(len(speeds))
+    return Speed(middle, max(within, margin(spread(values), len(values))), speeds[0].is_rate)
 
 
 @dataclass
@@ -51,6 +57,7 @@ class Sample:
     status: str = "passed"
     kind: str | None = None
     speeds: dict[str, list[Speed]] = field(default_factory=dict)
+    judged: dict[str, bool] = field(default_factory=dict)  # by step, in all rounds
 
     @property
     def verdict(self) -> str:
@@ -59,22 +66,32 @@ class Sample:
     def add(self, result: Mapping[str, Any]) -> None:
         if RANKS[result["status"]] > RANKS[self.status]:
             self.status, self.kind = result["status"], (result.get("finding") or {}).get("kind")
-        for name, speed in _speeds(result["steps"]):
-            self.speeds.setdefault(name, []).append(speed)
+        for name, judged, metrics in _parts(result["steps"]):
+            if judged is not None:
+                self.judged[name] = judged and self.judged.get(name, True)
+            if metrics.get("seconds") and "gb_per_s" in metrics:
+                self.speeds.setdefault(name, []).append(_speed(metrics))
 
 
 Run = dict[str, dict[Place, Sample]]  # by the case's file and title
 
 
-def read_report(path: Path) -> Run:
+class Report(NamedTuple):
+    run: Run
+    interrupted: bool
+    not_run: int
+
+
+def read_report(path: Path) -> Report:
     try:
         report = json.loads(path.read_bytes())
         if (version := report["format"]) == FORMAT:
-            return _samples(report)
+            cut_short = bool(report.get("interrupted")), int(report.get("not_run", 0))
+            return Report(_samples(report), *cut_short)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise UsageError(f"{path} is not a report of workbench run --json") from None
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+        raise UsageError(f"{path} is damaged, or is not a report of workbench run --json") from None
     raise UsageError(f"{path} has format {version}, and this workbench reads {FORMAT}")
 
 
@@ -87,7 +104,7 @@ def _samples(report: Mapping[str, Any]) -> Run:
         # A host keeps its name from run to run, which a Dask worker need not.
         node = result.get("node") if hosts[result["host"]] > 1 else result["host"]
         place = Place(node, result.get("device"))
-        name = f"{result['file']}  {title(result['name'], result['params'])}"
+        name = f"{one_line(result['file'])}  {title(result['name'], result['params'])}"
         seen[key := (name, place, result.get("round"))] += 1
         name += f" #{seen[key]}" * (seen[key] > 1)
         devices = machines.get(result.get("node"), {}).get("devices")
@@ -97,16 +114,37 @@ def _samples(report: Mapping[str, Any]) -> Run:
     return run
 
 
-def _speeds(steps: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Speed]]:
-    """Not named by line, so that a comment added to a scenario changes nothing."""
+def _parts(
+    steps: Sequence[Mapping[str, Any]],
+) -> Iterator[tuple[str, bool | None, Mapping[str, Any]]]:
+    """Each step, transfer and turn: its name, whether it was judged if it ran, and its metrics.
+
+    None is named by its line, so that a comment added to a scenario changes nothing.
+    """
     seen: Counter[str] = Counter()
+
+    def numbered(name: str) -> str:
+        seen[name] += 1
+        return one_line(name) + f" #{seen[name]}" * (seen[name] > 1)
+
     for step in steps:
-        metrics, own = step["metrics"], step.get("label") or step["op"]
-        parts = metrics.get("transfers")
-        for part in parts if isinstance(parts, list) and parts else [metrics]:
-            name = own if part is metrics else f"{own} {part['name']}"
-            seen[name] += 1
-            if part.get("seconds") and "gb_per_s" in part:
-                rate = part["gb_per_s"]
-                speed = Speed(rate or 1 / part["seconds"], part.get("spread", 0.0), bool(rate))
-                yield name + f" #{seen[name]}" * (seen[name] > 1), speed
+        own = step.get("label") or step["op"]
+        judged = False if "unjudged" in step else step["status"] == "passed" or None
+        turns = [(f", turn {n}", each) for n, each in enumerate(step.get("turns", [])[:-1], 1)]
+        name = numbered(own)
+        for turn, metrics in (*turns, ("", step["metrics"])):
+            if isinstance(parts := metrics.get("transfers"), list) and parts:
+                yield name + turn, judged, {}
+                for part in parts:
+                    yield numbered(f"{own} {part['name']}{turn}"), "skipped" not in part, part
+            else:
+                yield name + turn, None if turn else judged, metrics
+
+
+def _speed(metrics: Mapping[str, Any]) -> Speed:
+    rate = metrics["gb_per_s"]
+    noise = margin(metrics.get("spread", 0.0), metrics.get("runs", 1))
+    speed = Speed(1.0 * rate or 1 / metrics["seconds"], noise, bool(rate))
+    if not (0 < speed.value < math.inf and 0 <= speed.margin < math.inf):
+        raise ValueError
+    return speed

@@ -1,11 +1,12 @@
 """A run's events in a file, for `workbench view`.
 
 The file is JSON Lines: a header that names the format and its version, then one event a line.
+From format 2, a case has no `source` if it is that of the last case from the same file.
 """
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -14,7 +15,7 @@ from workbench.runner.events import Event
 from workbench.runner.suite import UsageError
 
 KIND = "gpu-workbench run"
-FORMAT = 1
+FORMAT = 2
 _LONGEST_HEADER = 4096
 
 
@@ -26,15 +27,28 @@ class SavedRun:
         self._path = path
         self._draft = ExitStack()
         self._file: TextIO | None = None
+        self._sources: dict[str, str] = {}
+        self._lost = False
 
     def __call__(self, event: Event) -> None:
-        if not self._file:
-            self._file = self._draft.enter_context(replacing(self._path))
-            self._file.write(_line({"kind": KIND, "format": FORMAT}))
-        self._file.write(_line(event))
+        if self._lost:
+            return
+        if event["type"] == "case_started":
+            name, source = event["heading"]["file"], event["source"]
+            if self._sources.get(name) == source:
+                event = {key: value for key, value in event.items() if key != "source"}
+            self._sources[name] = source
+        try:
+            if not self._file:
+                self._file = self._draft.enter_context(replacing(self._path))
+                self._file.write(_line({"kind": KIND, "format": FORMAT}))
+            self._file.write(_line(event))
+        except OSError:
+            self._lost = True
+            with self._draft:  # which drops the draft, and names the file
+                raise
         if event["type"] == "run_finished":
             self._draft.close()
-            self._file = None
 
 
 def _line(data: dict[str, Any]) -> str:
@@ -43,6 +57,7 @@ def _line(data: dict[str, Any]) -> str:
 
 def read_run(path: Path) -> Iterator[Event]:
     """The events, one at a time. Raises UsageError where the file stops making sense."""
+    sources: dict[str, str] = {}
     try:
         with path.open("rb") as file:
             _check_header(path, _parsed(file.readline(_LONGEST_HEADER)))
@@ -50,6 +65,12 @@ def read_run(path: Path) -> Iterator[Event]:
                 event = _parsed(line)
                 if "type" not in event:
                     raise UsageError(f"{path} is damaged: line {number} is not an event")
+                if event["type"] == "case_started":
+                    with suppress(KeyError, TypeError):  # whoever needs it will say what it lacks
+                        name = event["heading"]["file"]
+                        if "source" not in event:
+                            event["source"] = sources[name]
+                        sources[name] = event["source"]
                 yield event
                 if event["type"] == "run_finished":
                     return
@@ -69,8 +90,8 @@ def _parsed(line: bytes) -> dict[str, Any]:
 def _check_header(path: Path, header: dict[str, Any]) -> None:
     if header.get("kind") != KIND:
         raise UsageError(f"{path} is not a saved run: make one with workbench run --save FILE")
-    if header.get("format") != FORMAT:
+    if header.get("format") not in (1, FORMAT):
         raise UsageError(
             f"{path} is a saved run of format {header.get('format')}, and this workbench reads "
-            f"format {FORMAT}: upgrade gpu-workbench"
+            f"up to {FORMAT}: upgrade gpu-workbench"
         )

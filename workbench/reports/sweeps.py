@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from workbench.text import printable, size_text, time_text
+from workbench.text import one_line, size_text, time_text
 
 Entry = Mapping[str, Any]
 
@@ -65,8 +65,9 @@ def _sweep(points: Sequence[_Point]) -> Sweep:
     for row, point in zip(rows, points, strict=True):
         name = ", ".join(f"{key}={value}" for key, value in row.items() if key != axis)
         values = series.setdefault(name or subject, [None] * len(axes[axis]))
-        figure = point.step["metrics"]["gb_per_s" if rates else "seconds"]
-        values[axes[axis].index(row[axis])] = figure
+        turns = point.step.get("turns") or [point.step["metrics"]]
+        figures = [turn["gb_per_s" if rates else "seconds"] for turn in turns]
+        values[axes[axis].index(row[axis])] = (min if rates else max)(figures)  # a loop's slowest
     # A name that mentions a matrix variable fits only its own case.
     scenario = case["name"] if all(p.case["name"] == case["name"] for p in points) else case["file"]
     title = f"{scenario}: {subject}, line {step['line']}"
@@ -84,7 +85,7 @@ def sweep_lines(results: Iterable[Entry]) -> list[str]:
         columns = [[name, *map(sweep.text, values)] for name, values in sweep.series.items()]
         rows = zip([sweep.axis, *sweep.labels], *columns, strict=True)
         unit = "GB/s" if sweep.unit == "GB/s" else "time"
-        lines += ["", printable(f"{sweep.title} ({unit})"), *(f"  {row}" for row in _table(rows))]
+        lines += ["", one_line(f"{sweep.title} ({unit})"), *(f"  {row}" for row in _table(rows))]
     return lines
 
 
@@ -115,11 +116,11 @@ def _figures(entry: Entry) -> tuple[str, str, str]:
 
 def _remark(entry: Entry) -> str:
     if "skipped" in entry:
-        return printable(f"skipped: {entry['skipped']}")
+        return one_line(f"skipped: {entry['skipped']}")
     parts = [f"{entry['share_of_peak']:.0%} of peak"] if "share_of_peak" in entry else []
     parts += ["wall timer"] * (entry.get("timer") == "wall")
     parts += [entry["note"]] if "note" in entry else []
-    return printable(", ".join(parts))
+    return one_line(", ".join(parts))
 
 
 def _rate(gb_per_s: float) -> str:
@@ -128,7 +129,7 @@ def _rate(gb_per_s: float) -> str:
 
 def _table(rows: Iterable[Sequence[str]]) -> list[str]:
     """Names on the left, figures on the right. A column with nothing in it is left out."""
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
         "  ".join(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from workbench.reports.files import check_writable, replacing
+from workbench.reports.files import check_writable, replacing, writing
 from workbench.reports.naming import row_title
 from workbench.runner.events import Event
 
@@ -27,6 +27,7 @@ class TraceReport:
         # A long loop makes more entries than memory should hold.
         self._entries = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed when the run ends
         self._comma = ""
+        self._lost = False
         self._ids = itertools.count(1)
         self._machines: list[dict[str, Any]] = []
         self._case: _CaseTrace | None = None
@@ -40,17 +41,22 @@ class TraceReport:
                 self._case = _CaseTrace(event, origin, self._ids, self._write)
             case "step" if self._case:
                 self._case.step(event)
-            case "run_finished":
+            case "run_finished" if not self._lost:
                 self._finish(event["interrupted"])
 
     def _write(self, entry: dict[str, Any]) -> None:
-        self._entries.write(f"{self._comma}\n{json.dumps(entry)}")
+        try:
+            self._entries.write(f"{self._comma}\n{json.dumps(entry)}")
+        except OSError:
+            self._lost = True
+            with writing(self._path), self._entries:
+                raise
         self._comma = ","
 
     def _finish(self, interrupted: bool) -> None:
         axes = {_ORDER if machine["simulated"] else _TIME for machine in self._machines}
         about = {"axis": "; ".join(sorted(axes)), "interrupted": interrupted}
-        with self._entries, replacing(self._path) as file:
+        with writing(self._path), self._entries, replacing(self._path) as file:
             self._entries.seek(0)
             file.write('{"traceEvents": [')
             shutil.copyfileobj(self._entries, file)

@@ -1,16 +1,17 @@
 """Findings, figures and machines as text. The console, JUnit and the UI say them alike."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from workbench.text import counted, printable, rough_size, time_text
+from workbench.text import counted, one_line, printable, rough_size, time_text
 
 if TYPE_CHECKING:  # the UI paints before it loads NumPy
     from workbench.scenario.loader import ScenarioFile
 
 _WIDEST = 160
 _MOST_PROBLEMS = 100
+_MOST_TURNS = 16
 _TIMING = (
     "bytes",
     "seconds",
@@ -27,9 +28,13 @@ _TIMING = (
 def machine_text(machine: Mapping[str, Any]) -> str:
     kinds = Counter(f"{d['name']} ({rough_size(d['memory'])})" for d in machine["devices"])
     devices = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
-    reason = ", as no GPU was found" if machine["fell_back"] else ""
+    reason = f", as {fallback_text(machine)}" if machine["fell_back"] else ""
     name = f"SIMULATED{reason}" if machine["simulated"] else machine["backend"]
     return f"{name}: {devices}"
+
+
+def fallback_text(machine: Mapping[str, Any]) -> str:
+    return str(machine.get("notice", "no GPU was found"))
 
 
 def summary_text(summary: Mapping[str, int]) -> str:
@@ -37,7 +42,43 @@ def summary_text(summary: Mapping[str, int]) -> str:
     parts += [counted(summary["error"], "error")] * bool(summary["error"])
     parts += [f"{summary['skipped']} skipped"] * bool(summary["skipped"])
     parts += [f"{counted(summary['unjudged'], 'step')} unjudged"] * bool(summary["unjudged"])
+    if uncompiled := summary.get("uncompiled"):
+        parts.append(f"{counted(uncompiled, 'kernel')} not compiled")
     return ", ".join(parts)
+
+
+def uncompiled_text(kernel: str) -> str:
+    return f"kernel {kernel} was not compiled: that takes a GPU, or for NVIDIA the nvrtc extra"
+
+
+def turns(step: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """A step's metrics, each with a heading. Of many turns of a loop, those of the slowest."""
+    every = step.get("turns")
+    if not every:
+        yield "", step["metrics"]
+        return
+
+    def speed(at: int) -> float:
+        return float(every[at].get("gb_per_s") or -every[at].get("seconds", 0))
+
+    shown = sorted(sorted(range(len(every)), key=speed)[:_MOST_TURNS])
+    for at in shown:
+        yield f"turn {at + 1} of {len(every)}: ", every[at]
+
+
+def step_remarks(step: Mapping[str, Any]) -> list[str]:
+    """What a step's entry has to say, other than a finding."""
+    remarks = [turn + text for turn, metrics in turns(step) if (text := metrics_text(metrics))]
+    if (more := len(step.get("turns", ())) - _MOST_TURNS) > 0:
+        remarks.append(f"and {counted(more, 'more turn')}, none slower")
+    if "unjudged" in step:
+        remarks.append(f"unjudged: {step['unjudged']}")
+    if "uncompiled" in step:
+        remarks.append(uncompiled_text(step["uncompiled"]))
+    if "driver" in step:
+        remarks.append(f"{step['finding']['kind']}; the driver: {step['driver']}")
+    name = f"line {step['line']} {step.get('label') or step['op']}"
+    return [one_line(f"{name}: {remark}") for remark in remarks]
 
 
 def quoted(lines: Sequence[str], number: int) -> str:
@@ -52,7 +93,8 @@ def finding_lines(finding: Mapping[str, Any], source: str) -> list[tuple[str, st
     for at, (number, note) in enumerate(notes):
         if not at or notes[at - 1][0] != number:
             shown.append(("source", quoted(lines, number)))
-        shown.append(("cause" if at == len(notes) - 1 else "note", f"     |     {note}"))
+        role = "cause" if at == len(notes) - 1 else "note"
+        shown += [(role, f"     |     {row}") for row in note.split("\n")]
     if window := finding.get("detail", {}).get("window"):
         shown += [
             ("log", f"     |     {row}") for row in window_rows(window, finding["detail"]["first"])
@@ -60,7 +102,7 @@ def finding_lines(finding: Mapping[str, Any], source: str) -> list[tuple[str, st
     shown += [("log", f"     |     {row}") for row in finding.get("log", "").splitlines()[-60:]]
     if finding["hint"]:
         shown.append(("fix", f"  fix: {finding['hint']}"))
-    return [(role, printable(text)) for role, text in shown]
+    return [(role, one_line(text)) for role, text in shown]
 
 
 def window_rows(window: Mapping[str, Any], first: int) -> list[str]:
@@ -110,4 +152,4 @@ def problems_text(file: "ScenarioFile") -> str:
         shown += [f"  fix: {problem.hint}"] * bool(problem.hint)
     if (more := len(file.problems) - _MOST_PROBLEMS) > 0:
         shown.append(f"{file.file}: and {more} more")
-    return printable("\n".join(shown))
+    return "\n".join(map(one_line, shown))

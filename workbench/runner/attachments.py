@@ -1,9 +1,10 @@
-"""The files that cases refer to, so that they can travel with them."""
+"""The files that cases refer to, so that they can travel with them and no output replaces them."""
 
 import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from workbench.runner.needs import texts
@@ -13,7 +14,7 @@ from workbench.scenario.loader import Case
 from workbench.scenario.nodes import Node, Problem
 from workbench.scenario.scope import BUILT_IN, Scope
 from workbench.scenario.steps import Operations
-from workbench.text import rough_size
+from workbench.text import read_text, rough_size
 
 MOST_BYTES = 256 << 20
 _LOAD = re.compile(r"""\bload\s*\(\s*['"]([^'"]+)['"]""")
@@ -26,15 +27,8 @@ def attachments(
 ) -> dict[Path, bytes]:
     """By absolute path. What a scenario names by an absolute path is taken to be on the nodes."""
     found: dict[Path, bytes] = {}
-    seen: set[tuple[Path, Path]] = set()
     left = MOST_BYTES
-
-    def take(path: Path, home: Path) -> None:
-        nonlocal left
-        path = Path(os.path.normpath(path))
-        if (path, home) in seen or not os.path.isfile(path):  # noqa: PTH113 - it never raises
-            return
-        seen.add((path, home))
+    for path in inputs(cases, operations, plugins, absolute=False):
         if path not in found:
             if (left := left - path.stat().st_size) < 0:
                 raise UsageError(
@@ -45,19 +39,36 @@ def attachments(
                 found[path] = path.read_bytes()
             except OSError as error:
                 raise UsageError(f"cannot send {path}: {error.strerror}") from None
-        text = "" if path.suffix == ".npy" else found[path].decode(errors="replace")
-        for name in _INCLUDE.findall(text):
-            for folder in () if name.startswith("/") else (path.parent, home):
-                take(folder / name, home)
+    return found
+
+
+def inputs(
+    cases: Sequence[Case], operations: Operations, plugins: Sequence[Path], *, absolute: bool = True
+) -> Iterator[Path]:
+    """The plugins, the files that steps name, and what those include."""
+    seen: set[tuple[Path, Path]] = set()
+
+    def wanted(name: str) -> bool:
+        return absolute or not name.startswith("/")
+
+    def take(path: Path, home: Path) -> Iterator[Path]:
+        path = Path(os.path.normpath(path))
+        if (path, home) in seen or not os.path.isfile(path):  # noqa: PTH113 - it never raises
+            return
+        seen.add((path, home))
+        yield path
+        with suppress(OSError):
+            for name in filter(wanted, _INCLUDE.findall(read_text(path))):
+                for folder in (path.parent, home):
+                    yield from take(folder / name, home)
 
     for plugin in plugins:
-        take(plugin, plugin.parent)
+        yield from take(plugin, plugin.parent)
     for folder, name in sorted({(c.path.parent, n) for c in cases for n in _names(c, operations)}):
         pattern = glob.escape(name).replace(str(_UNKNOWN), "[0-9]*")
-        for match in () if name.startswith("/") else glob.glob(pattern, root_dir=folder):  # noqa: PTH207
-            take(folder / match, (folder / match).parent)
-            take(folder / match, folder)
-    return found
+        for match in glob.glob(pattern, root_dir=folder) if wanted(name) else ():  # noqa: PTH207
+            yield from take(folder / match, (folder / match).parent)
+            yield from take(folder / match, folder)
 
 
 def _names(case: Case, operations: Operations) -> Iterator[str]:

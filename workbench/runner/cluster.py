@@ -7,7 +7,6 @@ import re
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -45,13 +44,15 @@ def run_cluster(
     cluster: Cluster, order: Order, listeners: Sequence[Listener]
 ) -> list[dict[str, Any]]:
     with _connect(cluster) as (client, queue):
-        workers = _workers(client, cluster)
+        with _reaching(cluster):
+            workers = _workers(client, cluster)
         version, packed, tasks = metadata.version(DISTRIBUTION), pickle.dumps(order), []
         for number, (name, address, host) in enumerate(workers):
             # Unpinned, a dead node's task would pass on another node in its name.
             pinned = {"workers": [address], "allow_other_workers": False, "retries": 0}
             arguments = (version, packed, queue.name, number)
-            future = client.submit(run_node, *arguments, pure=False, **pinned)
+            with _reaching(cluster):
+                future = client.submit(run_node, *arguments, pure=False, **pinned)
             tasks.append(_Task(Node(name, host, order), address, future))
         late = f"did not join within {time_text(cluster.timeout)}"
         nodes = [task.node for task in tasks]
@@ -77,19 +78,31 @@ def _connect(cluster: Cluster) -> Iterator[tuple[Any, Any]]:
     except ImportError:
         raise ClusterUnavailable(f"Dask is missing: install {DISTRIBUTION}[cluster]") from None
     dask: Any = distributed
+    # Their tracebacks repeat what the report says.
+    for name in ("distributed", "distributed.client", "tornado"):
+        logging.getLogger(name).handlers[:] = [logging.NullHandler()]
+        logging.getLogger(name).propagate = False
     with ExitStack() as stack:
         target = cluster.address
-        try:
+        with _reaching(cluster):
             if target == "local":
                 target = stack.enter_context(_local(dask, cluster.nodes or _LOCAL_NODES))
             patience = min(cluster.timeout, _CONNECT_TIMEOUT)
             client = dask.Client(target, timeout=patience, set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise ClusterUnavailable(f"cannot reach {cluster.address}: {error}") from None
-        stack.callback(_quietly, client.close)
-        queue = dask.Queue(client=client)
+            stack.callback(_quietly, client.close)
+            queue = dask.Queue(client=client)
         stack.callback(_quietly, queue.close)
         yield client, queue
+
+
+@contextmanager
+def _reaching(cluster: Cluster) -> Iterator[None]:
+    try:
+        yield
+    except ClusterUnavailable:
+        raise
+    except Exception as error:  # Dask has many ways to say that its scheduler has gone
+        raise ClusterUnavailable(f"cannot reach {cluster.address}: {error}") from None
 
 
 def _local(dask: Any, nodes: int) -> Any:
@@ -111,7 +124,7 @@ def _local(dask: Any, nodes: int) -> Any:
 
 def _quietly(close: Any) -> None:
     """A scheduler that has gone is in the report already."""
-    with suppress(OSError, CancelledError):
+    with suppress(Exception):
         close()
 
 

@@ -3,12 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 from workbench.model.findings import Finding
 from workbench.runner.events import Event, Listener
 from workbench.runner.node import Order
-from workbench.runner.rows import error_events, own_heading, plan
+from workbench.runner.rows import error_events, own_heading, plan, unknown_machine
 
 
 class Node:
@@ -16,10 +15,7 @@ class Node:
 
     def __init__(self, name: str, host: str, order: Order) -> None:
         self.name = name
-        self.machine: dict[str, Any] = {
-            "node": name, "host": host, "backend": order.backend, "vendor": None,
-            "simulated": False, "fell_back": False, "versions": {}, "devices": [],
-        }  # fmt: skip
+        self.machine = {"node": name} | unknown_machine(host, order.backend)
         rows = plan(order.cases, order.options.count)
         self.headings = [row.heading | {"node": name} for row in rows]
         self.started = self.ended = False

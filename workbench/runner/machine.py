@@ -37,6 +37,7 @@ class Machine:
             "vendor": backend.vendor,
             "simulated": backend.simulated,
             "fell_back": self.fell_back,
+            **({"notice": choose.fallback_notice()} if self.fell_back else {}),
             "versions": self._versions | backend.versions,
             "devices": [dataclasses.asdict(device) for device in backend.devices],
         }

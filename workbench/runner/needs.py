@@ -11,7 +11,7 @@ _DEVICES = re.compile(r"\$devices\b|\$\{[^}]*\bdevices\b")
 
 def needs_machine(case: Case) -> bool:
     """Whether it would mean something else if it saw only one of the devices."""
-    if case.requires.fewest_devices > 1:
+    if case.requires.fewest_devices > 1 or case.several_devices:
         return True
     # `reset: all` is about streams, and is the one such word that does not mean devices.
     return any(

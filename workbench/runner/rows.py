@@ -44,6 +44,14 @@ def own_heading(name: str) -> dict[str, Any]:
     return events.heading(Case(name, Path(), file="workbench", line=0, end_line=0))
 
 
+def unknown_machine(host: str, backend: str) -> dict[str, Any]:
+    """One whose back end has not started."""
+    return {
+        "host": host, "backend": backend, "vendor": None, "simulated": False, "fell_back": False,
+        "versions": {}, "devices": [],
+    }  # fmt: skip
+
+
 def error_events(
     heading: Mapping[str, Any], machine: Mapping[str, Any], finding: Finding, index: int
 ) -> list[Event]:

@@ -44,13 +44,21 @@ def _search(folder: Path) -> list[Path]:
     """A folder that cannot be listed is among them, so that it is reported and not passed over."""
     found: list[Path] = []
     errors: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=errors.append):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [
-            Path(parent, name)
-            for name in files
-            if name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
-        ]
+    roots, seen = [folder], set[Path]()
+    for root in roots:  # links come last, so that a folder goes by its own name where it can
+        for parent, folders, files in os.walk(root, onerror=errors.append):
+            if (real := Path(parent).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            links = filter(Path.is_symlink, (Path(parent, name) for name in folders))
+            roots += [link for link in links if not real.is_relative_to(link.resolve())]
+            found += [
+                Path(parent, name)
+                for name in files
+                if name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
+            ]
     return sorted([*found, *(Path(error.filename) for error in errors)])
 
 
@@ -65,10 +73,10 @@ def load_suite(
     ]
     if not any(file.problems for file in files):
         known = {name for file in files for name in file.variables}
-        for name in overrides.keys() - known:
-            if not any(f"${name}" in f.source or f"${{{name}" in f.source for f in files):
-                hint = did_you_mean(name, known)
-                raise UsageError(f"no scenario has a variable {name}{f': {hint}' if hint else ''}")
+        for name in sorted(overrides.keys() - known):
+            longer = [f"did you mean {other}?" for other in sorted(known) if other.startswith(name)]
+            hint = did_you_mean(name, known) or next(iter(longer), None)
+            raise UsageError(f"no scenario has a variable {name}{f': {hint}' if hint else ''}")
     return files
 
 

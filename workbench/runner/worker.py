@@ -96,12 +96,19 @@ class Worker:
         *arguments: Any,
         on_event: Callable[[dict[str, Any]], None],
         timeout: float,
+        on_wait: Callable[[int, int], None] | None = None,
     ) -> dict[str, Any]:
+        """While the worker is silent, `on_wait` gets the id and the number of its step."""
         with suppress(OSError):  # a worker that has died shows in the reply
             self._connection.send((command, arguments))
-        return self._reply(on_event, timeout)
+        return self._reply(on_event, timeout, on_wait)
 
-    def _reply(self, on_event: Callable[[dict[str, Any]], None], timeout: float) -> dict[str, Any]:
+    def _reply(
+        self,
+        on_event: Callable[[dict[str, Any]], None],
+        timeout: float,
+        on_wait: Callable[[int, int], None] | None = None,
+    ) -> dict[str, Any]:
         deadline = time.monotonic() + timeout
         while process := self._process:
             if (left := deadline - time.monotonic()) <= 0:
@@ -110,6 +117,8 @@ class Worker:
                 if not self._connection.poll(min(left, _POLL)):
                     if process.poll() is not None:  # a child of its own may hold the socket open
                         break
+                    if on_wait:
+                        on_wait(*self._step())
                     continue
                 events, reply = self._connection.recv()
             except (EOFError, OSError):
@@ -128,14 +137,15 @@ class Worker:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(2)
             code = process.returncode or 0
-            cause = (
-                f"died of {signal.Signals(-code).name}"
-                if code < 0
-                else f"exited with status {code}"
-            )
+            name = {each.value: each.name for each in signal.Signals}.get(-code, f"signal {-code}")
+            cause = f"died of {name}" if code < 0 else f"exited with status {code}"
         self.stop()
-        position = os.pread(self._position.fileno(), struct.calcsize(POSITION), 0)
-        return WorkerLost(kind, cause, *struct.unpack(POSITION, position))
+        return WorkerLost(kind, cause, *self._step())
+
+    def _step(self) -> tuple[int, int]:
+        return struct.unpack(
+            POSITION, os.pread(self._position.fileno(), struct.calcsize(POSITION), 0)
+        )
 
     def output(self) -> str:
         """The end of what the worker has printed since this was last called."""
