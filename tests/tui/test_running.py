@@ -3,7 +3,8 @@
 from contextlib import nullcontext
 
 from support import write
-from terminal import opened
+from terminal import opened, using
+from workbench.tui.app import Workbench
 
 RACE = """
     name: Handoff
@@ -104,9 +105,9 @@ async def test_the_app_outlives_a_crash_and_a_cancelled_hang(tmp_path):
         await user.sees("! 1 error", "crash on line 4", "mine gadget knobs 11")
         await user.sees("the worker died of SIGSEGV", panel="steps")
         await user.presses("down", "r")
-        await user.sees("running step 1 of 1")
+        await user.sees("running in line 4", "▶ 4 - hang running")
         await user.presses("x")
-        await user.sees("■ cancelled", "■ Hangs", "! 1 error")
+        await user.sees("■ cancelled in line 4", "■ 4 - hang", "■ Hangs", "! 1 error")
         await user.presses("down", "r")
         await user.sees("✓ 2 passed")
         await user.presses("f")
@@ -169,3 +170,63 @@ async def test_switching_the_back_end_from_the_palette(tmp_path):
         await user.sees("Simulated AMD", gone="2 passed")
         await user.presses("a")
         await user.sees("✓ 2 passed", "Simulated AMD")
+
+
+async def test_an_edited_plugin_runs_as_it_is_now(tmp_path):
+    source = """
+    from workbench import Finding, hookimpl, operation
+    import reloaded_limits
+
+    @operation("probe")
+    def probe(ctx):
+        if 1 > reloaded_limits.MOST:
+            raise Finding("check-failed", "too many")
+
+    @hookimpl
+    def workbench_operations():
+        return [probe]
+    """
+    plugin = write(tmp_path, source, "edited.py")
+    helper = write(tmp_path, "MOST = 1", "reloaded_limits.py")
+    write(tmp_path, "steps: [probe]")
+    async with opened(tmp_path, plugins=[plugin]) as user:
+        await user.presses("a")
+        await user.sees("✓ 1 passed")
+        plugin.write_text(plugin.read_text().replace("1 >", "2 >"))
+        await user.presses("a")
+        await user.sees("✗ 1 failed", gone="1 passed")
+        helper.write_text("MOST = 2")
+        await user.sees(gone="1 failed")
+        await user.presses("a")
+        await user.sees("✓ 1 passed")
+        plugin.write_text("import no_such_module")
+        await user.sees("⚠ 1 invalid", "did not load")
+
+
+async def test_lanes_that_are_out_of_sight_are_counted(tmp_path):
+    text = """
+    matrix: {n: [40, 100]}
+    steps:
+      - alloc: {name: a, size: 8}
+      - repeat: {times: $n, as: k, steps: [stream.create: s$k]}
+      - fill: {buffer: a, stream: s0}
+      - fill: {buffer: a, stream: s39}
+    """
+    write(tmp_path, text)
+    async with opened(tmp_path) as user:
+        await user.presses("a")
+        await user.sees("✗ 2 failed")
+        await user.sees("40 streams s0 ─✗ fill a", panel="streams")
+        await user.types("/n=100\n")
+        await user.sees("100 streams, of which 35 older ones are not drawn s0 ─✗", panel="streams")
+
+
+async def test_all_says_that_it_leaves_the_benchmarks_out():
+    async with using(Workbench((), "sim"), (200, 50)) as user:
+        await user.sees("SIMULATED", "benchmarks not run")
+        left_out = sum("bench" in entry.heading["tags"] for entry in user.app.catalog.entries)
+        await user.presses("a")
+        await user.sees(
+            f"of {len(user.app.catalog.entries) - left_out} cases, {left_out} benchmarks not run",
+            f"{left_out} benchmarks left out",
+        )

@@ -6,13 +6,14 @@ import pytest
 
 from support import ROOT, cli, write
 from terminal import using
-from workbench.reports.saved_run import SavedRun
+from workbench.reports.saved_run import SavedRun, read_run
 from workbench.runner.suite import UsageError
 from workbench.tui.catalog import Entry
 from workbench.tui.replay import replay
-from workbench.tui.viewer import Viewer
+from workbench.tui.viewer import SavedViewer, Viewer
 
 SAMPLE = ROOT / "tests/samples/saved-run-format-1.jsonl"
+LATEST = ROOT / "tests/samples/saved-run-format-2.jsonl"
 GPU_RUN = ROOT / "screenshots/gpu-run.jsonl"
 
 
@@ -33,6 +34,29 @@ async def test_a_kept_run_of_format_1_still_opens():
         await user.sees("entries 0 hits 0 misses 0", panel="resources")
         await user.presses("n")
         await user.sees("looking back step 9 of 12", "misses 1", gone="✗ copy")
+
+
+async def test_a_kept_run_of_format_2_still_opens():
+    async with using(Viewer(replay(LATEST), "kept")) as user:
+        await user.sees("4 x Simulated", "- fill: a")
+        await user.presses("down")
+        await user.sees("8 x Simulated", "- free: b", "double-free")
+
+
+async def test_panels_come_back_after_a_zoom():
+    async with using(Viewer(replay(SAMPLE), "kept"), (200, 60)) as user:
+        for key in "4zbz":
+            await user.presses(key)
+            await user.pilot.pause()
+        await user.sees("step 11 of 12", "Everything that", "- stream.create", "h (pinned)")
+
+
+def test_a_damaged_value_ends_the_viewer_with_one_line(tmp_path, capsys):
+    text = SAMPLE.read_text().replace('"facts":{"used":', '"facts":{"peak":"x","used":')
+    app = SavedViewer(replay(write(tmp_path, text.replace('"memory":17', '"memory":"x","y":17'))))
+    app.run(headless=True, size=(200, 60))
+    assert app.return_code == 2
+    assert capsys.readouterr().err.startswith("Error: the saved run is damaged (")
 
 
 async def test_the_mouse_seeks_and_chooses_panels():
@@ -57,9 +81,9 @@ async def test_what_run_saves_can_be_stepped_through(tmp_path):
 
 
 def test_a_run_appears_only_once_it_is_whole(tmp_path):
-    header, *events = map(json.loads, SAMPLE.read_text().splitlines())
+    header, *events = map(json.loads, LATEST.read_text().splitlines())
     listener = SavedRun(path := tmp_path / "run.jsonl")
-    for event in events:
+    for event in read_run(LATEST):
         assert not path.exists()
         listener(event)
     assert [json.loads(line) for line in path.read_text().splitlines()] == [header, *events]
@@ -73,7 +97,7 @@ def test_a_run_appears_only_once_it_is_whole(tmp_path):
     [
         (lambda lines: [], "is not a saved run"),
         (lambda lines: ["steps: []"], "is not a saved run"),
-        (lambda lines: [lines[0].replace("1", "2"), *lines[1:]], "format 2.*upgrade"),
+        (lambda lines: [lines[0].replace("1", "3"), *lines[1:]], "format 3.*upgrade"),
         (lambda lines: lines[:-1], "is cut short"),
         (lambda lines: [*lines[:4], lines[4][:30]], "line 5 is not an event"),
         (lambda lines: [*lines[:3], '{"type":"step","case":0}'], "line 4 lacks part"),

@@ -12,7 +12,7 @@ from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
 from textual.message import Message
 
-from workbench.text import printable
+from workbench.text import counted, printable
 from workbench.tui import typed
 from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
 from workbench.tui.driver import Driver, Job
@@ -35,7 +35,7 @@ class Finished(Message):
 class Workbench(Viewer, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("r", "run", "Run", "Run this case or branch, or go on from a pause", show=True),
-        key("a", "run_all", "All", "Run every case that the filter shows", show=True),
+        key("a", "run_all", "All", "Run all that is shown; benchmarks need a filter", show=True),
         key("f", "run_failed", "Rerun failed", "Run the failed cases again"),
         key("g", "run_to_cursor", "To cursor", "Run up to the cursor in Steps", show=True),
         key("x", "cancel", "Cancel", "Cancel the run, even inside a step", show=True),
@@ -126,7 +126,11 @@ class Workbench(Viewer, inherit_bindings=False):
             self._run(branch if branch and self.entry.status != "paused" else [self.entry])
 
     def action_run_all(self) -> None:
-        self._run([e for e in self.scenarios.matching if self.scenarios.words or not e.by_request])
+        shown = self.scenarios.matching
+        wanted = [entry for entry in shown if self.scenarios.words or not entry.by_request]
+        if left_out := len(shown) - len(wanted):
+            self.notify(f"{counted(left_out, 'benchmark')} left out. To run them: /bench, then a.")
+        self._run(wanted)
 
     def action_run_failed(self) -> None:
         self._run([e for e in self.catalog.entries if (e.file, e.title) in self._failed])

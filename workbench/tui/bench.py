@@ -14,6 +14,7 @@ from workbench.scenario.steps import Step
 from workbench.tui.catalog import Catalog, Entry
 from workbench.tui.library import Library
 from workbench.tui.moment import Data
+from workbench.tui.plugin_files import PluginFiles
 from workbench.tui.transcript import Transcript
 
 _LONG = 5000  # steps written out, past which their report entries slow the garbage collector
@@ -53,19 +54,41 @@ class Bench:
         give_way: Callable[[], None],
     ) -> None:
         self.catalog = catalog
-        self.registry = Registry(plugins)
+        self._plugins = PluginFiles(plugins)
         self._library = Library(paths, self.registry, variables)
         self._transcript = Transcript(self.registry.operations)
         self._cancelled = cancelled
         self._give_way = give_way
         self._session: Session | None = None
         self._entry: Entry | None = None  # the session's
-        self.rescan()
+        self._scan()
         catalog.loaded = True
         catalog.touch()
         self.worker = Worker(backend, plugins)
 
+    @property
+    def registry(self) -> Registry:
+        return self._plugins.registry
+
     def rescan(self) -> None:
+        if reloaded := self._plugins.reload():
+            self._close()
+            self.worker.stop()
+            self._library.use(self.registry)
+            self._transcript.operations = self.registry.operations
+        self._scan()
+        if reloaded and self.registry.broken:
+            raise Refused("\n".join(self.registry.complaints))
+
+    def _fresh(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The entries as their files are now: a key may come sooner than the next rescan."""
+        self.rescan()
+        if {*entries} <= {*self.catalog.entries, self.catalog.console}:
+            return list(entries)
+        names = {(entry.file, entry.title) for entry in entries}
+        return [entry for entry in self.catalog.entries if (entry.file, entry.title) in names]
+
+    def _scan(self) -> None:
         if (entries := self._library.scan()) is not None:
             if self._entry not in (*entries, self.catalog.console):
                 self._close()
@@ -100,11 +123,15 @@ class Bench:
         self.worker.stop()
 
     def run(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
-            self.advance(entry)
+        for entry in self._fresh(entries):
+            self._advance(entry)
 
     def advance(self, entry: Entry, count: int | None = None, line: int | None = None) -> None:
         """Go on with a case that is paused, or start it."""
+        for fresh in self._fresh([entry])[:1]:
+            self._advance(fresh, count, line)
+
+    def _advance(self, entry: Entry, count: int | None = None, line: int | None = None) -> None:
         if not entry.case or self._cancelled():
             return
         fresh = entry is not self._entry
@@ -117,8 +144,7 @@ class Bench:
             session.advance(count, line)
         if session.next_step is None:
             self._close()
-        elif entry.recording:
-            entry.recording.next_line = session.outline[session.next_step]["line"]
+        else:
             entry.status = "paused"
 
     def step(self, entry: Entry) -> None:
@@ -130,6 +156,7 @@ class Bench:
         entry = self.catalog.console
         if not entry or self._cancelled():
             return
+        self.rescan()
         session = self._session if entry is self._entry else None
         if not session:
             session = self._open(entry, Case("console", Path("console.yaml").absolute()))
@@ -182,7 +209,8 @@ class Bench:
         case = replace(case, steps=_Steps(case.steps, self._give_way))
         gc.disable()  # sending a long case makes millions of objects, none of them in a cycle
         try:
-            self._session = session = Session(self.worker, case, self._hear, detail=True)
+            session = Session(self.worker, case, self._hear, detail=True, watched=True)
+            self._session = session
             session.open()
             if len(session.outline) > _LONG:
                 gc.freeze()
@@ -195,6 +223,8 @@ class Bench:
         self._give_way()
         if self._cancelled():
             self.worker.kill()  # it may have been started since the cancel
+            if event["type"] == "step" and self._entry:  # the last tells where it was killed
+                self._entry.hear({"type": "step_started", "line": event["line"]})
         elif self._entry:
             if self.catalog.driver_used:
                 event["driver_used"] = self.catalog.driver_used

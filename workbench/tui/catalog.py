@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.text import one_line
 from workbench.tui.moment import Data, Moment
 from workbench.tui.recording import Recording
 
@@ -32,22 +33,28 @@ class Entry:
 
     @property
     def file(self) -> str:
-        return str(self.heading["file"])
+        return one_line(str(self.heading["file"]))
 
     @property
     def name(self) -> str:
-        return str(self.heading["name"])
+        return one_line(str(self.heading["name"]))
 
     @property
     def params(self) -> str:
         """Its matrix values, and where it ran if a saved run has it more than once."""
         pairs = [*self.heading["params"].items()]
         pairs += [(key, self.heading[key]) for key in _PLACES if self.heading.get(key) is not None]
-        return ", ".join(f"{key}={'null' if value is None else value}" for key, value in pairs)
+        return one_line(", ".join(f"{k}={'null' if v is None else v}" for k, v in pairs))
 
     @property
     def title(self) -> str:
         return f"{self.name} [{self.params}]" if self.params else self.name
+
+    @property
+    def next_line(self) -> int | None:
+        """Of the step that it is at, and that has not ended."""
+        unended = self.status in ("paused", "running", "cancelled")
+        return self.recording.next_line if unended and self.recording else None
 
     def matches(self, words: str) -> bool:
         text = " ".join([self.file, self.title, *self.heading["tags"]]).lower()
@@ -64,6 +71,8 @@ class Entry:
                 self.recording.finish()
         elif kind == "step" and self.recording:
             self.recording.add(event)
+        elif kind == "step_started" and self.recording:
+            self.recording.next_line = event.get("line")
 
 
 def bare_heading(name: str, file: str) -> Data:
@@ -87,7 +96,10 @@ class Catalog:
         self.version += 1
 
     def totals(self) -> Counter[str]:
-        return Counter(entry.status for entry in self.entries)
+        return Counter(
+            "by request" if entry.by_request and entry.status == "new" else entry.status
+            for entry in self.entries
+        )
 
 
 class Scene(NamedTuple):

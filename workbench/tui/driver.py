@@ -93,7 +93,8 @@ class Driver:
                 try:
                     job, tell, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
                 except queue.Empty:
-                    self._do(bench, Bench.rescan)
+                    if (outcome := self._do(bench, Bench.rescan))[0]:
+                        done(*outcome)
                     continue
                 outcome = self._do(bench, job)
                 self._catalog.touch()

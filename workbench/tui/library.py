@@ -22,15 +22,19 @@ class Library:
         self._overrides = overrides_of(variables)
         self._files: dict[Path, tuple[Stamp, list[Entry]]] = {}
 
+    def use(self, registry: Registry) -> None:
+        """Other plugins may read the files otherwise, and void their results."""
+        self._registry, self._files = registry, {}
+
     def scan(self) -> list[Entry] | None:
         """All entries if any file has changed, else None. Unchanged files keep their results."""
         found = [*find_files(self.paths, self._registry), *((p, p.name) for p in self.extra)]
         files = {}
         for path, shown in found:
             if (real := path.resolve()) not in files:
-                stamp, known = _stamp(path), self._files.get(real)
-                unchanged = known and known[0] == stamp
-                files[real] = known if known and unchanged else (stamp, self._load(path, shown))
+                now, known = stamp(path), self._files.get(real)
+                unchanged = known and known[0] == now
+                files[real] = known if known and unchanged else (now, self._load(path, shown))
         if files == self._files:
             return None
         self._files = files
@@ -48,13 +52,13 @@ class Library:
                 file.source,
                 path,
                 case,
-                by_request=not self.paths and BENCH_TAG in case.tags,
+                by_request=not self.paths and BENCH_TAG in map(str.lower, case.tags),
             )
             for case in file.cases
         ]
 
 
-def _stamp(path: Path) -> Stamp:
+def stamp(path: Path) -> Stamp:
     try:
         status = path.stat()
     except OSError:

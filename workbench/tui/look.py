@@ -39,6 +39,11 @@ def row(*parts: Text | str | tuple[object, str]) -> Text:
     return joined
 
 
+def and_more(count: int, what: str = "") -> list[Text]:
+    """A row for what a panel leaves out, if it leaves any out."""
+    return [plain(f"and {count:,} more {what}".rstrip(), MUTED)] * (count > 0)
+
+
 def fitted(text: Text, width: int) -> Text:
     text.truncate(max(width, 1), overflow="ellipsis", pad=True)
     return text

@@ -77,7 +77,8 @@ class Moment:
             self._runs.extend([0] * short)
         self._statuses[line] = _STATUSES.index(event["status"])
         self._runs[line] += event["op"] != "repeat"
-        if event["finding"] or event["metrics"] or event["unjudged"] or event["label"]:
+        noted = event["finding"] or event["metrics"] or event["unjudged"] or event["label"]
+        if noted or "uncompiled" in event:
             self.noted[line] = event
         else:
             self.noted.pop(line, None)

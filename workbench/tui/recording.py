@@ -36,7 +36,7 @@ class Recording:
 
     def __init__(self, started: Data) -> None:
         self.machine: Data = started["machine"]
-        self.next_line: int | None = None  # where the case has paused
+        self.next_line: int | None = None  # of a step that is next, takes long, or was cancelled
         self._now = Moment(started["changed"])
         self._chapters = deque([_Chapter(self._now.copy())])
         self._lock = threading.Lock()
@@ -60,11 +60,11 @@ class Recording:
                 while self._chapters[1].start.position <= self.first:
                     self._chapters.popleft()
             chapter.events.append(event)
+            self.next_line = None
             now.fold(event)
 
     def finish(self) -> None:
         with self._lock:
-            self.next_line = None
             self._chapters[-1].pack()
 
     def at(self, position: int | None) -> Moment:

@@ -28,7 +28,7 @@ class _Line:
 
 class Transcript:
     def __init__(self, operations: Operations) -> None:
-        self._operations = operations
+        self.operations = operations
         self._shown = list(_HEAD)  # as typed, since findings point at these lines
         self._kept: list[_Line] = []
 
@@ -38,13 +38,13 @@ class Transcript:
 
     def add(self, typed: str, first_id: int) -> Step:
         """Raises a Problem, and then adds nothing."""
-        return self._add(_Line(*to_yaml(typed, self._operations)), first_id)
+        return self._add(_Line(*to_yaml(typed, self.operations)), first_id)
 
     def _add(self, line: _Line, first_id: int) -> Step:
         problems: list[Problem] = []
         rows = line.rows()
         nodes = document.documents("\n" * len(self._shown) + "\n".join(rows), problems)
-        steps = StepReader(self._operations, problems, first_id).steps(nodes[0])
+        steps = StepReader(self.operations, problems, first_id).steps(nodes[0])
         if problems:
             raise problems[0]
         line.text = line.text.removesuffix(": {}") if not line.settings else line.text

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import ClassVar
 
+from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
@@ -12,6 +13,7 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Input
 
+from workbench.text import one_line
 from workbench.tui import look
 from workbench.tui.catalog import Catalog, Entry, Scene
 from workbench.tui.moment import Moment
@@ -135,6 +137,7 @@ class Viewer(App[None], inherit_bindings=False):
         self.sweeps.set_class(not self.sweeps.of_scene(), "empty")
         self._totals.set_class(not any(each.result for each in catalog.entries), "empty")
         self._scrubber.show(self.scene)
+        self._banner.machine = machine
         self._banner.refresh()
         self._drawn_at = time.monotonic()
 
@@ -237,3 +240,11 @@ class Viewer(App[None], inherit_bindings=False):
             yield SystemCommand(binding.description, binding.tooltip, run)
         for name in PANELS:
             yield SystemCommand(name.title(), "Go to this panel", partial(self.action_front, name))
+
+
+class SavedViewer(Viewer):
+    def _handle_exception(self, error: Exception) -> None:
+        """A saved run can be damaged in any value, which shows only when that is drawn."""
+        reason = one_line(f"{type(error).__name__}: {error}")
+        if self.return_code is None:  # other panels fail on the same value
+            self.exit(return_code=2, message=Text(f"Error: the saved run is damaged ({reason})"))

@@ -5,9 +5,11 @@ from collections import Counter
 from rich.text import Text
 from textual.widget import Widget
 
+from workbench.reports.wording import fallback_text
 from workbench.text import counted, rough_size
 from workbench.tui.catalog import Catalog
 from workbench.tui.look import MARKS, MUTED, plain, row, spread
+from workbench.tui.moment import Data
 
 _COUNTED = ("passed", "failed", "error", "skipped", "invalid")
 
@@ -17,9 +19,10 @@ class Banner(Widget):
         super().__init__()
         self._catalog = catalog
         self._saved = saved
+        self.machine: Data | None = None  # of the case on show, which may have had more devices
 
     def render(self) -> Text:
-        machine, totals = self._catalog.machine, self._catalog.totals()
+        machine, totals = self.machine or self._catalog.machine, self._catalog.totals()
         left = row((" workbench ", "bold"))
         if self._saved:
             left.append(row((" SAVED RUN ", "bold black on magenta"), " "))
@@ -29,7 +32,7 @@ class Banner(Widget):
             )
             kinds = Counter(f"{d['name']}, {rough_size(d['memory'])}" for d in machine["devices"])
             devices = "; ".join(f"{count} x {kind}" for kind, count in kinds.items())
-            why = "no GPU was found: " * machine["fell_back"]
+            why = f"{fallback_text(machine)}: " * machine["fell_back"]
             left.append(
                 row((f" {badge[0].upper()} ", f"bold black on {badge[1]}"), " ", why, devices)
             )
@@ -42,8 +45,7 @@ class Banner(Widget):
             for status in _COUNTED
             if totals[status]
         ]
-        return spread(
-            left,
-            row(*counts, (f"{'of ' * bool(counts)}{counted(totals.total(), 'case')} ", MUTED)),
-            self.size.width,
-        )
+        left_out = totals.pop("by request", 0)
+        cases = f"{'of ' * bool(counts)}{counted(totals.total(), 'case')}"
+        cases += f", {counted(left_out, 'benchmark')} not run" * bool(left_out and words)
+        return spread(left, row(*counts, (f"{cases} ", MUTED)), self.size.width)

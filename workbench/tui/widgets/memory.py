@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from rich.text import Text
 
 from workbench.text import rough_size
-from workbench.tui.look import MUTED, SERIES, flowed, plain, row, spread
+from workbench.tui.look import MUTED, SERIES, and_more, flowed, plain, row, spread
 from workbench.tui.moment import Data
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.scale import Span, sparkline, strip
@@ -57,11 +57,14 @@ class Memory(Panel):
             carved = [r for r in regions if r["device"] == index and _is_carved(r, blocks[r["id"]])]
             for region in carved[:_MOST_MAPS]:
                 rows += self._zone(region, blocks[region["id"]])
+            rows += and_more(len(carved) - _MOST_MAPS, "zones")
         if host := held["host"]:
             total = rough_size(sum(size for _, size in host))
             rows += [row(("host".ljust(_MARGIN), "bold"), total), *self._map(host, most)]
-        for region in [r for r in regions if r["memory"] == "mapped"][:_MOST_MAPS]:
+        mapped = [region for region in regions if region["memory"] == "mapped"]
+        for region in mapped[:_MOST_MAPS]:
             rows += self._mapped(region)
+        rows += and_more(len(mapped) - _MOST_MAPS, "mapped ranges")
         return rows + (
             flowed(plain("unused".ljust(_MARGIN), MUTED), idle, self.room) if idle else []
         )
@@ -134,7 +137,7 @@ class Memory(Panel):
             row(("■ ", span.colour), span.label, (f" {rough_size(span.end - span.start)}", MUTED))
             for span in spans[:_MOST_NAMED]
         ]
-        names += [plain(f"and {count - _MOST_NAMED:,} more", MUTED)] * (count > _MOST_NAMED)
+        names += and_more(count - _MOST_NAMED)
         return flowed(_head(""), names, self.room) if names else []
 
     def _zone(self, region: Data, blocks: list[Data]) -> list[Text]:
@@ -169,7 +172,7 @@ class Memory(Panel):
             part = f"{rough_size(start)} to {rough_size(end)}: " * (len(runs) > 1)
             parts = self.wrapped(part + grants, indent=_MARGIN)
             rows += [row(_head("" if at or n else "access"), text) for n, text in enumerate(parts)]
-        return rows
+        return rows + and_more(len(runs) - _MOST_MAPS, "runs of grants")
 
 
 def _is_carved(region: Data, blocks: list[Data]) -> bool:

@@ -48,9 +48,13 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
     def on_resize(self) -> None:
         self.redraw()
 
+    def on_show(self) -> None:
+        self.redraw()  # it was not drawn while hidden, and at the same size it gets no resize
+
     def redraw(self) -> None:
-        self.room, height = self.scrollable_content_region.size
-        if self.room > 0:
+        room, height = self.scrollable_content_region.size
+        if room > 0:
+            self.room = room
             self._count = self.count_rows()
             self.virtual_size = Size(self.room, max(self._count, min(self._tallest, height)))
             self._tallest = max(self._tallest, self._count)

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from workbench.text import rough_size
-from workbench.tui.look import MUTED, fitted, flowed, plain, row
+from workbench.tui.look import MUTED, and_more, fitted, flowed, plain, row
 from workbench.tui.moment import Data
 from workbench.tui.widgets.panel import Panel
 
@@ -41,7 +41,7 @@ class Resources(Panel):
         shown = things[:_MOST]
         widths = [min(max(len(thing[key]) for thing in shown), 16) + 2 for key in ("name", "kind")]
         rows = [text for thing in shown for text in self._thing(thing, *widths)]
-        return rows + [plain(f"and {len(things) - _MOST:,} more", MUTED)] * (len(things) > _MOST)
+        return rows + and_more(len(things) - _MOST)
 
     def _thing(self, thing: Data, name_width: int, kind_width: int) -> list[Text]:
         head = row(

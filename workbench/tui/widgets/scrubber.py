@@ -37,8 +37,11 @@ class Scrubber(Widget):
         if not recording:
             return text
         last = max(recording.last, moment.position)
-        text.append(f"step {moment.position:,} of {last:,}")
-        if event := moment.event:
+        within = entry.next_line and entry.status != "paused" and not self.scene.past
+        text.append(
+            f"in line {entry.next_line}" if within else f"step {moment.position:,} of {last:,}"
+        )
+        if not within and (event := moment.event):
             counters = "".join(f" {k}={v}" for k, v in event.get("counters", {}).items())
             text.append(plain(f"  {event['op']}{counters}", MUTED))
         cells, kept = len(self._track) - 1, last - recording.first

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from rich.text import Text
 
-from workbench.reports.wording import metrics_text, window_rows
+from workbench.reports.wording import metrics_text, uncompiled_text, window_rows
 from workbench.text import printable
 from workbench.tui.catalog import Entry
 from workbench.tui.look import MARKS, MUTED, ON_BAD, ON_RELATED, fitted, plain, row, spread
@@ -88,8 +88,7 @@ class Steps(ListPanel):
     @property
     def _next_line(self) -> int | None:
         entry = self.scene.entry
-        paused = entry and entry.status == "paused" and not self.scene.past
-        return entry.recording.next_line if paused and entry and entry.recording else None
+        return entry.next_line if entry and not self.scene.past else None
 
     def _finding(self, entry: Entry) -> Data | None:
         ending = entry.result["finding"] if entry.result and not self.scene.past else None
@@ -98,6 +97,8 @@ class Steps(ListPanel):
     def _focus(self, entry: Entry, finding: Data | None) -> int:
         if entry.problems:
             return entry.problems[0].line
+        if self._next_line and entry.status != "paused":
+            return self._next_line
         return int((finding or self.scene.moment.event or entry.heading)["line"])
 
     def _wrap(self, entry: Entry) -> None:
@@ -152,6 +153,8 @@ class Steps(ListPanel):
         for line, event in list(self.scene.moment.noted.items())[-_MOST_FIGURES:]:
             if figures := metrics_text(event["metrics"]):
                 notes[line] += self._note(figures, "green", "↳ ")
+            if kernel := event.get("uncompiled"):
+                notes[line] += self._note(uncompiled_text(kernel), "yellow", "↳ ")
             if event["unjudged"]:
                 notes[line] += self._note(f"unjudged: {event['unjudged']}", "yellow", "↳ ")
         if finding:
@@ -190,9 +193,11 @@ class Steps(ListPanel):
         if index and self._numbers[index - 1] == number:
             return row(" " * self._gutter, code)
         status, runs = moment.of_line(number)
-        mark = ("▶", "bold cyan") if number == self._next_line else MARKS.get(status, (" ", ""))
+        mark, tag = MARKS.get(status, (" ", "")), f"×{runs:,}" * (runs > 1)  # noqa: RUF001
+        if number == self._next_line and self.scene.entry:
+            state = self.scene.entry.status
+            mark, tag = (MARKS["running"], "next") if state == "paused" else (MARKS[state], state)
         text = row(mark, (f"{number:>{self._gutter - 2}} ", MUTED), code)
-        tag = "next" if number == self._next_line else f"×{runs:,}" * (runs > 1)  # noqa: RUF001
         if (event := moment.noted.get(number)) and event["finding"] and status != "passed":
             tag = event["finding"]["kind"] * (number not in self._tints)
         fits = text.cell_len + len(tag) < self.room

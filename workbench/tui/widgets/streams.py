@@ -6,13 +6,13 @@ from itertools import groupby
 from rich.text import Text
 
 from workbench.text import listed, time_text
-from workbench.tui.look import MUTED, SERIES, fitted, flowed, plain, row, spread
+from workbench.tui.look import MUTED, SERIES, and_more, fitted, flowed, plain, row, spread
 from workbench.tui.moment import Mark
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.scale import Span, strip
 
 Lane = int | None
-_MOST_LANES = 16
+_MOST_LANES = 64
 _MOST_LISTED = 12
 _WIDEST_NAME = 14
 
@@ -41,7 +41,11 @@ class Streams(Panel):
         moment = self.scene.moment
         streams = moment.of_kind("stream")
         used = {mark.stream for mark in moment.marks} | {part.stream for part in moment.timed}
-        shown = [s["id"] for s in streams if s["id"] in used or s["line"]][-_MOST_LANES:]
+        known = [s["id"] for s in streams if s["id"] in used or s["line"]]
+        race = next((mark for mark in reversed(moment.marks) if mark.against), None)
+        racing = {race.stream, race.against[1]} if race and race.against else set()
+        shown = [s for at, s in enumerate(known) if at >= len(known) - _MOST_LANES or s in racing]
+        hidden = len({*known, *used} - {*shown, None})
         lanes = {lane: self._label(lane) for lane in [*shown, *[None] * (None in used)]}
         self.caption(plain("● record  ○ wait  ◆ host waits  ✗ race  † destroyed" * bool(lanes)))
         if not lanes:
@@ -49,7 +53,11 @@ class Streams(Panel):
         margin = min(max(8, *(name.cell_len for name in lanes.values())), _WIDEST_NAME) + 1
         lanes = {lane: row(fitted(name, margin - 1), " ") for lane, name in lanes.items()}
         width = max(self.room - margin, 10)
-        return [*self._in_order(lanes, width), *self._in_time(lanes, width), *self._associations()]
+        rows = [*self._in_order(lanes, width), *self._in_time(lanes, width), *self._associations()]
+        if hidden or len(lanes) > self.size.height:
+            older = f", of which {hidden:,} older ones are not drawn" * bool(hidden)
+            rows.insert(0, plain(f"{len(shown) + hidden:,} streams{older}", "yellow"))
+        return rows
 
     def _label(self, lane: Lane) -> Text:
         if lane is None:
@@ -155,4 +163,5 @@ class Streams(Panel):
             row(" ", listed(names, most=5), endings[how](stream))
             for (stream, how), names in list(users.items())[-_MOST_LANES:]
         ]
+        rows += and_more(len(users) - _MOST_LANES)
         return [Text(), plain("Associations", "bold"), *rows] if rows else []
