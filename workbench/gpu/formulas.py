@@ -79,12 +79,14 @@ class Bound:
     def check_defined(self, stream: Stream | None, via: Stream | None = None) -> None:
         """Refuse a formula that has no value for some element. The wait for that adds no order."""
         core = self._core
-        for fault, plan in self._plan.faults if self.count and not core.unchecked else ():
+        if core.unchecked or not self.count:
+            return
+        for fault, plan in self._plan.faults:
             if plan.inputs and not self.known:
                 core.notes.blind_to += ("invalid-argument",)
-            elif (
-                at := core.backend.first_nonzero(self.job(stream, via, plan), stream)
-            ) is not None:
+                continue
+            at = core.backend.first_nonzero(self.job(stream, via, plan), stream)
+            if at is not None:
                 message = f"{self.text}: {fault}, first at index {self.first + at}"
                 raise Finding("invalid-argument", message, hint=HINTS[fault])
 

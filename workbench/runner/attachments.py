@@ -57,6 +57,8 @@ def inputs(
             return
         seen.add((path, home))
         yield path
+        if path.suffix == ".npy":
+            return
         with suppress(OSError):
             for name in filter(wanted, _INCLUDE.findall(read_text(path))):
                 for folder in (path.parent, home):

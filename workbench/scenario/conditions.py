@@ -1,6 +1,5 @@
 """What `check` holds a fact against."""
 
-import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,14 +8,11 @@ import numpy as np
 import yaml
 
 from workbench.formula import numbers
+from workbench.formula.arrays import COMPARE
 from workbench.formula.syntax import FormulaError
 from workbench.model.findings import Finding
 
 _COMPARISON = re.compile(r"\s*(<=|>=|==|!=|<|>)(.*)", re.DOTALL)
-_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -86,7 +82,8 @@ class Condition:
             return self._against_list(actual, ignore_case)
         if self._is_list and not str(actual).startswith("["):
             raise Finding("invalid-argument", f"{actual} is not a list, so it cannot be {self}")
-        compare, text = _OPERATORS[self._sign], self._text
+        compare: Callable[[Any, Any], bool] = COMPARE[self._sign]
+        text = self._text
         ordering = self._sign not in ("==", "!=")
         if isinstance(actual, int | float) and not isinstance(actual, bool) and text:
             try:
