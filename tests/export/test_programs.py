@@ -174,3 +174,9 @@ def test_nvcc_compiles_every_bundled_scenario(tmp_path):
 def test_every_bundled_scenario_compiles_against_rocms_headers(tmp_path):
     (source := tmp_path / "all.hip").write_text(everything("hip"))
     build(HIPCC, *DIALECTS["hip"].compiler[1:], "--offload-arch=gfx90a", "-fsyntax-only", source)
+
+
+def test_only_cuda_takes_the_peer_copy_between_pools():
+    title = "A copy between the pools of two devices"
+    assert "cudaMemcpyPeerAsync(device_b, 1, device_a, 0, 64, stream_far)" in sound("cuda")[title]
+    assert "MemcpyPeer" not in sound("hip")[title]

@@ -87,3 +87,15 @@ steps:
     expect: out-of-bounds
   - kernel.get: {name: broken, entry: f, source: this is no C++}
     expect: compile-error
+---
+name: A copy between the pools of two devices
+requires: {devices: 2}
+steps:
+  - stream.create: near
+  - stream.create: {name: far, device: 1}
+  - alloc: {name: a, size: 64, stream: near}
+  - alloc: {name: b, size: 64, device: 1, stream: far}
+  - write: {buffer: a, value: i, stream: near}
+  - stream.sync: near
+  - copy: {from: a, to: b, stream: far}
+  - verify: {buffer: b, equals: i, stream: far}
