@@ -48,7 +48,7 @@ def it_holds_every_source_file_and_the_licence(home):
     places = {ROOT / "workbench": "workbench", ROOT / "scenarios": "workbench/bundled"}
     places |= {package: package.name for package in (ROOT / "plugins").glob("workbench_*")}
     for folder, place in places.items():
-        files = (path for path in folder.rglob("*.*") if path.suffix != ".pyc" and path.is_file())
+        files = (p for p in folder.rglob("*.*") if p.parent.name != "__pycache__" and p.is_file())
         assert {f"{place}/{path.relative_to(folder)}" for path in files} <= names
         assert f"{place}/py.typed" in names or place == "workbench/bundled"
     assert any(name.endswith("/LICENSE") for name in names)
