@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-SOURCES = Path(__file__).parent / "hip" / "runtime"
+SOURCES = Path(__file__).parent / "backends" / "hip" / "runtime"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpu-workbench"
 
 _HSA = "libhsa-runtime64.so.1"

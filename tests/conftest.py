@@ -1,3 +1,10 @@
+import os
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -11,3 +18,37 @@ settings.load_profile("seeded")
 def sim():
     with Worker("sim") as worker:
         yield worker
+
+
+@pytest.fixture
+def trouble():
+    return ["--plugin", str(Path(__file__).with_name("trouble.py"))]
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def wait(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait
+
+
+@pytest.fixture
+def family():
+    """An environment, and a way to list the processes that have inherited it."""
+
+    class Family:
+        env = os.environ | {"TEST_FAMILY": uuid.uuid4().hex}
+
+        def alive(self):
+            found = []
+            for process in psutil.process_iter():
+                with suppress(psutil.Error):
+                    if process.environ().get("TEST_FAMILY") == self.env["TEST_FAMILY"]:
+                        found.append(process)
+            return found
+
+    return Family()

@@ -13,7 +13,7 @@ import amd
 import workbench
 from support import write
 
-CONFORMANCE = Path(__file__).parents[1] / "backends" / "conformance"
+CONFORMANCE = Path(__file__).parents[1] / "conformance"
 
 OPEN = """
 import numpy as np
