@@ -17,8 +17,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from workbench.export.dialects import DIALECTS
-from workbench.export.listing import NotExportable
+from workbench.backends.cpp.dialects import DIALECTS
+from workbench.backends.cpp.listing import NotExportable
 from workbench.export.program import export
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import load_suite

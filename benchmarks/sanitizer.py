@@ -14,7 +14,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from workbench.export.dialects import CUDA
+from workbench.backends.cpp.dialects import CUDA
 from workbench.export.program import export
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import bundled_folder, load_suite

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from table import Table
 
-from workbench.backends.sim import Simulator
+from workbench.backends.sim.driver import Simulator
 from workbench.runner.batch import Options, run_case
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry

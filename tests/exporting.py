@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import support
-from workbench.export.dialects import DIALECTS
-from workbench.export.listing import NotExportable
+from workbench.backends.cpp.dialects import DIALECTS
+from workbench.backends.cpp.listing import NotExportable
 from workbench.export.program import export
 from workbench.runner.suite import load_suite
 

@@ -70,7 +70,7 @@ def whereabouts(ctx: Context) -> None:
 @operation("lose")
 def lose(ctx: Context) -> None:
     """Take 2 MiB behind the workbench's back."""
-    ctx._core.backend.alloc(0, 2 << 20)
+    ctx._core.driver.alloc(0, 2 << 20)
 
 
 @hookimpl

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from workbench.gpu.kernels import Kernel
     from workbench.gpu.stopwatch import Stopwatch, Timing
     from workbench.hooks import hookimpl
+    from workbench.model.addresses import Location
     from workbench.model.findings import Finding
-    from workbench.model.memory import Block, Buffer, Handle, Location, Span
-    from workbench.model.resources import Event, Resource, Stream
+    from workbench.resources.base import Event, Resource, Stream
+    from workbench.resources.memory import Block, Buffer, Handle, Span
     from workbench.scenario.conditions import Condition
     from workbench.scenario.operation import operation
     from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
@@ -29,8 +30,9 @@ _HOMES = {
     "gpu.stopwatch": ("Stopwatch", "Timing"),
     "hooks": ("hookimpl",),
     "model.findings": ("Finding",),
-    "model.memory": ("Block", "Buffer", "Handle", "Location", "Span"),
-    "model.resources": ("Event", "Resource", "Stream"),
+    "model.addresses": ("Location",),
+    "resources.memory": ("Block", "Buffer", "Handle", "Span"),
+    "resources.base": ("Event", "Resource", "Stream"),
     "scenario.conditions": ("Condition",),
     "scenario.operation": ("operation",),
     "scenario.types": ("AnyState", "Code", "Name", "Released", "Seconds", "Size"),

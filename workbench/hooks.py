@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
-    from workbench.model.resources import Resource
+    from workbench.resources.base import Resource
     from workbench.scenario.operation import Operation
 
 PROJECT = "gpu_workbench"

@@ -3,9 +3,9 @@
 import pytest
 
 from support import write
-from workbench.backends import nvrtc
 from workbench.backends.choose import fallback_notice, gpu_present
-from workbench.backends.protocol import Unavailable
+from workbench.backends.cuda import nvrtc
+from workbench.backends.driver import Unavailable
 
 
 def card(slot, vendor, kind, *, display=False):

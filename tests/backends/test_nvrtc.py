@@ -5,8 +5,10 @@ import os
 import numpy as np
 import pytest
 
-from workbench.backends import nvrtc, programs
-from workbench.backends.protocol import Job, Operand, Program, Unavailable
+from workbench.backends import programs
+from workbench.backends.compute import Job, Operand
+from workbench.backends.cuda import nvrtc
+from workbench.backends.driver import Program, Unavailable
 from workbench.formula.formula import Formula
 from workbench.formula.terms import DTYPES
 from workbench_kernels import permute
@@ -21,7 +23,7 @@ EVERYTHING = (
 def formula(name, text):
     dtype = np.dtype(name)
     text = "a * 2j - i" if dtype.kind == "c" else text
-    plan = Formula(text)._plan(dtype, {"a": (dtype, (64,))})
+    plan = Formula(text).plan(dtype, {"a": (dtype, (64,))})
     # Many lanes of every function take NVRTC most of a minute, so narrow dtypes go unaligned.
     operand = Operand(dtype.itemsize % 8 if text == EVERYTHING else 0, dtype)
     return programs.formula_kernels(Job(plan.term, operand, 0, 64, [operand]))[0]

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from workbench.backends.cuda import Cuda
+from workbench.backends.cuda.driver import Cuda
 
 HOST, PLAIN_0, PLAIN_1, POOL_0, POOL_1 = range(5)
 # The memory's type, its device and its pool.

@@ -6,7 +6,7 @@ import pytest
 
 from exporting import cases_of, exported, programs
 from support import ROOT, cli, write
-from workbench.export.listing import NotExportable
+from workbench.backends.cpp.listing import NotExportable
 
 RACE = """
     steps:

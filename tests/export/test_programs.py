@@ -13,7 +13,7 @@ import yaml
 import amd
 from exporting import build, cases_of, exported, joined, programs
 from workbench.backends.choose import gpu_present
-from workbench.export.dialects import DIALECTS
+from workbench.backends.cpp.dialects import DIALECTS
 
 HERE = Path(__file__).parent
 NVCC = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")

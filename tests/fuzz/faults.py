@@ -4,12 +4,14 @@ import os
 import signal
 
 from workbench import hookimpl
-from workbench.backends.cuda import Cuda
-from workbench.backends.hip import Hip
-from workbench.backends.protocol import DriverError
-from workbench.backends.sim import Simulator
+from workbench.backends.cuda.driver import Cuda
+from workbench.backends.driver import DriverError
+from workbench.backends.hip.driver import Hip
+from workbench.backends.sim.compute import SimCompute
+from workbench.backends.sim.driver import Simulator
 
 FAULTS = {}
+NEWEST = {}
 
 
 def fault(method, *backends):
@@ -21,7 +23,7 @@ def fault(method, *backends):
     return note
 
 
-@fault("fill")
+@fault("fill", SimCompute)
 def fill_drops_its_tail(real, pointer, size, pattern, stream):
     return real(pointer, size // 16 * 16 or size, pattern, stream)
 
@@ -35,11 +37,11 @@ def grant_only_for_the_last_device(real, pointer, size, locations, grant):
 def realloc_loses_a_byte(real, to, source, size, stream, engine=None):
     # Only a realloc copies into the memory that was allocated last, within the same step.
     real(to, source, size, stream, engine)
-    if to == real.__self__.__dict__.get("newest"):
+    if to == NEWEST.get("pointer"):
         real.__self__.memset(to + size - 1, 0xEE, 1, 1, stream)
 
 
-@fault("write")
+@fault("write", SimCompute)
 def write_counts_from_zero(real, job, stream):
     return real(type(job)(job.term, job.target, 0, job.count, job.inputs), stream)
 
@@ -70,17 +72,17 @@ def patch(backend, method, faulty):
 
 
 def remember_newest(real, *args):
-    real.__self__.newest = real(*args)
-    return real.__self__.newest
+    NEWEST["pointer"] = real(*args)
+    return NEWEST["pointer"]
 
 
 def forget_newest(real, *, fully):
-    real.__self__.newest = None
+    NEWEST.clear()
     real(fully=fully)
 
 
 patch(Simulator, "alloc", remember_newest)
-patch(Simulator, "tidy", forget_newest)
+patch(SimCompute, "tidy", forget_newest)
 faulty, method, backends = FAULTS[os.environ["FAULT"]]
 for backend in backends:
     patch(backend, method, faulty)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from support import COMMAND, assert_passes, cli
-from workbench.backends.sim import Simulator
+from workbench.backends.sim.driver import Simulator
 from workbench.fuzz.generate import generate
 from workbench.fuzz.reference import Defect, Layout, Reference, registry, replay
 from workbench.fuzz.script import Step
@@ -116,32 +116,3 @@ def test_a_digest_does_not_tell_modelled_bytes_from_written_ones():
     assert modelled == digest(Step("write", {"buffer": "a", "value": "i"}))
     assert modelled != digest(Step("write", {"buffer": "a", "value": "i + 1"}))
     assert modelled != digest(Step("kernel.launch", launch, assumes={"a": {"count": 5}}))
-
-
-def calls(monkeypatch, method, steps):
-    seen = []
-    with Reference(layout()) as reference, monkeypatch.context() as patch:
-        patch.setattr(Simulator, method, lambda self, *args: seen.append(args))
-        assert all(reference.attempt(Step(*step)) for step in steps)
-    return seen
-
-
-@pytest.mark.parametrize(("home", "counts"), [("host", [2 << 20] * 2), (0, [4 << 20])])
-def test_a_memset_is_cut_at_host_stripes(monkeypatch, home, counts):
-    steps = [
-        ("vmm.alloc", {"name": "m", "size": "4 MiB", "resident": [home, home]}),
-        ("fill", {"buffer": "m", "engine": "driver"}),
-    ]
-    assert [args[3] for args in calls(monkeypatch, "memset", steps)] == counts
-
-
-@pytest.mark.parametrize(("reader", "waits"), [("default", 1), ("s", 0)])
-def test_an_upload_does_not_rely_on_the_default_streams_rule(monkeypatch, reader, waits):
-    steps = [
-        ("stream.create", {"name": "s"}),
-        ("alloc", {"name": "a", "size": 8}),
-        ("alloc", {"name": "h", "size": 8, "memory": "pinned"}),
-        ("fill", {"buffer": "h", "stream": "s"}),
-        ("copy", {"from": "h", "to": "a", "stream": reader}),
-    ]
-    assert len(calls(monkeypatch, "sync_device", steps)) == waits

@@ -3,8 +3,8 @@
 import pytest
 
 from support import cli_run, results, write
-from workbench.backends import nvrtc
-from workbench.backends.protocol import Unavailable
+from workbench.backends.cuda import nvrtc
+from workbench.backends.driver import Unavailable
 from workbench.runner.worker import Worker
 
 PLUGIN = """

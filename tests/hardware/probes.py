@@ -1,7 +1,6 @@
 """A plugin that looks past the checker at what the CUDA driver did. It orders nothing."""
 
 from workbench import Buffer, Context, Event, Finding, Stream, hookimpl, operation
-from workbench.gpu.formulas import download
 
 
 def hold(ctx, what, ask, wanted):
@@ -16,7 +15,7 @@ def reached(ctx: Context, event: Event, is_: bool) -> None:
     """Whether the device has reached an event, which shows if a call before this has waited."""
 
     def ask():
-        cu = ctx._core.backend.cu
+        cu = ctx._core.driver.cu
         return cu.cuEventQuery(event.handle)[0] == cu.CUresult.CUDA_SUCCESS
 
     hold(ctx, f"whether {event.name} is reached", ask, is_)
@@ -26,7 +25,7 @@ def reached(ctx: Context, event: Event, is_: bool) -> None:
 def byte(ctx: Context, buffer: Buffer, stream: Stream, is_: int) -> None:
     """The first byte as a stream sees it, even in a race or before it is written."""
     span = ctx.span(buffer, 0, 1)
-    hold(ctx, str(span), lambda: int(download(ctx._core, span, stream)[0]), is_)
+    hold(ctx, str(span), lambda: int(ctx._core.transfers.download(span, stream)[0]), is_)
 
 
 @hookimpl

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from support import assert_passes, cli_run, results, write
-from workbench.backends import headroom, nvrtc
-from workbench.model.shapes import telling_shape
+from workbench.backends.cuda import nvrtc
+from workbench.backends.sim import headroom
+from workbench.gpu.shapes import damage_shape
 
 
 def finding(sim, text, folder=None):
@@ -26,7 +27,7 @@ def finding(sim, text, folder=None):
         ),
     ],
 )
-def test_telling_shapes(sim, steps, kind, words):
+def test_damage_shapes(sim, steps, kind, words):
     steps = [
         "alloc: {name: a, count: 1000, dtype: int32}",
         *steps,
@@ -39,9 +40,9 @@ def test_telling_shapes(sim, steps, kind, words):
 
 
 def test_damage_from_a_power_of_two_on():
-    assert "byte 2^32 on" in telling_shape(1 << 30, (3 << 30) - 1, 2 << 30, 3 << 30, 4)
-    assert "element 2^31 on" in telling_shape(1 << 31, (3 << 30) - 1, 1 << 30, 3 << 30, 1)
-    assert telling_shape(5, 900, 17, 1000, 4) is None
+    assert "byte 2^32 on" in damage_shape(1 << 30, (3 << 30) - 1, 2 << 30, 3 << 30, 4)
+    assert "element 2^31 on" in damage_shape(1 << 31, (3 << 30) - 1, 1 << 30, 3 << 30, 1)
+    assert damage_shape(5, 900, 17, 1000, 4) is None
 
 
 def test_a_dangling_association_names_every_line(sim):

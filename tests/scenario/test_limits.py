@@ -120,5 +120,5 @@ def test_any_text_gives_a_value_or_a_formula_error(text):
         assert isinstance(numbers.whole(text), int)
     with suppress(FormulaError):
         formula = Formula(text)
-        formula._try_out()
+        formula.try_out()
         assert str(formula) == text

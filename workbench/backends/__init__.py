@@ -1,1 +1,1 @@
-"""Driver calls for the simulator, CUDA and HIP. Thin, with no policy."""
+"""Each back end is a Driver, with its Compute and its Transfers. They judge nothing."""

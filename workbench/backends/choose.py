@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from workbench.backends.protocol import Backend
+    from workbench.backends.driver import Driver
 
 NAMES = ("auto", "sim", "sim:nvidia", "sim:amd", "cuda", "hip")
 
@@ -45,16 +45,16 @@ def fallback_notice(root: Path = Path("/")) -> str:
     return "no GPU was found"
 
 
-def open_backend(name: str) -> "Backend":
+def open_backend(name: str) -> "Driver":
     """Open a back end other than `auto`, or raise Unavailable."""
     if name == "cuda":
-        from workbench.backends.cuda import Cuda
+        from workbench.backends.cuda.driver import Cuda
 
         return Cuda()
     if name == "hip":
-        from workbench.backends.hip import Hip
+        from workbench.backends.hip.driver import Hip
 
         return Hip()
-    from workbench.backends.sim import Simulator
+    from workbench.backends.sim.driver import Simulator
 
-    return Simulator("amd" if name == "sim:amd" else "nvidia")
+    return Simulator(None if name == "sim" else "amd" if name == "sim:amd" else "nvidia")

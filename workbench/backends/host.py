@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.protocol import Check, Comparison, DriverError, Job, Operand
+from workbench.backends.compute import Check, Comparison, Job, Operand
+from workbench.backends.driver import DriverError
 from workbench.formula import arrays
 from workbench.formula.terms import Array, Term, Tolerance
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.backends.protocol import Job, Pointer, Program
+from workbench.backends.compute import Job
+from workbench.backends.driver import Pointer, Program
 from workbench.formula import c
 
 THREADS = 256

@@ -50,8 +50,8 @@ def command(
     devices: int | None,
 ) -> None:
     """Turn a scenario into one C++ file that needs only the vendor's toolkit."""
-    from workbench.export.dialects import DIALECTS
-    from workbench.export.listing import NotExportable
+    from workbench.backends.cpp.dialects import DIALECTS
+    from workbench.backends.cpp.listing import NotExportable
     from workbench.export.program import export
     from workbench.reports.files import ReportError, check_spares, check_writable, replacing
 

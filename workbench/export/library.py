@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.export.dialects import Dialect
+from workbench.backends.cpp.dialects import Dialect
 from workbench.formula import c
 
 _NAME = re.compile(r"#define (\w+)|struct (\w+)|(\w+)(?:\(|;| =)")

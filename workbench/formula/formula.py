@@ -26,31 +26,31 @@ class Formula:
 
     def __init__(self, text: str | Sequence[str], folder: Path = Path()) -> None:
         self._folder = folder
-        self._listed = not isinstance(text, str)
+        self.listed = not isinstance(text, str)
         self._trees = tuple(parse(item) for item in ([text] if isinstance(text, str) else text))
         self._text = text if isinstance(text, str) else f"[{', '.join(text)}]"
-        self._names = tuple(dict.fromkeys(name for tree in self._trees for name in _names(tree)))
+        self.names = tuple(dict.fromkeys(name for tree in self._trees for name in _names(tree)))
         for tree in self._trees:
             typecheck.check_calls(tree)
 
     def __str__(self) -> str:
         return self._text
 
-    def _try_out(self) -> None:
+    def try_out(self) -> None:
         """Raise what is wrong whatever the buffers turn out to be."""
-        if self._listed:
+        if self.listed:
             self._values()
-        elif not any(_calls_whole(tree) for tree in self._trees) or not self._names:
-            self._plan(None, dict.fromkeys(self._names, (INT, ())))
+        elif not any(_calls_whole(tree) for tree in self._trees) or not self.names:
+            self.plan(None, dict.fromkeys(self.names, (INT, ())))
 
     def _values(self) -> list[Term]:
-        terms = [] if self._names else [Checker({}, self._folder).term(t) for t in self._trees]
+        terms = [] if self.names else [Checker({}, self._folder).term(t) for t in self._trees]
         if not terms or any(term.op != "const" for term in terms):
             raise FormulaError("a list holds one or more plain numbers")
         return [_planned(term).term for term in terms]
 
-    def _plan(self, dtype: Dtype | None, buffers: Mapping[str, Layout]) -> Plan:
-        if self._listed and dtype is not None:
+    def plan(self, dtype: Dtype | None, buffers: Mapping[str, Layout]) -> Plan:
+        if self.listed and dtype is not None:
             items = [typecheck.stored(term, dtype) for term in self._values()]
             data = np.array([item.value for item in items], dtype)
             lossy = any(item.lossy for item in items)

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 from workbench.fuzz.reference import Reference
 from workbench.fuzz.script import Step
-from workbench.model.memory import Buffer, Location
-from workbench.model.resources import Resource, Stream
+from workbench.gpu.context import core_of
+from workbench.model.addresses import Location
+from workbench.resources.base import Resource, Stream
+from workbench.resources.memory import Buffer
 
 T = TypeVar("T")
 Arguments = dict[str, Any]
@@ -59,7 +61,7 @@ class Draft:
 
     def live(self, kind: str) -> list[Any]:
         """The resources of a kind that steps can name."""
-        names = self.ctx._core.names
+        names = core_of(self.ctx).names
         return [r for r in self.ctx.resources() if r.kind == kind and names.get(r.name) is r]
 
     def buffer(self, suits: Callable[[Buffer], object] = lambda buffer: True) -> Buffer:

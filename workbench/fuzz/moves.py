@@ -7,8 +7,8 @@ from workbench.fuzz import work
 from workbench.fuzz.draft import DTYPES, LARGE, Draft, NothingToPick
 from workbench.fuzz.script import Step
 from workbench.fuzz.state import facts
-from workbench.model.memory import Buffer
-from workbench.model.resources import Stream
+from workbench.resources.base import Stream
+from workbench.resources.memory import Buffer
 
 Move = Callable[[Draft], object]
 

@@ -4,6 +4,7 @@ import itertools
 
 from workbench import Context, hookimpl, operation
 from workbench.fuzz.state import snapshot
+from workbench.gpu.context import core_of
 
 
 @operation("fuzz.peers")
@@ -16,7 +17,7 @@ def peers(ctx: Context) -> None:
 @operation("fuzz.loads")
 def loads(ctx: Context) -> None:
     """Report how many modules the back end has loaded so far."""
-    ctx.metric("loads", ctx._core.backend.loads)
+    ctx.metric("loads", core_of(ctx).driver.loads)
 
 
 @operation("fuzz.state")

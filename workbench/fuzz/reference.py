@@ -5,13 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from workbench.backends.protocol import DeviceInfo, Module, Program
-from workbench.backends.sim import Simulator
+from workbench.backends.driver import DeviceInfo, Module, Program
+from workbench.backends.sim.driver import Simulator
 from workbench.fuzz import state
 from workbench.fuzz.script import Step
 from workbench.model.findings import ERRORS
-from workbench.model.order import Lane
-from workbench.model.resources import Stream
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry
 from workbench.scenario import document
@@ -74,7 +72,7 @@ class Reference:
         self._problems: list[Problem] = []
         self._reader = StepReader(registry().operations, self._problems)
         self._finding: dict[str, Any] | None = None
-        self._lanes: dict[Lane, None] = {}
+        self._clocks = self._execution.core.checker.state.clocks
         self._trace = self._take_trace()
 
     def __enter__(self) -> "Reference":
@@ -85,7 +83,7 @@ class Reference:
 
     @property
     def loads(self) -> int:
-        return self._execution.core.backend.loads
+        return self._execution.core.driver.loads
 
     def attempt(self, step: Step) -> bool:
         """Run the step and keep it, unless it is refused."""
@@ -101,7 +99,7 @@ class Reference:
         before, self._trace = self._trace, self._take_trace()
         if not (finding := self._found()):
             self.steps.append(step)
-            self.concurrent |= sum(lane.tick > lane.waited for lane in self._lanes) > 1
+            self.concurrent |= len(self._clocks.busy()) > 1
             return True
         if finding["kind"] in ERRORS or finding["kind"] == "mismatch":
             raise Defect([*self.steps, step], finding["kind"], finding["message"])
@@ -117,11 +115,8 @@ class Reference:
         return self._finding
 
     def _take_trace(self) -> object:
-        """All that a refused step must leave alone: any work that it did would tick a lane."""
-        for resource in self.ctx.resources():
-            if isinstance(resource, Stream) and (lane := resource._timeline.lane):
-                self._lanes[lane] = None
-        return state.facts(self.ctx), [(lane.tick, lane.waited) for lane in self._lanes]
+        """All that a refused step must leave alone: any work or wait would change what is busy."""
+        return state.facts(self.ctx), self._clocks.busy()
 
 
 class Expectation(NamedTuple):

@@ -5,11 +5,10 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.gpu.context import Context
-from workbench.gpu.formulas import download
+from workbench.gpu.context import Context, core_of
 from workbench.gpu.journal import plain
-from workbench.model.memory import Buffer, Span, span_of
-from workbench.model.resources import Device
+from workbench.resources.base import Device
+from workbench.resources.memory import Buffer, Span, span_of
 
 State = dict[str, dict[str, Any]]  # the facts of each live resource, by name
 
@@ -18,7 +17,7 @@ BYTES = "bytes"  # stands among a buffer's facts
 
 def facts(ctx: Context) -> State:
     state = {}
-    for name, resource in ctx._core.names.items():
+    for name, resource in core_of(ctx).names.items():
         if isinstance(resource, Device):
             # Not ctx.facts: `driver_used` is the driver's own affair, and asking makes a context.
             state[name] = resource.facts()
@@ -29,10 +28,10 @@ def facts(ctx: Context) -> State:
 
 def snapshot(ctx: Context, in_full: str | None = None) -> State:
     """The facts, and a digest of each buffer. The one named `in_full` gives its bytes, in hex."""
-    ctx._core.drain()
+    core_of(ctx).drain()
     state = facts(ctx)
     for name, known in state.items():
-        if isinstance(buffer := ctx._core.names[name], Buffer):
+        if isinstance(buffer := core_of(ctx).names[name], Buffer):
             digest, image = hashlib.sha256(), bytearray(buffer.size if name == in_full else 0)
             for offset, data in contents(ctx, span_of(buffer)):
                 digest.update(offset.to_bytes(8, "little"))
@@ -45,22 +44,22 @@ def snapshot(ctx: Context, in_full: str | None = None) -> State:
 
 def contents(ctx: Context, span: Span) -> Iterator[tuple[int, bytes]]:
     """Each run of written bytes that some device or the host may read, with its offset."""
-    core, buffer = ctx._core, span.buffer
-    for piece in span._pieces:
+    core, buffer = core_of(ctx), span.buffer
+    for start, end, mapping in span.stripes():
         reader = buffer.device
         if buffer.memory == "mapped":
-            grants = piece.mapping.grants if piece.mapping else {}
+            grants = mapping.grants if mapping else {}
             if not grants:
                 continue
             reader = next((at for at in grants if at != "host"), None)
         stream = None if reader is None else core.devices[reader].default
         # Only the simulator tells a model's bytes from others, so that must not split a run.
-        parts = Span(buffer, piece.offset, piece.end - piece.start)._content()
+        parts = Span(buffer, span.offset + start, end - start).contents()
         for written, group in itertools.groupby(parts, lambda part: part[2] is not None):
             starts, ends, _ = zip(*group, strict=True)
             if written:
-                run = Span(buffer, piece.offset + starts[0], ends[-1] - starts[0])
-                yield run.offset, download(core, run, stream).tobytes()
+                run = Span(buffer, span.offset + start + starts[0], ends[-1] - starts[0])
+                yield run.offset, core.transfers.download(run, stream).tobytes()
 
 
 def differences(expected: State, got: State) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.backends.protocol import DeviceInfo
+from workbench.backends.driver import DeviceInfo
 from workbench.fuzz.reference import PROBE, Disagreement, Expectation, Layout, registry
 from workbench.fuzz.script import Step, flow, scenario
 from workbench.fuzz.state import BYTES, State, differences

@@ -2,7 +2,7 @@
 
 from workbench.fuzz.draft import LARGE, Arguments, Draft
 from workbench.fuzz.state import contents
-from workbench.model.memory import Buffer, Span
+from workbench.resources.memory import Buffer, Span
 
 # Constants are kernel arguments, so each of these is compiled once for a dtype and an alignment.
 _INTEGERS = ("i * {k} + {j}", "int(random({k}) * 60000) % 251 - i // 7")

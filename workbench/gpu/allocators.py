@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from workbench.gpu.core import Core
+from workbench.model.addresses import MemoryKind
+from workbench.model.calls import Allocate, Free
 from workbench.model.findings import Finding
-from workbench.model.memory import Block, Buffer, MemoryKind, Region
-from workbench.model.resources import Stream
+from workbench.resources.base import Stream
+from workbench.resources.memory import Block, Buffer, Region
 
 GUARD = 4096
 
@@ -53,15 +55,20 @@ class Allocator(ABC):
         )
 
 
-def add_region(core: Core, region: Region) -> Block:
-    region.id = core.next_id()
+def add_region(core: Core, region: Region, granule: int = 1) -> Block:
+    """Once the driver has made it, since only then is its address known."""
+    extent = region.size, region.pointer, granule
+    core.commit(Allocate(core.site, region, region.kind, region.device, *extent))
+    region.allocation = core.checker.state.allocations[region]
+    region.id = next(core.ids)
     core.regions[region] = None
     core.changed(region)
     core.changes_state()
     return Block(region)
 
 
-def drop_region(core: Core, region: Region) -> None:
+def drop_region(core: Core, region: Region, stream: Stream | None = None) -> None:
+    core.commit(Free(core.site, region, stream))
     core.regions.pop(region, None)
     core.changes_state()
     if core.journal:
@@ -86,33 +93,33 @@ class DriverAllocator(Allocator):
         core, device = self._core, self.device
         guard = GUARD if core.guarded and self._kind != "pageable" else 0
         if device is None:
-            pointer = core.backend.alloc_host(size + 2 * guard, pinned=self._kind == "pinned")
+            pointer = core.driver.alloc_host(size + 2 * guard, pinned=self._kind == "pinned")
         else:
-            backend, whole = core.backend, size + 2 * guard
-            if stream and not backend.devices[device].pools:
+            driver, whole = core.driver, size + 2 * guard
+            if stream and not driver.devices[device].pools:
                 raise Finding("unsupported", f"device {device} cannot allocate in stream order")
-            pointer = backend.alloc_async(whole, stream) if stream else backend.alloc(device, whole)
+            pointer = driver.alloc_async(whole, stream) if stream else driver.alloc(device, whole)
             core.charge(device, size)
         region = Region(self._kind, device, pointer + guard, size)
         region.guard, region.ordered = guard, bool(stream and device is not None)
         return add_region(core, region)
 
     def release(self, buffer: Buffer, stream: Stream | None) -> None:
-        release_region(self._core, buffer.block._region, stream)
+        release_region(self._core, buffer.block.region, stream)
 
 
 def release_region(core: Core, region: Region, stream: Stream | None) -> None:
-    backend, pointer = core.backend, region.pointer - region.guard
+    driver, pointer = core.driver, region.pointer - region.guard
     if region.device is None:
         if stream:
-            core.catch_up(stream)  # drivers have no stream-ordered free for host memory
-        backend.free_host(pointer, pinned=region.kind == "pinned")
+            core.drain(stream)  # drivers have no stream-ordered free for host memory
+        driver.free_host(pointer, pinned=region.kind == "pinned")
     else:
-        if stream and backend.devices[stream.device].pools:
-            backend.free_async(pointer, stream)
+        if stream and driver.devices[stream.device].pools:
+            driver.free_async(pointer, stream)
         else:
             if stream:
-                core.catch_up(stream)
-            backend.free(region.device, pointer)
+                core.drain(stream)
+            driver.free(region.device, pointer)
         core.charge(region.device, -region.size)
-    drop_region(core, region)
+    drop_region(core, region, stream)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.gpu import native
-from workbench.gpu.allocators import release_region
 from workbench.gpu.core import Core
 from workbench.gpu.data import DataCalls
 from workbench.gpu.journal import plain
@@ -18,10 +17,12 @@ from workbench.gpu.memory import MemoryCalls
 from workbench.gpu.spans import checked_span, element_span
 from workbench.gpu.stopwatch import Stopwatch, stopwatch
 from workbench.gpu.streams import StreamCalls
-from workbench.model.findings import Finding, refuse_returned
-from workbench.model.memory import Buffer, Handle, Span, span_of
-from workbench.model.resources import Device, Event, Resource, Stream, dead
-from workbench.model.work import CARRY, WRITE, Mode, Work
+from workbench.model import calls
+from workbench.model.findings import Finding
+from workbench.model.footprint import COPY, WRITE, Mode
+from workbench.model.work import Work
+from workbench.resources.base import Device, Event, Resource, Stream
+from workbench.resources.memory import Buffer, Span, span_of
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -33,10 +34,10 @@ class Context:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.backend = core.backend.name
-        self.vendor = core.backend.vendor
-        self.simulated = core.backend.simulated
-        self.devices = core.backend.devices
+        self.backend = core.driver.name
+        self.vendor = core.driver.vendor
+        self.simulated = core.driver.simulated
+        self.devices = core.driver.devices
         self.memory = MemoryCalls(core)
         self.streams = StreamCalls(core)
         self.mapping = MappingCalls(core)
@@ -69,8 +70,8 @@ class Context:
     def lookup(self, name: str, kind: type[R]) -> R:
         """The live resource of a name."""
         resource = self._core.lookup(name, kind)
-        if not resource.alive:
-            self.hazard(dead(resource))
+        if finding := self._core.judge_use(resource):
+            self.hazard(finding)
         return resource
 
     def claim(self, name: str) -> None:
@@ -101,7 +102,7 @@ class Context:
         if isinstance(resource, Device):
             index = core.device(resource.index).index
             facts["driver_used"] = lambda: (
-                core.free_at_start[index] - core.backend.free_memory(index)
+                core.free_at_start[index] - core.driver.free_memory(index)
             )
         if isinstance(resource, Buffer) and resource.memory == "mapped":
             facts["readers"] = lambda: self.mapping.granted(resource, "r", "rw")
@@ -157,10 +158,15 @@ class Context:
 
         An operation of several calls does this first, so that it is refused with no effect.
         """
-        core, modes = self._core, ((copies, CARRY), (writes, WRITE), (frees, Mode.FREE))
-        uses = [(span, mode) for parts, mode in modes for span in _spans(parts)]
-        executor = core.devices[stream.device] if stream else None
-        core.judge(Work(stream, uses, executor, True, [core.devices[d] for d in after]))
+        core, device = self._core, stream.device if stream else None
+        # A work for each, since what is copied need not be copied to what is written.
+        groups = [
+            tuple(span.footprint(mode) for span in _spans(parts))
+            for parts, mode in ((copies, COPY), (writes, WRITE), (frees, Mode.FREE))
+        ]
+        core.check(
+            *(Work(core.site, stream, each, device, True, tuple(after)) for each in groups if each)
+        )
 
     @contextmanager
     def array(
@@ -173,7 +179,7 @@ class Context:
         queue = None if span.buffer.device is None else core.where(stream, None, span.buffer)
         with (
             native.declared(core, [span] * ("r" in mode), [span] * ("w" in mode), queue),
-            core.backend.array(operand(span), mode, queue) as values,
+            core.compute.array(operand(span), mode, queue) as values,
         ):
             yield values
 
@@ -185,7 +191,7 @@ class Context:
         read, written = _spans(reads), _spans(writes)
         queue = self.where(stream, None, *(span.buffer for span in (*written, *read)))
         with native.declared(self._core, read, written, queue):
-            self._core.backend.make_current(queue.device)
+            self._core.driver.make_current(queue.device)
             yield native.NativeCall(read, written, queue)
 
     def adopt(
@@ -213,46 +219,17 @@ class Context:
         """Declare a library's event wait: `then` now runs after `first`'s work so far."""
         first = self._core.bound(first, then.device)
         then = self._core.bound(then, first.device)
-        first._timeline.advance()
-        then._timeline.advance(first._timeline.snapshot())
-        if journal := self._core.journal:
-            event = self._core.next_id()
-            journal.mark("record", first, event=event)
-            journal.mark("wait", then, event=event)
+        core, event = self._core, Event(first.device, 0)
+        event.workbench_id = next(core.ids)
+        core.submit(calls.CreateEvent(core.site, event, first.device))
+        core.submit(calls.RecordEvent(core.site, event, first))
+        core.submit(calls.WaitEvent(core.site, then, event))
+        core.submit(calls.DestroyEvent(core.site, event))
 
-    def _close(self) -> None:
-        """Leave the devices as they were found, whatever a plugin's own tidying does."""
-        core, backend = self._core, self._core.backend
-        core.journal, core.late_checks, core.meters = None, [], []
-        core.drain()
-        try:
-            self._adopted.close()
-            for resource in reversed(self.resources()):
-                refuse_returned(resource.close(), f"closing {resource.name}")  # type: ignore[func-returns-value]
-            while core.cleanups:
-                refuse_returned(core.cleanups.pop()(), "a clean-up")
-        finally:
-            core.drain()
-            for region in list(core.regions):
-                if region.kind == "mapped":
-                    for start, end, _ in region.mappings.within(0, region.size):
-                        backend.unmap(region.pointer + start, end - start)
-                    backend.unreserve(region.pointer, region.size)
-                else:
-                    release_region(core, region, None)
-            for resource in self.resources():
-                if isinstance(resource, Handle):
-                    backend.release_handle(resource.handle)
-                elif isinstance(resource, Event):
-                    backend.destroy_event(resource.handle)
-                elif isinstance(resource, Stream) and not resource.is_default:
-                    backend.destroy_stream(resource)
-                elif isinstance(resource, Device):
-                    for peer in resource.peers:
-                        backend.set_peer(resource.index, peer, enabled=False)
-            for kernel in list(self.kernels._loaded):
-                self.kernels.unload(kernel)
-            backend.tidy(fully=True)
+
+def core_of(ctx: Context) -> Core:
+    """For the workbench's own tools. Plugins do not get it."""
+    return ctx._core  # noqa: SLF001
 
 
 def _spans(parts: Parts) -> list[Span]:

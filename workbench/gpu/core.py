@@ -1,70 +1,48 @@
-"""One case's state, and the path that all work takes."""
+"""One case's resources and devices, by name."""
 
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from workbench.backends.protocol import Backend, Run
-from workbench.gpu.journal import Journal
-from workbench.gpu.meter import Meter
-from workbench.model import order, work
-from workbench.model.findings import Finding, Site
-from workbench.model.memory import Buffer, Content, Region
-from workbench.model.resources import Device, Resource, Stream, dead
+from workbench.backends.driver import Driver
+from workbench.gpu.submit import Submitter
+from workbench.model import calls
+from workbench.model.clocks import StreamKind
+from workbench.model.findings import Finding, Related
 from workbench.model.work import Work
 from workbench.names import check_name
+from workbench.resources.base import AnyDefault, Device, Resource, Stream
+from workbench.resources.memory import Buffer, Region
 from workbench.text import did_you_mean, size_text
+
+if TYPE_CHECKING:
+    from workbench.gpu.kernels import Kernel
 
 R = TypeVar("R", bound=Resource)
 
 
-@dataclass(slots=True)
-class StepNotes:
-    """What a step has to report, other than a finding that stops it."""
-
-    built_in: bool = False  # the operation is the workbench's, whose tests compile its kernels
-    metrics: dict[str, Any] = field(default_factory=dict)
-    unjudged: str | None = None
-    unknown: Finding | None = None  # it was to verify bytes that the simulator does not know
-    uncompiled: str | None = None  # a kernel that no compiler has seen
-    # Kinds of finding that a GPU might have made here, and the simulator cannot.
-    blind_to: tuple[str, ...] = ()
-    let_through: Finding | None = None
-
-
-class Core:
-    def __init__(self, backend: Backend, memory_limit: int | None = None) -> None:
-        self.backend = backend
+class Core(Submitter):
+    def __init__(self, driver: Driver, memory_limit: int | None = None) -> None:
+        super().__init__(driver)
         self.memory_limit = memory_limit
-        self.guarded = not backend.simulated  # whether allocations get guard bytes
-        self.unchecked = False
-        self.line = 0
-        self.step = 0
-        self.notes = StepNotes()
-        self.journal: Journal | None = None
-        self.meters: list[Meter] = []
-        self.recording: list[Run] | None = None  # the work of a stopwatch's part
+        self.guarded = driver.runs_kernels  # whether allocations get guard bytes
         self.late_checks: list[Callable[[], None]] = []
         self.cleanups: list[Callable[[], object]] = []
         self.names: dict[str, Resource] = {}
         self.live: dict[Resource, None] = {}
         self.regions: dict[Region, None] = {}
+        self.adopted: dict[Buffer, None] = {}
+        self.kernels: dict[Kernel, None] = {}
         self.free_at_start: dict[int, int] = {}
-        self._ids = itertools.count(1)
-        self.devices = [Device(index) for index in range(len(backend.devices))]
+        self.ids = itertools.count(1)
+        peers = self.checker.state.peers
+        self.devices = [Device(index, peers[index]) for index in range(len(driver.devices))]
         for device in self.devices:
             self.names[device.name] = self.enlist(device)
-            self.enlist(device.default)
-        # What the name `default` gives. Which device's it is gets settled by `where`.
-        self.any_default = Stream(0, self.devices[0].order.default)
-        self.any_default.name, self.any_default._id = "default", self.devices[0].default._id
-        self.names["default"] = self.any_default
+            self.add_stream(self.enlist(device.default), "legacy")
+        self.names["default"] = self.any_default = AnyDefault(self.devices[0].default)
 
     # Names and lifetimes
-
-    def next_id(self) -> int:
-        return next(self._ids)
 
     def claim(self, name: str) -> None:
         """Refuse a name that cannot be given to a new resource."""
@@ -79,8 +57,9 @@ class Core:
             )
 
     def enlist(self, resource: R) -> R:
-        resource._id, resource.line = next(self._ids), self.line
+        resource.workbench_id, resource.line = next(self.ids), self.site.line
         self.live[resource] = None
+        self.commit(calls.Create(self.site, resource))
         self.changed(resource)
         return resource
 
@@ -92,8 +71,9 @@ class Core:
         return self.enlist(resource)
 
     def retire(self, resource: Resource, note: str) -> None:
-        resource._ended = Site(self.line, note)
+        resource.workbench_end = Related(self.site.line, note)
         self.live.pop(resource, None)
+        self.commit(calls.Release(self.site, resource))
         self.changed(resource)
 
     def changed(self, thing: Resource | Region) -> None:
@@ -113,24 +93,26 @@ class Core:
             )
         return resource
 
-    def hazard(self, finding: Finding) -> None:
-        """Refuse the step, unless it is the one that `--unchecked` lets through."""
-        if not self.unchecked:
-            raise finding
-        self.notes.let_through = self.notes.let_through or finding
+    def judge_use(self, resource: Resource, *, releasing: bool = False) -> Finding | None:
+        if isinstance(resource, Stream):
+            call = calls.DestroyStream if releasing else Work
+            return self.judge(call(self.site, resource), ("dangling-stream",))
+        return self.judge((calls.Release if releasing else calls.Use)(self.site, resource))
 
     # Devices and streams
 
     def device(self, index: int) -> Device:
-        if not 0 <= index < len(self.devices):
-            raise Finding(
-                "invalid-argument",
-                f"there is no device {index}: this machine has {len(self.devices)}",
-                hint=f"add requires: {{devices: {index + 1}}} to skip here" if index > 0 else None,
-            )
         if index not in self.free_at_start:
-            self.free_at_start[index] = self.backend.free_memory(index)
+            if not 0 <= index < len(self.devices):
+                hint = f"add requires: {{devices: {index + 1}}} to skip here" if index > 0 else None
+                message = f"there is no device {index}: this machine has {len(self.devices)}"
+                raise Finding("invalid-argument", message, hint=hint)
+            self.free_at_start[index] = self.driver.free_memory(index)
         return self.devices[index]
+
+    def add_stream(self, stream: Stream, kind: StreamKind) -> None:
+        self.submit(calls.CreateStream(self.site, stream, stream.device, kind))
+        stream.queue = self.checker.state.streams[stream]
 
     def bound(self, stream: Stream, device: int) -> Stream:
         return self.device(device).default if stream is self.any_default else stream
@@ -138,38 +120,37 @@ class Core:
     def where(self, stream: Stream | None, device: int | None, *near: Buffer) -> Stream:
         if stream and stream is not self.any_default:
             if device is not None and device != stream.device:
-                self.device(device)
-                raise self.wrong_device(f"this step names device {device}", stream)
+                work = Work(self.site, stream, device=self.device(device).index)
+                if finding := self.judge(work, ("wrong-device",)):
+                    raise finding
             return stream
         if device is None:
             device = next((buffer.device for buffer in near if buffer.device is not None), 0)
         holder = self.device(device)
         if stream:
             return holder.default
-        if (current := holder.current)._ended:
-            finding = dead(current, through=f", as the current stream of device {device},")
-            finding.hint = "destroy it with reset: all, or make another current with stream.use"
-            self.hazard(finding)
-        return current
+        if holder.current.workbench_end:
+            hint = "destroy it with reset: all, or make another current with stream.use"
+            self._check_implied(holder.current, f"as the current stream of device {device}", hint)
+        return holder.current
 
     def association(self, buffer: Buffer) -> Stream | None:
-        if (stream := buffer.stream) and stream._ended:
-            finding = dead(stream, through=f", through {buffer.name},")
-            finding.related.append(Site(buffer._associated_at, f"associates {buffer.name} with it"))
-            finding.hint = f"destroy it with reset: all, or give {buffer.name} another stream"
-            self.hazard(finding)
+        if (stream := buffer.stream) and stream.workbench_end:
+            hint = f"destroy it with reset: all, or give {buffer.name} another stream"
+            made = Related(buffer.associated_at, f"associates {buffer.name} with it")
+            self._check_implied(stream, f"through {buffer.name}", hint, made)
         return stream
 
-    def wrong_device(self, subject: str, stream: Stream, *related: tuple[int, str]) -> Finding:
-        return Finding(
-            "wrong-device",
-            f"{subject}, but {stream.name} is a stream of device {stream.device}",
-            related=[*related, (stream.line, f"makes {stream.name} on device {stream.device}")],
-            hint="name one device for both",
-        )
+    def _check_implied(self, stream: Stream, how: str, hint: str, *related: Related) -> None:
+        """The step does not name the stream, so its finding says how it came to use it."""
+        if finding := self.judge_use(stream):
+            message = finding.message.replace(" is used ", f" is used, {how}, ", 1)
+            self.hazard(
+                Finding(finding.kind, message, related=[*finding.related, *related], hint=hint)
+            )
 
     def check_room(self, index: int, size: int, freed: int = 0) -> None:
-        device, total = self.device(index), self.backend.devices[index].memory
+        device, total = self.device(index), self.driver.devices[index].memory
         limit = min(total, self.memory_limit or total)
         if device.used - freed + size > limit:
             bound = "its memory" if limit == total else "the memory_limit"
@@ -180,74 +161,27 @@ class Core:
             )
 
     def charge(self, index: int, size: int) -> None:
-        self.devices[index].charge(size)
-        self.changed(self.devices[index])
+        device = self.devices[index]
+        device.used += size
+        device.peak = max(device.peak, device.used)
+        self.changed(device)
 
-    # Work
-
-    def judge(self, *items: Work) -> None:
-        first = None
-        for item in items:
-            if (finding := work.judge(item)) and (not first or finding.rank < first.rank):
-                first = finding
-        if first:
-            self.hazard(first)
-
-    def perform(
-        self,
-        item: Work,
-        run: Run,
-        payload: int = 0,
-        *,
-        once: bool = False,
-        content: Content | None = None,
-    ) -> None:
-        """Do work that has been judged. `once` work may not be repeated to time it."""
-        if self.recording is not None and not once:
-            self.recording.append(run)
-        if self.meters:
-            ends = [meter.begin(item, payload, None if once else run) for meter in self.meters]
-            run()
-            for end in ends:
-                end()
-        else:
-            run()
-        self.commit(item, content)
-
-    def commit(self, item: Work, content: Content | None = None) -> None:
-        work.commit(item, self.line, self.step, content)
-        if self.journal:
-            self.journal.work(item)
-
-    def changes_state(self) -> None:
-        """This step creates or destroys something, so it cannot be repeated to time it."""
-        for meter in self.meters:
-            meter.creates = True
+    # Waits
 
     def sync_stream(self, stream: Stream) -> None:
-        self.backend.sync_stream(stream)
-        order.wait(stream._timeline.queued_past())
-        if self.journal:
-            self.journal.mark("sync", stream)
+        self.submit(calls.SyncStream(self.site, stream), self.driver.sync_stream, stream)
 
-    def catch_up(self, stream: Stream) -> None:
-        """An internal wait for all that the stream's next work would run after. It adds no order.
+    def sync_devices(self, devices: Iterable[int]) -> None:
+        for device in devices:
+            self.submit(calls.SyncDevice(self.site, device), self.driver.sync_device, device)
+
+    def drain(self, stream: Stream | None = None) -> None:
+        """An internal wait, which adds no order: for all devices, or for that of a stream.
 
         Waiting for the stream would not do: an idle blocking one does not wait for the default one.
         """
-        self.backend.sync_device(stream.device)
-
-    def sync_devices(self, devices: Iterable[Device]) -> None:
-        for device in devices:
-            self.backend.sync_device(device.index)
-            order.wait(device.order.past())
-            if self.journal:
-                self.journal.mark("device-sync", None, device=device.index)
-
-    def drain(self) -> None:
-        """An internal wait for all devices. It adds no order."""
-        for index in self.free_at_start:
-            self.backend.sync_device(index)
+        for index in [stream.device] if stream else self.free_at_start:
+            self.driver.sync_device(index)
 
     def run_late_checks(self) -> None:
         checks, self.late_checks = self.late_checks, []

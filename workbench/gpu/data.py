@@ -5,13 +5,13 @@ from typing import Literal
 
 from workbench.formula.formula import Formula
 from workbench.formula.terms import Tolerance
-from workbench.gpu import fills, verify
+from workbench.gpu import copies, fills, verify
 from workbench.gpu.core import Core
 from workbench.gpu.formulas import Bound
+from workbench.gpu.spans import work_on
 from workbench.model.findings import Finding
-from workbench.model.memory import Buffer, Span, span_of
-from workbench.model.resources import Stream
-from workbench.model.work import READ, WRITE, Work
+from workbench.resources.base import Stream
+from workbench.resources.memory import Buffer, Span, span_of
 
 
 class DataCalls:
@@ -89,16 +89,16 @@ class DataCalls:
         if source.size != to.size:
             raise Finding("invalid-argument", f"{source} and {to} differ in size")
         queue = self._core.where(stream, device, to.buffer, source.buffer)
-        fills.copy(self._core, source, to, queue, engine)
+        copies.copy(self._core, source, to, queue, engine)
 
     def host_copy(self, source: Span, to: Span) -> None:
         """A copy that the CPU makes at once, with no stream and so no wait."""
-        fills.host_copy(self._core, source, to)
+        copies.host_copy(self._core, source, to)
 
     def check_apart(self, source: Span, to: Span, *, unless_same: bool = False) -> None:
         """Raise `overlap` if the two share bytes, unless they are the very same ones."""
-        if not (unless_same and source._same_bytes(to)):
-            fills.check_apart(self._core, source, to)
+        if not (unless_same and source.same_bytes(to)):
+            copies.check_apart(self._core, source, to)
 
     def write(
         self,
@@ -112,15 +112,7 @@ class DataCalls:
         queue = None if span.buffer.device is None else core.where(stream, device, span.buffer)
         bound = Bound(core, value, span)
         bound.check_not_shifted()
-        uses = [*((read, READ) for read in bound.reads), (span, WRITE)]
-        item = Work(queue, uses, core.devices[queue.device] if queue else None)
-        core.judge(item)
-        bound.check_defined(queue)
-        if constant := bound.constant:
-            run = core.backend.fill(span._pointer, span.size, constant, queue)
-        else:
-            run = core.backend.write(bound.job(queue), queue)
-        core.perform(item, run, span.size)
+        core.queue(work_on(core, queue, bound.reads, [span]), span.size, bound.write, queue)
 
     def verify(
         self,

@@ -2,19 +2,18 @@
 
 import math
 
-import numpy as np
-
-from workbench.backends.protocol import Job, Operand
+from workbench.backends.compute import Job, Operand
+from workbench.backends.driver import Run
 from workbench.formula.formula import HINTS, Formula
 from workbench.formula.syntax import FormulaError
-from workbench.formula.terms import Array, Plan, Term
+from workbench.formula.terms import Plan, Term
+from workbench.gpu.copies import check_apart
 from workbench.gpu.core import Core
-from workbench.gpu.fills import check_apart, seams
 from workbench.gpu.spans import checked_span
+from workbench.model.addresses import Content, least_certain
 from workbench.model.findings import Finding
-from workbench.model.memory import Buffer, Content, Span, span_of
-from workbench.model.resources import Stream
-from workbench.model.work import least_certain
+from workbench.resources.base import Stream
+from workbench.resources.memory import Buffer, Span, span_of
 from workbench.text import counted
 
 
@@ -25,11 +24,11 @@ class Bound:
         buffer = target.buffer
         width = buffer.dtype.itemsize
         self.first, self.count = target.offset // width, target.size // width
-        self._buffers = {name: core.lookup(name, Buffer) for name in formula._names}
-        self._listed, self.text = formula._listed, str(formula)[:80]
+        self._buffers = {name: core.lookup(name, Buffer) for name in formula.names}
+        self._listed, self.text = formula.listed, str(formula)[:80]
         layouts = {name: (other.dtype, other.shape) for name, other in self._buffers.items()}
         try:
-            self._plan = formula._plan(buffer.dtype, layouts)
+            self._plan = formula.plan(buffer.dtype, layouts)
         except FormulaError as error:
             message = f"{self.text}: {error}"
             raise Finding("invalid-argument", message, hint=error.hint or None) from None
@@ -53,7 +52,7 @@ class Bound:
     @property
     def known(self) -> bool:
         """Whether it reads nothing that a kernel the simulator cannot run has written."""
-        return all(least_certain(span) is not Content.UNKNOWN for span in self.reads)
+        return all(least_certain(span.pieces()) is not Content.UNKNOWN for span in self.reads)
 
     def _reads(self, source: Term) -> list[Span]:
         if source.op == "buffer":
@@ -73,7 +72,7 @@ class Bound:
     def check_not_shifted(self) -> None:
         """An element may be computed from itself, but not from one that is written too."""
         for source, spans in zip(self._plan.inputs, self._spans, strict=True):
-            if source.op == "buffer" and not spans[0]._same_bytes(self.target):
+            if source.op == "buffer" and not spans[0].same_bytes(self.target):
                 check_apart(self._core, spans[0], self.target)
 
     def check_defined(self, stream: Stream | None, via: Stream | None = None) -> None:
@@ -85,10 +84,16 @@ class Bound:
             if plan.inputs and not self.known:
                 core.notes.blind_to += ("invalid-argument",)
                 continue
-            at = core.backend.first_nonzero(self.job(stream, via, plan), stream)
+            at = core.compute.first_nonzero(self.job(stream, via, plan), stream)
             if at is not None:
                 message = f"{self.text}: {fault}, first at index {self.first + at}"
                 raise Finding("invalid-argument", message, hint=HINTS[fault])
+
+    def write(self, stream: Stream | None) -> Run:
+        self.check_defined(stream)
+        if constant := self.constant:
+            return self._core.compute.fill(self.target.pointer, self.target.size, constant, stream)
+        return self._core.compute.write(self.job(stream), stream)
 
     def job(
         self, stream: Stream | None, via: Stream | None = None, plan: Plan | None = None
@@ -107,23 +112,17 @@ class Bound:
                     )
                     for s in spans
                 }
-                pointer = core.backend.whole_array(source, operands, stream)
+                pointer = core.compute.whole_array(source, operands, stream)
                 if source.shape and not self._listed:
                     pointer += self.first * source.dtype.itemsize
             inputs.append(Operand(pointer, source.dtype))
-        target = Operand(self.target._pointer, self.target.buffer.dtype)
+        target = Operand(self.target.pointer, self.target.buffer.dtype)
         return Job(plan.term, target, self.first, self.count, inputs)
 
 
 def reachable(core: Core, span: Span, stream: Stream | None, via: Stream | None) -> int:
     if stream and span.buffer.memory == "pageable" and not core.unchecked:
-        return core.backend.staged(download(core, span, None), stream)
+        return core.compute.staged(core.transfers.download(span, None), stream)
     if via and not stream and span.buffer.device is not None:
-        return core.backend.staged(download(core, span, via), None)
-    return span._pointer
-
-
-def download(core: Core, span: Span, stream: Stream | None) -> Array:
-    """The bytes of a span, for the workbench's own use."""
-    parts = [Operand(span._pointer + a, np.dtype("uint8"), (b - a,)) for a, b in seams(span)]
-    return np.concatenate([core.backend.download(part, stream) for part in parts])
+        return core.compute.staged(core.transfers.download(span, via), None)
+    return span.pointer

@@ -5,8 +5,8 @@ from functools import partial
 
 from workbench.gpu.core import Core
 from workbench.model.findings import Finding
-from workbench.model.memory import Region, Span
-from workbench.model.resources import Stream
+from workbench.resources.base import Stream
+from workbench.resources.memory import Region, Span
 from workbench.text import size_text
 
 # Far from zero in every dtype, so that no sane tolerance passes it.
@@ -18,17 +18,19 @@ def set_traps(
     core: Core, args: Sequence[Span], writes: Sequence[Span], stream: Stream, kernel: str
 ) -> None:
     for span in writes:
-        for start, end, content in span._content():
+        for start, end, content in span.contents():
             if content is None:
-                core.backend.fill(span._pointer + start, end - start, POISON, stream)()
-    for region, line in {s.buffer.block._region: s.buffer.line for s in args}.items():
+                core.compute.fill(span.pointer + start, end - start, POISON, stream)()
+    for region, line in {s.buffer.block.region: s.buffer.line for s in args}.items():
         if region.guard:
             if not region.armed:
                 for pointer in _sides(region):
-                    core.backend.fill(pointer, region.guard, _GUARD, stream)()
+                    core.compute.fill(pointer, region.guard, _GUARD, stream)()
                 region.armed = True
-                core.backend.sync_stream(stream)
-            core.late_checks.append(partial(_check, core, region, line, stream, kernel, core.line))
+                core.driver.sync_stream(stream)
+            core.late_checks.append(
+                partial(_check, core, region, line, stream, kernel, core.site.line)
+            )
 
 
 def _sides(region: Region) -> tuple[int, int]:
@@ -37,7 +39,7 @@ def _sides(region: Region) -> tuple[int, int]:
 
 def _check(core: Core, region: Region, made: int, stream: Stream, kernel: str, line: int) -> None:
     for before, pointer in zip((True, False), _sides(region), strict=True):
-        check = core.backend.compare_pattern(pointer, region.guard, _GUARD, 1, stream)
+        check = core.compute.compare_pattern(pointer, region.guard, _GUARD, 1, stream)
         check.run()
         if (found := check.result()).wrong:
             region.armed = False

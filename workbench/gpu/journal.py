@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from workbench.model.memory import Buffer, Handle, Region
-from workbench.model.resources import Device, Event, Resource, Stream
+from workbench.model import calls
+from workbench.model.calls import Call
 from workbench.model.work import Work
+from workbench.resources.base import Device, Event, Resource, Stream
+from workbench.resources.memory import Buffer, Handle, Region
 
 _CORE = (Buffer, Stream, Event, Device, Handle)
 _MOST_WATCHED = 64
@@ -27,21 +29,34 @@ class Journal:
 
     def forget(self, thing: Resource | Region) -> None:
         self._changed.pop(thing, None)
-        self._gone.append(thing.id if isinstance(thing, Region) else thing._id)
+        self._gone.append(thing.id if isinstance(thing, Region) else thing.workbench_id)
 
-    def work(self, item: Work) -> None:
-        uses = [[mode.value, span.buffer.name, span.offset, span.size] for span, mode in item.uses]
-        self.mark("work", item.stream, uses=uses[:_MOST_LISTED])
+    def announce(self, call: Call) -> None:
+        match call:
+            case Work():
+                spans = [(each.mode.verb, each.label) for each in call.footprints[:_MOST_LISTED]]
+                uses = [[verb, span.buffer.name, span.offset, span.size] for verb, span in spans]
+                self._mark("work", call.stream, uses=uses)
+            case calls.RecordEvent():
+                self._mark("record", call.stream, event=call.event.workbench_id)
+            case calls.WaitEvent():
+                self._mark("wait", call.stream, event=call.event.workbench_id)
+            case calls.SyncStream():
+                self._mark("sync", call.stream)
+            case calls.SyncDevice():
+                self._mark("device-sync", None, device=call.device)
+            case calls.SyncEvent():
+                self._mark("event-sync", None, event=call.event.workbench_id)
 
-    def mark(self, kind: str, stream: Stream | None, **more: Any) -> None:
-        self._work.append({"kind": kind, "stream": stream._id if stream else None, **more})
+    def _mark(self, kind: str, stream: Stream | None, **more: Any) -> None:
+        self._work.append({"kind": kind, "stream": stream.workbench_id if stream else None, **more})
 
     def take(self) -> dict[str, Any]:
         """The `changed`, `gone` and `work` of a step event."""
         changed = [_region(t) if isinstance(t, Region) else _resource(t) for t in self._changed]
         for resource, before in list(self._watched.items()):
             now = self._watched[resource] = repr((resource.alive, _facts(resource)))
-            if now != before and resource._id not in self._gone:
+            if now != before and resource.workbench_id not in self._gone:
                 changed.append(_resource(resource))
             if not resource.alive or (len(self._watched) > _MOST_WATCHED and resource.line):
                 del self._watched[resource]
@@ -72,7 +87,7 @@ def _facts(resource: Resource) -> dict[str, Any]:
 
 def _resource(resource: Resource) -> dict[str, Any]:
     described = {
-        "id": resource._id,
+        "id": resource.workbench_id,
         "kind": resource.kind,
         "name": resource.name,
         "line": resource.line,
@@ -80,15 +95,15 @@ def _resource(resource: Resource) -> dict[str, Any]:
     }
     if isinstance(resource, Stream):
         # Its buffers can be many, and each of them names its stream anyway.
-        facts = {"device": resource.device, "nonblocking": not resource._timeline.blocking}
+        facts = {"device": resource.device, "nonblocking": resource.nonblocking}
         return described | {"facts": facts}
     if isinstance(resource, Buffer):
-        described["region"] = resource.block._region.id
+        described["region"] = resource.block.region.id
         described["offset"] = resource.start
         described["view"] = resource.allocator is None
-        described["stream"] = resource.stream._id if resource.stream else None
+        described["stream"] = resource.stream.workbench_id if resource.stream else None
     if isinstance(resource, Device):
-        described["current"] = resource.current._id
+        described["current"] = resource.current.workbench_id
     facts = _facts(resource)
     return described | {"facts": facts if isinstance(resource, _CORE) else plain(facts)}
 
@@ -108,6 +123,6 @@ def _region(region: Region) -> dict[str, Any]:
                 "location": mapping.handle.location,
                 "grants": [list(grant) for grant in mapping.grants.items()],
             }
-            for _, _, mapping in region.mappings.within(0, region.size)
+            for mapping in region.mappings
         ],
     }

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from workbench.formula.terms import Dtype
+from workbench.gpu import explain
 from workbench.gpu.allocators import Allocator, DriverAllocator
 from workbench.gpu.core import Core
-from workbench.model import explain
+from workbench.model.addresses import Content
+from workbench.model.calls import SetContent, SetPeerAccess
 from workbench.model.findings import Finding
-from workbench.model.memory import Block, Buffer, Span, span_of
-from workbench.model.resources import Device, Stream
-from workbench.model.work import Mode, Work
+from workbench.model.footprint import Mode
+from workbench.model.work import Work
+from workbench.resources.base import Stream
+from workbench.resources.memory import Block, Buffer, Span, span_of
 from workbench.text import size_text
 
 BYTES = np.dtype("uint8")
@@ -23,6 +27,10 @@ class Extent(NamedTuple):
     size: int
     dtype: Dtype = BYTES
     shape: tuple[int, ...] | None = None
+
+
+def mark(core: Core, span: Span, content: Content | None) -> None:
+    core.commit(SetContent(core.site, span.footprint(Mode.ALLOCATE), content))
 
 
 class MemoryCalls:
@@ -76,12 +84,12 @@ class MemoryCalls:
             self.check_stream(name, allocator.device, stream)
         allocator.preview(extent.size, None)
         block = allocator.allocate(extent.size, stream)
-        block._region.name = block._region.name or name
+        block.region.name = block.region.name or name
         buffer = self.wrap(name, block, extent, allocator, listed=listed)
         span = span_of(buffer)
-        span._mark(None)
-        if stream and block._region.ordered and allocator.touches_memory:
-            core.commit(Work(stream, [(span, Mode.ALLOCATE)]))
+        mark(core, span, None)
+        if stream and block.region.ordered and allocator.touches_memory:
+            core.commit(Work(core.site, stream, (span.footprint(Mode.ALLOCATE),)))
         if listed:
             self.associate(buffer, stream)
         return buffer
@@ -91,14 +99,15 @@ class MemoryCalls:
     ) -> Buffer:
         buffer = Buffer(block, extent.size, extent.dtype, allocator)
         buffer.shape = extent.shape or buffer.shape
-        buffer.name, buffer.line = name, self._core.line
+        buffer.name, buffer.line = name, self._core.site.line
         self._core.changes_state()
         return self._core.register(name, buffer) if listed else buffer
 
     def check_stream(self, name: str, device: int, stream: Stream) -> None:
         """Refuse a stream-ordered allocation on another device's stream."""
-        if stream.device != device:
-            self._core.hazard(self._core.wrong_device(f"{name} is for device {device}", stream))
+        core = self._core
+        if core.checker.judge(Work(core.site, stream, device=device), ("wrong-device",)):
+            core.hazard(explain.other_device(f"{name} is for device {device}", stream))
 
     def view(
         self, name: str, part: Span, dtype: Dtype | None, shape: Sequence[int] | None
@@ -118,19 +127,19 @@ class MemoryCalls:
         extent = extent._replace(shape=tuple(shape or ()))
         view = self.wrap(name, parent.block, extent, None, listed=True)
         view.start, view.leaks = parent.start + part.offset, False
-        parent.block._views.append(view)
+        parent.block.views.append(view)
         return view
 
     def associate(self, buffer: Buffer, stream: Stream | None) -> None:
         """Bookkeeping only: it orders nothing."""
         core = self._core
         if buffer.stream:
-            buffer.stream._buffers.pop(buffer, None)
+            buffer.stream.associated.pop(buffer, None)
         buffer.stream = stream and core.bound(stream, buffer.device or 0)
         if buffer.stream:
-            buffer.stream._buffers[buffer] = None
-            buffer._associated_at = core.line
-        if buffer._id:
+            buffer.stream.associated[buffer] = None
+            buffer.associated_at = core.site.line
+        if buffer.workbench_id:
             core.changed(buffer)
 
     def stream_of(self, buffer: Buffer, stream: Stream | None) -> Stream | None:
@@ -156,7 +165,7 @@ class MemoryCalls:
         """Release a buffer by the rules of the `free` operation, and end its name."""
         if buffer.allocator is None or buffer.allocator.touches_memory:
             stream = self.stream_of(buffer, stream)
-            if not stream and buffer.block._region.ordered:
+            if not stream and buffer.block.region.ordered:
                 stream = self._core.device(buffer.device or 0).default
         self.release(buffer, stream)
         self.end(buffer, f"frees {buffer.name}")
@@ -164,7 +173,7 @@ class MemoryCalls:
     def end(self, buffer: Buffer, note: str) -> None:
         """End the name of a buffer whose memory has been released."""
         self.associate(buffer, None)
-        if buffer._id:
+        if buffer.workbench_id:
             self._core.retire(buffer, note)
 
     def release(self, buffer: Buffer, stream: Stream | None, *, verb: str = "frees") -> None:
@@ -172,31 +181,30 @@ class MemoryCalls:
         core, allocator = self._core, self.owner(buffer)
         allocator.check_release(buffer)
         if allocator.touches_memory:
-            after: list[Device] = (
-                [] if stream else [core.devices[d] for d in self.waits_for(buffer)]
-            )
-            item = Work(stream, [(span_of(buffer), Mode.FREE)], after=after)
-            core.judge(item)
-            core.run_late_checks()
-            core.sync_devices(after)
-            core.commit(item)
+            after = () if stream else tuple(self.waits_for(buffer))
+            work = Work(core.site, stream, (span_of(buffer).footprint(Mode.FREE),), after=after)
+            core.submit(work, self._wait_to_release, after)
         allocator.release(buffer, stream)
         core.changes_state()
         self._end_views(buffer, 0, f"{verb} {buffer.name}")
 
+    def _wait_to_release(self, devices: Sequence[int]) -> None:
+        self._core.run_late_checks()
+        self._core.sync_devices(devices)
+
     def _end_views(self, buffer: Buffer, kept: int, note: str) -> None:
-        views, buffer.block._views = buffer.block._views, []
+        views, buffer.block.views = buffer.block.views, []
         for view in views:
             if view.start + view.size <= buffer.start + kept:
-                buffer.block._views.append(view)
+                buffer.block.views.append(view)
             else:
                 self.end(view, f"{note}, which {view.name} points into")
 
     def move(self, buffer: Buffer, into: Buffer) -> None:
         """The buffer takes over the memory and size of an unlisted one."""
         self._end_views(buffer, 0, f"moves {buffer.name}")
-        into.block._region.name = into.block._region.name or buffer.name
-        buffer.moves += (buffer.block._region, buffer.start) != (into.block._region, into.start)
+        into.block.region.name = into.block.region.name or buffer.name
+        buffer.moves += (buffer.block.region, buffer.start) != (into.block.region, into.start)
         buffer.block, buffer.start = into.block, into.start
         self._set_size(buffer, into.size)
 
@@ -204,18 +212,18 @@ class MemoryCalls:
         """The buffer changes size where it is. What it gains is unwritten."""
         self._end_views(buffer, size, f"shrinks {buffer.name}")
         if size > buffer.size:
-            Span(buffer, buffer.size, size - buffer.size)._mark(None)
+            mark(self._core, Span(buffer, buffer.size, size - buffer.size), None)
         self._set_size(buffer, size)
 
     def _set_size(self, buffer: Buffer, size: int) -> None:
         if size != buffer.size:
             buffer.size, buffer.shape = size, (size // buffer.dtype.itemsize,)
         self._core.changes_state()
-        if buffer._id:
+        if buffer.workbench_id:
             self._core.changed(buffer)
 
     def can_peer(self, device: int, peer: int) -> bool:
-        return device == peer or self._core.backend.can_peer(device, peer)
+        return device == peer or self._core.driver.can_peer(device, peer)
 
     def set_peer(self, device: int, peer: int, *, enabled: bool) -> None:
         """Let kernels and fills on one device touch the other's plain memory, or stop that."""
@@ -224,16 +232,11 @@ class MemoryCalls:
         core.device(peer)
         if not self.can_peer(device, peer):
             raise Finding("unsupported", f"device {device} cannot reach device {peer} as a peer")
-        if device == peer:
-            raise Finding("invalid-argument", f"device {device} is not its own peer")
-        if enabled == (peer in holder.peers):
-            state = "already has" if enabled else "has no"
-            raise Finding("invalid-argument", f"device {device} {state} access to device {peer}")
-        if not enabled and (other := holder.dependents[peer].unfinished()):
-            core.hazard(explain.revoked(other))
-        elif not enabled:
+        call = SetPeerAccess(core.site, device, peer, enabled)
+        if finding := core.judge(call, ("invalid-argument",)):
+            raise finding
+        if not enabled and not core.judge(call):
             core.drain()  # driver copies need no peer access, but may be using it
-        core.backend.set_peer(device, peer, enabled=enabled)
-        holder.peers ^= {peer}
+        core.submit(call, partial(core.driver.set_peer, device, peer, enabled=enabled))
         core.changed(holder)
         core.changes_state()

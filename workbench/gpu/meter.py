@@ -6,10 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from workbench.backends.protocol import Backend, Run
+from workbench.backends.driver import Driver, Run
 from workbench.gpu.sampling import batch_size, gate_time, spread
-from workbench.model.resources import Stream
-from workbench.model.work import CARRY, READ, WRITE, Use, Work
+from workbench.model.footprint import COPY, READ, WRITE, Footprint
+from workbench.model.work import Work
+from workbench.resources.base import Stream
 
 
 class _Stretch(NamedTuple):
@@ -23,11 +24,12 @@ class Meter:
     """Sees all the work of a measured step or `repeat`."""
 
     def __init__(
-        self, backend: Backend, step: Callable[[], int], runs: int, warmup: int, *, loop: bool
+        self, driver: Driver, step: Callable[[], int], runs: int, warmup: int, *, loop: bool
     ) -> None:
         self.runs = runs
         self.warmup = warmup
-        self.backend = backend
+        self._driver = driver
+        self._delay = driver.compute.delay
         self.loop = loop
         self.creates = False
         self.payload = 0
@@ -35,39 +37,39 @@ class Meter:
         self._once = loop
         self._on_host = False
         self._calls: list[tuple[Stream | None, Run]] = []
-        self._uses: list[Use] = []
+        self._footprints: list[Footprint] = []
         self._stretches: list[_Stretch] = []
         self._events: list[int] = []
-        self._loads = backend.loads
+        self._loads = driver.loads
         self._began = time.perf_counter()
 
-    def begin(self, item: Work, payload: int, again: Run | None) -> Run:
+    def begin(self, work: Work, payload: int, again: Run | None) -> Run:
         """Call just before work is queued, and call the result just after. `again` repeats it."""
         self.payload += payload
         self._once |= again is None
-        stream = item.stream
-        if self.backend.simulated:
+        stream = work.stream
+        if not self._driver.has_clock:
             return tuple
         if not self.loop:
-            self._uses += item.uses
+            self._footprints += work.footprints
             self._calls.append((stream, again or tuple))
-        self._on_host |= not stream or any(s.buffer.memory == "pageable" for s, _ in item.uses)
+        self._on_host |= not stream or any(f.allocation.kind == "pageable" for f in work.footprints)
         if not stream:
             return tuple
         if not (self.loop or self.creates or self._stretches):
-            self.backend.delay(gate_time(), stream)()
+            self._delay(gate_time(), stream)()
         self._stretches.append(stretch := self._start(stream))
-        return partial(self.backend.record, stretch.end, stream)
+        return partial(self._driver.record, stretch.end, stream)
 
     def _start(self, stream: Stream) -> _Stretch:
-        start, end = (self.backend.create_event(stream.device) for _ in range(2))
+        start, end = (self._driver.create_event(stream.device) for _ in range(2))
         self._events += (start, end)
-        self.backend.record(start, stream)
+        self._driver.record(start, stream)
         return _Stretch(stream, start, end, self._step())
 
     def finish(self, drain: Callable[[], None]) -> dict[str, Any]:
         """The metrics, once the step's own work has been queued."""
-        if self.backend.simulated:
+        if not self._driver.has_clock:
             return {"bytes": self.payload}
         drain()
         wall = time.perf_counter() - self._began
@@ -83,7 +85,7 @@ class Meter:
         else:
             samples = [wall]
         if self.loop and self._stretches:
-            busy = sum(self.backend.elapsed(s.start, s.end) for s in self._stretches)
+            busy = sum(self._driver.elapsed(s.start, s.end) for s in self._stretches)
             metrics["overlap"] = busy / samples[0]
         seconds = statistics.median(samples)
         metrics |= {
@@ -93,17 +95,17 @@ class Meter:
             "runs": len(samples),
             "spread": spread(samples),
         }
-        if self.loop and self.backend.loads != self._loads:
+        if self.loop and self._driver.loads != self._loads:
             metrics["note"] = "a kernel was compiled inside the loop; run its steps once before it"
         return metrics | self._against_peak(seconds)
 
     def close(self) -> None:
         while self._events:
-            self.backend.destroy_event(self._events.pop())
+            self._driver.destroy_event(self._events.pop())
 
     def _repeatable(self) -> bool:
-        reads = [span for span, mode in self._uses if mode in (READ, CARRY)]
-        writes = [span for span, mode in self._uses if mode is WRITE]
+        reads = [each.label for each in self._footprints if each.mode in (READ, COPY)]
+        writes = [each.label for each in self._footprints if each.mode is WRITE]
         feeds_itself = any(read.overlaps(write) for read in reads for write in writes)
         return bool(self._calls) and not (self._once or self.creates or feeds_itself)
 
@@ -111,15 +113,15 @@ class Meter:
         stream, calls = self._stretches[0].stream, [run for _, run in self._calls]
 
         def sample(batch: int) -> float:
-            self.backend.delay(gate_time(batch * len(calls)), stream)()
+            self._delay(gate_time(batch * len(calls)), stream)()
             stretch = self._start(stream)
             for run in calls * batch:
                 run()
-            self.backend.record(stretch.end, stream)
-            self.backend.sync_event(stretch.end)
-            return self.backend.elapsed(stretch.start, stretch.end) / batch
+            self._driver.record(stretch.end, stream)
+            self._driver.sync_event(stretch.end)
+            return self._driver.elapsed(stretch.start, stretch.end) / batch
 
-        estimate = sum(self.backend.elapsed(s.start, s.end) for s in self._stretches)
+        estimate = sum(self._driver.elapsed(s.start, s.end) for s in self._stretches)
         for _ in range(self.warmup):
             estimate = sample(1)
         batch = batch_size(estimate)
@@ -132,7 +134,7 @@ class Meter:
             previous = None
             for stream, run in self._calls:
                 if previous is not stream and previous:  # the waits between them are not repeated
-                    self.backend.sync_stream(previous)
+                    self._driver.sync_stream(previous)
                 run()
                 previous = stream
             drain()
@@ -141,27 +143,32 @@ class Meter:
 
     def _lay_out(self, metrics: dict[str, Any]) -> float:
         """The time from the first start to the last end. A loop also gets its timeline."""
-        origin, elapsed = self._stretches[0].start, self.backend.elapsed
+        origin, elapsed = self._stretches[0].start, self._driver.elapsed
         times = [(elapsed(origin, s.start), elapsed(origin, s.end)) for s in self._stretches]
         first = min(start for start, _ in times)
         if self.loop:
             metrics["timeline"] = [
-                {"n": s.step, "stream": s.stream._id, "start": start - first, "end": end - first}
+                {
+                    "n": s.step,
+                    "stream": s.stream.workbench_id,
+                    "start": start - first,
+                    "end": end - first,
+                }
                 for s, (start, end) in zip(self._stretches[:1000], times, strict=False)
             ]
         return max(max(end for _, end in times) - first, 1e-9)
 
     def _against_peak(self, seconds: float) -> dict[str, Any]:
         """For work within one device's memory: bytes read plus written, against its bandwidth."""
-        spans = [span for span, mode in self._uses if mode in (READ, CARRY, WRITE)]
+        spans = [each.label for each in self._footprints if each.mode.touches]
         places = {
-            piece.mapping.handle.location if piece.mapping else span.buffer.device
+            mapping.handle.location if mapping else span.buffer.device
             for span in spans
-            for piece in span._pieces
+            for _, _, _, mapping in span.pieces()
         } | {stream.device for stream, _ in self._calls if stream}
         if len(places) != 1 or not isinstance(device := places.pop(), int):
             return {}
-        info, moved = self.backend.devices[device], sum(span.size for span in spans)
+        info, moved = self._driver.devices[device], sum(span.size for span in spans)
         found: dict[str, Any] = {}
         if info.peak_bandwidth:
             found["share_of_peak"] = moved / seconds / info.peak_bandwidth

@@ -7,21 +7,23 @@ from typing import Any
 
 from workbench.gpu.allocators import Allocator
 from workbench.gpu.core import Core
-from workbench.gpu.memory import Extent, MemoryCalls
+from workbench.gpu.memory import Extent, MemoryCalls, mark
+from workbench.gpu.spans import work_on
 from workbench.gpu.verify import first_unknown
+from workbench.model.calls import Allocate, Free
 from workbench.model.findings import Finding
-from workbench.model.memory import Block, Buffer, Region, Span, span_of
-from workbench.model.ranges import RangeMap
-from workbench.model.resources import Stream
-from workbench.model.work import READ, WRITE, Mode, Work
+from workbench.model.footprint import Mode
+from workbench.model.work import Work
+from workbench.resources.base import Stream
+from workbench.resources.memory import Block, Buffer, Region, Span, span_of
 
 
 class NativeCall:
     """Raw addresses of what was declared, in that order, and the raw stream (0 is the default)."""
 
     def __init__(self, reads: Sequence[Span], writes: Sequence[Span], stream: Stream) -> None:
-        self.reads = [span._pointer for span in reads]
-        self.writes = [span._pointer for span in writes]
+        self.reads = [span.pointer for span in reads]
+        self.writes = [span.pointer for span in writes]
         self.stream = stream.handle
         self.device = stream.device
         self._declared = [*reads, *writes]
@@ -29,7 +31,7 @@ class NativeCall:
     def pointer(self, part: Buffer | Span) -> int:
         for span in self._declared:
             if part is span or part is span.buffer:
-                return span_of(part)._pointer
+                return span_of(part).pointer
         raise ValueError(f"{part} is among neither the reads nor the writes of this call")
 
 
@@ -38,23 +40,21 @@ def declared(
     core: Core, reads: Sequence[Span], writes: Sequence[Span], stream: Stream | None
 ) -> Iterator[None]:
     """Judge work that the body of the `with` does, and record it if the body ends well."""
-    uses = [*((span, READ) for span in reads), *((span, WRITE) for span in writes)]
-    item = Work(stream, uses, core.devices[stream.device] if stream else None)
-    core.judge(item)
+    core.check(work := work_on(core, stream, reads, writes))
     # With no writes the operation itself looks at the values, and what it then does is unknown.
     if not writes and (unknown := first_unknown(core, reads)):
         raise unknown
     payload = sum(span.size for span in writes or reads)
-    ends = [meter.begin(item, payload, None) for meter in core.meters]
+    ends = [meter.begin(work, payload, None) for meter in core.meters]
     yield
     for end in ends:
         end()
-    core.commit(item)
+    core.commit(work)
 
 
 class _Library(Allocator):
-    def __init__(self, adopted: "Adopted", free: Callable[..., object] | None) -> None:
-        self._adopted = adopted
+    def __init__(self, core: Core, free: Callable[..., object] | None) -> None:
+        self._core = core
         self._free = free
 
     def allocate(self, size: int, stream: Stream | None) -> Block:
@@ -67,7 +67,8 @@ class _Library(Allocator):
         return [buffer.device or 0]
 
     def release(self, buffer: Buffer, stream: Stream | None) -> None:
-        self._adopted.live.assign(buffer.start, buffer.start + buffer.size, None)
+        self._core.adopted.pop(buffer, None)
+        self._core.commit(Free(self._core.site, buffer, stream))
         self.give_back(buffer.start, stream)
 
     def give_back(self, pointer: int, stream: Stream | None) -> None:
@@ -90,7 +91,6 @@ class Adopted:
         self._core = core
         self._memory = memory
         self._spaces: dict[int, Region] = {}
-        self.live: RangeMap[Buffer] = RangeMap()
 
     def adopt(
         self,
@@ -101,42 +101,32 @@ class Adopted:
         stream: Stream | None,
         free: Callable[..., object] | None,
     ) -> Buffer:
-        core, library = self._core, _Library(self, free)
+        core, library = self._core, _Library(self._core, free)
         if pointer <= 0:
             raise Finding("invalid-argument", f"the library gave a null pointer for {name}")
-        self._check_vacant(name, pointer, pointer + extent.size)
-        space = self._spaces.setdefault(device, Region("device", device, 0, 1 << 64))
-        buffer = self._memory.wrap(name, Block(space, pointer), extent, library, listed=False)
-        item = Work(stream, [(span_of(buffer), Mode.ALLOCATE)])
+        block = Block(self._space(device), pointer)
+        buffer = self._memory.wrap(name, block, extent, library, listed=False)
+        allocate = Allocate(core.site, buffer, "device", device, extent.size, pointer)
+        if finding := core.judge(allocate):
+            raise finding
+        work = Work(core.site, stream, (span_of(buffer).footprint(Mode.ALLOCATE),))
         try:
             core.claim(name)
             if stream:
                 self._memory.check_stream(name, device, stream)
-                core.judge(item)
+                core.submit(work)
         except Finding:
             library.give_back(pointer, stream)
             raise
-        if stream:
-            core.commit(item)
-        span_of(buffer)._mark(None)
-        self.live.assign(pointer, pointer + extent.size, buffer)
+        core.commit(allocate)
+        mark(core, span_of(buffer), None)
+        core.adopted[buffer] = None
         self._memory.associate(core.register(name, buffer), stream)
         return buffer
 
-    def _check_vacant(self, name: str, start: int, end: int) -> None:
-        holders = [(other.name, other.line) for _, _, other in self.live.within(start, end)]
-        holders += [
-            (region.name, 0)
-            for region in self._core.regions
-            if region.pointer < end and start < region.pointer + region.size
-        ]
-        for other, line in holders[:1]:
-            raise Finding(
-                "overlap",
-                f"the library gave {name} memory that the live buffer {other} holds",
-                related=[(line, f"makes {other}")],
-            )
-
-    def close(self) -> None:
-        for _, _, buffer in self.live.within(0, 1 << 64):
-            buffer.allocator.release(buffer, None)
+    def _space(self, device: int) -> Region:
+        if device not in self._spaces:
+            space = self._spaces[device] = Region("device", device, 0, 1 << 64)
+            self._core.commit(Allocate(self._core.site, space, "device", device, space.size))
+            space.allocation = self._core.checker.state.allocations[space]
+        return self._spaces[device]

@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
-from workbench.backends.protocol import Backend, Run
+from workbench.backends.driver import Driver, Run
+from workbench.backends.transfers import in_turn
 from workbench.gpu.core import Core
-from workbench.gpu.fills import in_turn
 from workbench.gpu.sampling import batch_size, gate_time, spread
-from workbench.model.resources import Stream
+from workbench.resources.base import Stream
 
 _RUNS = 10
 _WARMUP = 3
@@ -55,15 +55,15 @@ class Stopwatch:
         """
         core = self._core
         calls: list[Run] = []
-        core.recording = calls
+        core.timed_part = calls
         try:
             yield
         finally:
-            core.recording = None
+            core.timed_part = None
         if stream and not blocking:
             self._parts.append(_Queued(stream, calls))
         else:
-            calls += [partial(core.backend.sync_stream, stream)] if stream else []
+            calls += [partial(core.driver.sync_stream, stream)] if stream else []
             self._parts.append(_Threads([in_turn(calls)]))
 
     def threads(self, jobs: Sequence[Run]) -> None:
@@ -75,16 +75,16 @@ class Stopwatch:
     def time(self) -> tuple[Timing, list[Timing]] | None:
         """The time of all the parts together, and of each. None on the simulator."""
         core = self._core
-        if core.backend.simulated or not self._parts:
+        if not core.driver.has_clock or not self._parts:
             return None
         core.drain()
         with ExitStack() as stack:
-            race = _Race(core.backend, self._parts, stack)
+            timer = _Timer(core.driver, self._parts, stack)
             batch = 1
             for _ in range(self._warmup):
-                took = race.run(1)[0]
-                batch = 1 if race.on_host else batch_size(took)
-            samples = [race.run(batch) for _ in range(self._runs)]
+                took = timer.run(1)[0]
+                batch = 1 if timer.on_host else batch_size(took)
+            samples = [timer.run(batch) for _ in range(self._runs)]
         by_events = [isinstance(part, _Queued) for part in self._parts]
         whole, *each = (
             Timing(
@@ -95,18 +95,18 @@ class Stopwatch:
         return whole, each
 
 
-class _Race:
-    """Starts all the parts at one moment: when a kernel that holds back every stream ends."""
+class _Timer:
+    """Starts all the parts together: when a kernel that holds back every stream ends."""
 
     def __init__(
-        self, backend: Backend, parts: Sequence[_Queued | _Threads], stack: ExitStack
+        self, driver: Driver, parts: Sequence[_Queued | _Threads], stack: ExitStack
     ) -> None:
         def event(stream: Stream) -> int:
-            made = backend.create_event(stream.device)
-            stack.callback(backend.destroy_event, made)
+            made = driver.create_event(stream.device)
+            stack.callback(driver.destroy_event, made)
             return made
 
-        self._backend = backend
+        self._driver = driver
         self._count = len(parts)
         self._queued = {at: p for at, p in enumerate(parts) if isinstance(p, _Queued)}
         self._jobs = [
@@ -132,34 +132,34 @@ class _Race:
         stretches: list[tuple[int, int | None, float, float]] = [
             (at, None, *future.result()) for at, future in running
         ]
-        backend, origins = self._backend, dict[int, int]()
+        driver, origins = self._driver, dict[int, int]()
         for at, (start, end) in self._marks.items():
-            backend.sync_event(end)
+            driver.sync_event(end)
             device = self._queued[at].stream.device
-            began = backend.elapsed(origins.setdefault(device, start), start)
-            stretches.append((at, device, began, began + backend.elapsed(start, end)))
+            began = driver.elapsed(origins.setdefault(device, start), start)
+            stretches.append((at, device, began, began + driver.elapsed(start, end)))
         clocks = {clock for _, clock, _, _ in stretches}
         whole = max(_span([s[2:] for s in stretches if s[1] == clock]) for clock in clocks)
         each = [_span([s[2:] for s in stretches if s[0] == at]) for at in range(self._count)]
         return [seconds / batch for seconds in (whole, *each)]
 
     def _queue(self, batch: int) -> None:
-        backend, lead = self._backend, self._lead
+        driver, lead = self._driver, self._lead
         if lead is None:
             return
         calls = sum(batch * len(part.calls) + 1 for part in self._queued.values())
-        backend.delay(gate_time(calls), lead)()
-        backend.record(self._gate, lead)
+        driver.compute.delay(gate_time(calls), lead)()
+        driver.record(self._gate, lead)
         for at, (stream, runs) in self._queued.items():
             start, end = self._marks[at]
             if stream is not lead:
-                backend.wait_event(stream, self._gate)
-            backend.record(start, stream)
+                driver.wait_event(stream, self._gate)
+            driver.record(start, stream)
             for run in [*runs] * batch:
                 run()
-            backend.record(end, stream)
+            driver.record(end, stream)
         if self.on_host:
-            backend.sync_event(self._gate)
+            driver.sync_event(self._gate)
 
 
 def _clocked(job: Run, ready: threading.Barrier) -> tuple[float, float]:

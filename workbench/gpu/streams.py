@@ -1,10 +1,11 @@
 """`ctx.streams`: streams, events and waits."""
 
 from workbench.gpu.core import Core
-from workbench.model import order
+from workbench.model import calls
+from workbench.model.clocks import StreamKind
 from workbench.model.findings import Finding
-from workbench.model.resources import Event, Stream
 from workbench.model.work import Work
+from workbench.resources.base import Event, Stream
 
 _LONGEST_DELAY = 3600
 
@@ -12,6 +13,7 @@ _LONGEST_DELAY = 3600
 class StreamCalls:
     def __init__(self, core: Core) -> None:
         self._core = core
+        self._driver = core.driver
 
     def create(
         self,
@@ -25,22 +27,23 @@ class StreamCalls:
         core = self._core
         if listed:
             core.claim(name)
-        holder = core.device(device)
+        core.device(device)
         priority = max(-1000, min(priority, 1000))  # drivers clamp it to their own range
-        handle = core.backend.create_stream(device, nonblocking=nonblocking, priority=priority)
-        stream = Stream(device, holder.order.create(blocking=not nonblocking), handle)
+        handle = self._driver.create_stream(device, nonblocking=nonblocking, priority=priority)
+        kind: StreamKind = "nonblocking" if nonblocking else "blocking"
+        stream = Stream(device, kind, handle)
         stream.name, stream.leaks = name, listed
+        core.add_stream(stream, kind)
         core.changes_state()
         return core.register(name, stream) if listed else core.enlist(stream)
 
     def destroy(self, stream: Stream) -> None:
         """Queued work still runs. Whatever refers to the stream is left to dangle."""
-        core = self._core
-        if stream.is_default:
-            raise Finding("invalid-argument", "the default stream cannot be destroyed")
+        core, call = self._core, calls.DestroyStream(self._core.site, stream)
+        if stream.is_default and (finding := core.judge(call)):
+            raise finding
         core.run_late_checks()
-        core.backend.destroy_stream(stream)
-        stream._timeline.device.destroy(stream._timeline)
+        core.submit(call, self._driver.destroy_stream, stream)
         core.retire(stream, f"destroys {stream.name}")
         core.changes_state()
 
@@ -60,62 +63,42 @@ class StreamCalls:
         self._core.sync_stream(stream)
 
     def sync_device(self, device: int) -> None:
-        self._core.sync_devices([self._core.device(device)])
+        self._core.sync_devices([self._core.device(device).index])
 
     def delay(self, stream: Stream, seconds: float) -> None:
         if not 0 <= seconds <= _LONGEST_DELAY:
             raise Finding("invalid-argument", f"a delay lasts from 0 to {_LONGEST_DELAY} s")
-        self._core.perform(Work(stream), self._core.backend.delay(seconds, stream), once=True)
+        core = self._core
+        core.queue(Work(core.site, stream), None, core.compute.delay, seconds, stream)
 
     def create_event(self, name: str, device: int = 0) -> Event:
         core = self._core
         core.claim(name)
         core.device(device)
         core.changes_state()
-        return core.register(name, Event(device, core.backend.create_event(device)))
+        event = Event(device, self._driver.create_event(device))
+        core.submit(calls.CreateEvent(core.site, event, device))
+        return core.register(name, event)
 
     def destroy_event(self, event: Event) -> None:
-        self._core.backend.destroy_event(event.handle)
-        self._core.retire(event, f"destroys {event.name}")
-        self._core.changes_state()
+        core = self._core
+        core.submit(calls.DestroyEvent(core.site, event), self._driver.destroy_event, event.handle)
+        core.retire(event, f"destroys {event.name}")
+        core.changes_state()
 
     def record(self, event: Event, stream: Stream) -> None:
         core = self._core
         stream = core.bound(stream, event.device)
-        if stream.device != event.device:
-            made = (event.line, f"makes {event.name} on device {event.device}")
-            subject = f"{event.name} is an event of device {event.device}"
-            core.hazard(core.wrong_device(subject, stream, made))
-        core.backend.record(event.handle, stream)
-        stream._timeline.advance()
-        first, event._clock = event._clock is None, stream._timeline.snapshot()
-        if core.journal:
-            core.journal.mark("record", stream, event=event._id)
-            if first:
-                core.changed(event)
+        call = calls.RecordEvent(core.site, event, stream)
+        core.submit(call, self._driver.record, event.handle, stream)
+        if not event.recorded:
+            event.recorded = True
+            core.changed(event)
 
     def wait(self, stream: Stream, event: Event) -> None:
-        core = self._core
-        self._check_recorded(event)
-        core.backend.wait_event(stream, event.handle)
-        stream._timeline.advance(event._clock)
-        if core.journal:
-            core.journal.mark("wait", stream, event=event._id)
+        call = calls.WaitEvent(self._core.site, stream, event)
+        self._core.submit(call, self._driver.wait_event, stream, event.handle)
 
     def sync_event(self, event: Event) -> None:
-        core = self._core
-        self._check_recorded(event)
-        core.backend.sync_event(event.handle)
-        order.wait([event._clock or {}])
-        if core.journal:
-            core.journal.mark("event-sync", None, event=event._id)
-
-    def _check_recorded(self, event: Event) -> None:
-        if event._clock is None:
-            finding = Finding(
-                "unrecorded-event",
-                f"{event.name} was never recorded, so waiting for it orders nothing",
-                related=[(event.line, f"makes {event.name}")],
-                hint=f"record {event.name} before this step, after the work to wait for",
-            )
-            self._core.hazard(finding)
+        call = calls.SyncEvent(self._core.site, event)
+        self._core.submit(call, self._driver.sync_event, event.handle)

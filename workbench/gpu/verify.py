@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.protocol import Comparison, Job, Operand
+from workbench.backends.compute import Comparison, Job, Operand
 from workbench.formula.terms import Array, Dtype, Tolerance
+from workbench.gpu import explain
 from workbench.gpu.core import Core
-from workbench.gpu.formulas import Bound, download
+from workbench.gpu.formulas import Bound
 from workbench.gpu.guards import POISON
-from workbench.model import explain
+from workbench.gpu.shapes import damage_shape
+from workbench.gpu.spans import work_on
+from workbench.model.addresses import Content, least_certain
 from workbench.model.findings import BeyondSimulator, Finding
-from workbench.model.memory import Content, Span
-from workbench.model.resources import Stream
-from workbench.model.shapes import telling_shape
-from workbench.model.work import READ, Work, least_certain
+from workbench.resources.base import Stream
+from workbench.resources.memory import Span
 
 _AROUND = 4
 
@@ -39,18 +40,18 @@ def verify(
         for r in reads
         if r.buffer.memory == "pageable" or not (executor or r.buffer.device is not None)
     ]
-    items = [Work(None, [(read, READ) for read in by_cpu])] if by_cpu else []
+    works = [work_on(core, None, by_cpu, ())] if by_cpu else []
     if queue:
-        uses = [(read, READ) for read in reads if read not in by_cpu]
-        items.append(Work(queue, uses, core.devices[queue.device], driver_copy=not executor))
-    core.judge(*items)
+        queued = work_on(core, queue, [read for read in reads if read not in by_cpu], ())
+        works.append(queued if executor else queued._replace(driver_copy=True))
+    core.check(*works)
     if isinstance(expected, Bound):
         expected.check_defined(executor, queue)
     if unknown := first_unknown(core, reads):
         _check_can_fail(span, expected, tolerance)
         core.notes.unknown = unknown
-        for item in items:
-            core.commit(item)
+        for work in works:
+            core.commit(work)
         if queue and wait:
             core.sync_stream(queue)
         return
@@ -59,21 +60,20 @@ def verify(
     pattern = expected if isinstance(expected, bytes) else expected.constant
     if isinstance(expected, Bound) and (not pattern or tolerance or expected.is_nan):
         job = expected.job(executor, queue)
-        check = core.backend.compare(job, tolerance, executor)
+        check = core.compute.compare(job, tolerance, executor)
     else:
         if (
             span.size % dtype.itemsize
-            or span._pointer % dtype.itemsize
+            or span.pointer % dtype.itemsize
             or span.offset % dtype.itemsize
         ):
             dtype = np.dtype("uint8")
-        check = core.backend.compare_pattern(
-            span._pointer, span.size, pattern or b"", dtype.itemsize, executor
+        check = core.compute.compare_pattern(
+            span.pointer, span.size, pattern or b"", dtype.itemsize, executor
         )
-    main = items.pop(-1 if executor else 0)
-    core.perform(main, check.run, span.size)
-    for item in items:
-        core.commit(item)
+    core.queue(works.pop(-1 if executor else 0), span.size, lambda: check.run)
+    for work in works:
+        core.commit(work)
     found = check.result()
     if queue and wait:
         core.sync_stream(queue)
@@ -108,8 +108,8 @@ def _check_can_fail(span: Span, expected: Bound | bytes, tolerance: Tolerance | 
 
 def first_unknown(core: Core, reads: Sequence[Span]) -> BeyondSimulator | None:
     """No verdict may rest on bytes that a user's kernel would have written."""
-    for read in reads if core.backend.simulated else ():
-        content = least_certain(read)
+    for read in reads:
+        content = least_certain(read.pieces())
         if content is Content.UNKNOWN:
             return BeyondSimulator(
                 f"the simulator does not know what a user's kernel left in {read}",
@@ -129,9 +129,9 @@ def _expected(
             source
         )
         return np.frombuffer(source, np.uint8)[at].view(dtype)
-    target = Operand(core.backend.scratch(count * dtype.itemsize, stream), dtype, (count,))
-    core.backend.write(source.part(start, count, target), stream)()
-    return core.backend.download(target, stream)
+    target = Operand(core.compute.scratch(count * dtype.itemsize, stream), dtype, (count,))
+    core.compute.write(source.part(start, count, target), stream)()
+    return core.compute.download(target, stream)
 
 
 def _text(value: Any, as_bits: bool) -> str:
@@ -153,7 +153,7 @@ def _mismatch(
     start = max(found.first - _AROUND, 0)
     shown = min(found.first + _AROUND + 1, count) - start
     window = Span(buffer, span.offset + start * width, shown * width)
-    got = download(core, window, stream).view(dtype)
+    got = core.transfers.download(window, stream).view(dtype)
     expected = _expected(core, source, dtype, start, shown, stream)
     at, first, last = found.first - start, base + found.first, base + found.last
     noun = "element" if dtype == buffer.dtype else "byte"
@@ -165,11 +165,11 @@ def _mismatch(
             f"{found.wrong} of {count} {noun}s of {buffer.name} are wrong, "
             f"from index {first} to {last}; at the first, {values}"
         )
-    if shape := telling_shape(first, last, found.wrong, base + count, width):
+    if shape := damage_shape(first, last, found.wrong, base + count, width):
         to_the_end = span.offset + span.size == buffer.size
         message += f". That is {shape}" if to_the_end or not base else ""
     hint = None
-    if not core.backend.simulated and set(got[at].tobytes()) == set(POISON):
+    if core.driver.runs_kernels and set(got[at].tobytes()) == set(POISON):
         hint = "that is the poison put there before a kernel's launch: the kernel never wrote it"
     element = Span(buffer, first * width, width)
     finding = Finding("mismatch", message, related=explain.last_written(element), hint=hint)

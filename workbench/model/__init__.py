@@ -1,1 +1,1 @@
-"""Who owns what, and what runs after what. Pure: no driver, YAML or UI."""
+"""The checker: calls in, hazards out. It knows no back end, no scenario and no name."""

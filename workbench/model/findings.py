@@ -38,7 +38,7 @@ ERRORS = frozenset(KINDS[KINDS.index("driver-error") :])
 HAZARDS = frozenset(KINDS[: KINDS.index("out-of-memory")]) - {"unsupported"}
 
 
-class Site(NamedTuple):
+class Related(NamedTuple):
     """A line of the scenario, and what happened there."""
 
     line: int
@@ -66,7 +66,7 @@ class Finding(Exception):
         super().__init__(message)
         self.kind = kind
         self.message = message
-        self.related = [Site(*site) for site in related if site[0]]
+        self.related = [Related(*site) for site in related if site[0]]
         self.hint = hint
         self.log = log
         self.note = message  # the wording to put under the step's line, after the related ones

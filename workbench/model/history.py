@@ -1,88 +1,118 @@
-"""The accesses to one physical allocation that later ones could still race with."""
+"""The accesses to some physical memory that later ones could still race with."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from workbench.model.order import Lane, Past, reached
+from workbench.model.clocks import Clock, Lane
+from workbench.model.footprint import Footprint, Id
 from workbench.model.ranges import RangeMap
-
-if TYPE_CHECKING:
-    from workbench.model.resources import Stream
+from workbench.model.sites import Site
 
 
-class Access(NamedTuple):
-    lane: Lane
-    tick: int
-    stream: "Stream | None"  # None is the host
-    line: int
-    step: int
-    verb: str
-    name: str
-    offset: int
-    size: int
+class Access:
+    """A footprint of work that was queued. A stream of None is the host."""
+
+    __slots__ = ("footprint", "lane", "races_as", "site", "stream", "tick")
+
+    def __init__(self, site: Site, stream: Id, footprint: Footprint, clock: Clock) -> None:
+        self.site, self.stream, self.footprint = site, stream, footprint
+        self.lane, self.tick = clock.lane, clock.tick
+        self.races_as = footprint.mode.races_as
 
 
-# Newest first: (access, the older ones, how many more may join before the list is pruned).
-_Readers: TypeAlias = "tuple[Access, _Readers | None, int]"
+# Newest first: (access, the older ones, how many more may join before the chain is pruned).
+_Chain: TypeAlias = "tuple[Access, _Chain | None, int]"
 _FEW = 4
 
 
-def _each(readers: "_Readers | None") -> Iterator[Access]:
-    while readers:
-        access, readers, _ = readers
-        yield access
-
-
 class History:
-    """For each byte, the last write and the reads since. Order is transitive, so that is enough."""
+    """For each byte, the last write and the other accesses that it does not follow.
 
-    __slots__ = ("_reads", "_writers", "_writes")
+    Order is transitive, so that is enough.
+    """
+
+    __slots__ = ("_only_reads", "_others", "_writers", "writes")
 
     def __init__(self) -> None:
-        self._writes: RangeMap[Access] = RangeMap()
-        self._reads: RangeMap[_Readers] = RangeMap()
-        # The last write of each lane, while there are few: it spares a scan of many ranges.
+        self.writes: RangeMap[Access] = RangeMap()
+        self._others: RangeMap[_Chain] = RangeMap()
+        self._only_reads = True  # whether that is all the others have ever been
+        # Writes that between them follow all writes, while there are few: it spares a long scan.
         self._writers: dict[Lane, int] | None = {}
 
-    def unordered(self, start: int, end: int, past: Past, *, writing: bool) -> Access | None:
-        """An earlier access that conflicts with this one and is not in its past."""
-        if writing and self._reads:
-            for _, _, readers in self._reads.within(start, end):
-                for access in _each(readers):
-                    if not reached(past, access.lane, access.tick):
-                        return access
+    def conflict(self, start: int, end: int, clock: Clock, races_as: str) -> Access | None:
+        """An earlier access that this one would race with."""
+        if self._others.starts and not (races_as == "read" and self._only_reads):
+            for _, _, chain in self._others.within(start, end):
+                for other in _each(chain):
+                    clash = races_as == "write" or other.races_as != races_as
+                    if clash and not clock.follows(other.lane, other.tick):
+                        return other
         if self._writers is not None:
             for lane, tick in self._writers.items():
-                if not reached(past, lane, tick):
+                if not clock.follows(lane, tick):
                     break
             else:
                 return None
-        for _, _, access in self._writes.within(start, end):
-            if not reached(past, access.lane, access.tick):
-                return access
+        for _, _, other in self.writes.within(start, end):
+            if not clock.follows(other.lane, other.tick):
+                return other
         return None
 
-    def last_write(self, start: int, end: int) -> Access | None:
-        writes = (access for _, _, access in self._writes.within(start, end))
-        return max(writes, key=lambda access: access.step, default=None)
-
-    def add_write(self, start: int, end: int, access: Access) -> None:
-        self._writes.assign(start, end, access)
-        self._reads.assign(start, end, None)
+    def add_write(self, start: int, end: int, access: Access, clock: Clock, sound: bool) -> None:
+        """Unless it is known to be `sound`, what it races with stays, for later work to meet."""
+        raced = () if sound else self._unordered(start, end, clock)
+        self.writes.assign(start, end, access)
+        if self._others.starts:
+            self._others.assign(start, end, None)
+        for low, high, other in raced:
+            self.add(low, high, other, None)
         if (writers := self._writers) is not None:
             writers[access.lane] = access.tick
             if len(writers) > _FEW:
-                pending = {lane: tick for lane, tick in writers.items() if tick > lane.waited}
-                self._writers = pending if len(pending) <= _FEW else None
+                self._prune_writers(writers, clock)
 
-    def add_read(self, start: int, end: int, access: Access, past: Past) -> None:
-        alone: _Readers = (access, None, _FEW)
-        for low, high, older in self._reads.cover(start, end):
-            if older and reached(past, older[0].lane, older[0].tick):
+    def _unordered(self, start: int, end: int, clock: Clock) -> list[tuple[int, int, Access]]:
+        found = self.writes.within(start, end)
+        for low, high, chain in self._others.within(start, end):
+            found += [(low, high, other) for other in _each(chain)][::-1]
+        return [part for part in found if not clock.follows(part[2].lane, part[2].tick)]
+
+    def _prune_writers(self, writers: dict[Lane, int], clock: Clock) -> None:
+        kept = {lane: tick for lane, tick in writers.items() if not clock.follows(lane, tick)}
+        self._writers = kept | {clock.lane: clock.tick} if len(kept) < _FEW else None
+
+    def add(self, start: int, end: int, access: Access, clock: Clock | None) -> None:
+        """Add it beside the last write. With its clock, it replaces its like that it follows."""
+        self._only_reads &= access.races_as == "read"
+        alone: _Chain = (access, None, _FEW)
+        for low, high, older in self._others.cover(start, end):
+            if older and clock and _replaces(access, clock, older[0]):
                 older = older[1]
-            if older and older[2] == 0:
-                older = _pruned(older, past)
-            self._reads.assign(low, high, (access, older, older[2] - 1) if older else alone)
+            if older and clock and older[2] <= 0:
+                older = _pruned(older, access, clock)
+            self._others.assign(low, high, (access, older, older[2] - 1) if older else alone)
+
+
+def _each(chain: "_Chain | None") -> Iterator[Access]:
+    while chain:
+        access, chain, _ = chain
+        yield access
+
+
+def _replaces(access: Access, clock: Clock, older: Access) -> bool:
+    return access.races_as == older.races_as and clock.follows(older.lane, older.tick)
+
+
+def _pruned(chain: _Chain, access: Access, clock: Clock) -> "_Chain | None":
+    newest: dict[tuple[Lane, str], Access] = {}
+    for older in _each(chain):
+        if older.tick > older.lane.waited and not _replaces(access, clock, older):
+            newest.setdefault((older.lane, older.races_as), older)
+    kept: _Chain | None = None
+    for older in reversed(newest.values()):
+        kept = (older, kept, len(newest) + _FEW)
+    return kept
 
 
 class Dependents:
@@ -91,11 +121,11 @@ class Dependents:
     def __init__(self) -> None:
         self._latest: dict[tuple[Lane, bool], Access] = {}
 
-    def add(self, access: Access, *, writing: bool) -> None:
+    def add(self, access: Access) -> None:
         latest = self._latest
         while latest and latest[oldest := next(iter(latest))].tick <= oldest[0].waited:
             del latest[oldest]
-        latest[access.lane, writing] = access
+        latest[access.lane, access.races_as != "read"] = access
 
     def unfinished(self, *, writers_only: bool = False) -> Access | None:
         """Work that the host has not waited for."""
@@ -103,14 +133,3 @@ class Dependents:
             if access.tick > lane.waited and (writing or not writers_only):
                 return access
         return None
-
-
-def _pruned(readers: _Readers, past: Past) -> "_Readers | None":
-    newest: dict[Lane, Access] = {}
-    for access in _each(readers):
-        if not reached(past, access.lane, access.tick):
-            newest.setdefault(access.lane, access)
-    kept: _Readers | None = None
-    for access in reversed(newest.values()):
-        kept = (access, kept, len(newest) + _FEW)
-    return kept

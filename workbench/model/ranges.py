@@ -9,19 +9,21 @@ T = TypeVar("T")
 class RangeMap(Generic[T]):
     """Ranges are half open. Neighbours that hold the very same object are merged."""
 
-    __slots__ = ("_ends", "_starts", "_values")
+    __slots__ = ("_ends", "_values", "starts")
 
     def __init__(self) -> None:
-        self._starts: list[int] = []
+        self.starts: list[int] = []
         self._ends: list[int] = []
         self._values: list[T] = []
 
-    def __len__(self) -> int:
-        return len(self._starts)
+    def throughout(self, start: int, end: int) -> T | None:
+        """The value, if all of [start, end) has the same one."""
+        at = bisect_right(self.starts, start) - 1
+        return self._values[at] if at >= 0 and end <= self._ends[at] else None
 
     def within(self, start: int, end: int) -> list[tuple[int, int, T]]:
         """The parts of [start, end) that hold a value, in order."""
-        starts, ends, values = self._starts, self._ends, self._values
+        starts, ends, values = self.starts, self._ends, self._values
         found = []
         at = bisect_right(ends, start)
         while at < len(starts) and starts[at] < end and start < end:
@@ -44,25 +46,34 @@ class RangeMap(Generic[T]):
 
     def assign(self, start: int, end: int, value: T | None) -> None:
         """Give [start, end) a value, or clear it with None."""
-        starts, ends, values = self._starts, self._ends, self._values
-        if start >= end or (value is None and not starts):
+        if start >= end:
             return
-        if len(starts) == 1 and starts[0] == start and ends[0] == end and value is not None:
-            values[0] = value
-            return
+        starts, ends, values = self.starts, self._ends, self._values
         first, after = bisect_left(ends, start), bisect_right(starts, end)
-        head, tail = [], []
         if first < after and starts[first] < start:
             if values[first] is value:
                 start = starts[first]
             else:
-                head = [(starts[first], start, values[first])]
+                if ends[first] > end:  # it is cut in two
+                    self._insert(after, end, ends[first], values[first])
+                ends[first] = start
+                first += 1
         if first < after and ends[after - 1] > end:
             if values[after - 1] is value:
                 end = ends[after - 1]
             else:
-                tail = [(end, ends[after - 1], values[after - 1])]
-        parts = head + tail if value is None else [*head, (start, end, value), *tail]
-        starts[first:after], ends[first:after], values[first:after] = (
-            zip(*parts, strict=True) if parts else ((), (), ())
-        )
+                after -= 1
+                starts[after] = end
+        if value is not None and first == after:
+            self._insert(first, start, end, value)
+            return
+        if value is not None:
+            starts[first], ends[first], values[first] = start, end, value
+            first += 1
+        if first < after:
+            del starts[first:after], ends[first:after], values[first:after]
+
+    def _insert(self, at: int, start: int, end: int, value: T) -> None:
+        self.starts.insert(at, start)
+        self._ends.insert(at, end)
+        self._values.insert(at, value)

@@ -5,8 +5,8 @@ from typing import Any
 from workbench.formula.formula import Formula
 from workbench.gpu.core import Core
 from workbench.model.findings import Finding
-from workbench.model.memory import Buffer
-from workbench.model.resources import Resource, dead
+from workbench.resources.base import Resource
+from workbench.resources.memory import Buffer
 from workbench.scenario.kinds import Reference
 from workbench.scenario.types import Mark
 
@@ -37,8 +37,9 @@ def _resource(
     except Finding as finding:
         faults.append(finding)
         return None
-    if resource._ended and mark is not Mark.ANY_STATE:
-        faults.append(dead(resource, releasing=mark is Mark.RELEASED))
+    ended = resource.workbench_end and mark is not Mark.ANY_STATE
+    if ended and (dead := core.judge_use(resource, releasing=mark is Mark.RELEASED)):
+        faults.append(dead)
     return resource
 
 
@@ -46,7 +47,7 @@ def _nested(core: Core, value: Any, faults: list[Finding]) -> Any:
     if type(value) is Reference:
         return _resource(core, value.name, value.resource, value.mark, faults)
     if type(value) is Formula:
-        for name in value._names:
+        for name in value.names:
             _resource(core, name, Buffer, None, faults)
     elif type(value) is dict:
         return {_nested(core, k, faults): _nested(core, v, faults) for k, v in value.items()}

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import workbench
-from workbench.backends.protocol import Backend, DriverError
+from workbench.backends.driver import Driver, DriverError
+from workbench.gpu.cleanup import clean_up
 from workbench.gpu.context import Context
-from workbench.gpu.core import Core, StepNotes
+from workbench.gpu.core import Core
 from workbench.gpu.journal import Journal
+from workbench.gpu.submit import StepNotes
 from workbench.model.findings import ERRORS, BeyondSimulator, Finding, refuse_returned
+from workbench.model.sites import Line
 from workbench.runner.binding import bind
 from workbench.runner.events import Event, finding_data
 from workbench.runner.measuring import Measured
@@ -37,7 +40,7 @@ class Execution:
         self,
         case: Case,
         registry: Registry,
-        backend: Backend,
+        backend: Driver,
         emit: Callable[[Event, bool], None],
         *,
         detail: bool = False,
@@ -53,7 +56,7 @@ class Execution:
         self._emit = emit
         self._unchecked = unchecked
         self._fixed: dict[Step, Values] = {}
-        self._told: set[int] = set()
+        self._reported: set[int] = set()
         self._loops: list[Values] = []
         self._passed_over: dict[Step, None] = {}  # repeats that had no turn
         self._unknown: Event | None = None  # of the first verify that the simulator could not do
@@ -76,9 +79,9 @@ class Execution:
             return
         self.ending = self._unknown
         for step in (inner for loop in self._passed_over for inner in loop.walk()):
-            if step.id not in self._told and self._is_check(step):
+            if step.id not in self._reported and self._is_check(step):
                 self.core.notes = StepNotes(unjudged="a repeat of 0 times never ran this step")
-                self._tell(step, _UNREAD, "skipped", None, time.perf_counter())
+                self._report(step, _UNREAD, "skipped", None, time.perf_counter())
 
     def _is_check(self, step: Step) -> bool:
         if step.settings.keys() & {"expect", "measure"}:
@@ -86,7 +89,7 @@ class Execution:
         return step.op != "repeat" and self._operations[step.op].checks
 
     def close(self) -> None:
-        self.context._close()
+        clean_up(self.core)
 
     def steps(self, steps: list[Step]) -> Generator[Step, None, Event | None]:
         """Returns the event of the step that ends the case, if one does."""
@@ -113,12 +116,12 @@ class Execution:
 
     def _begin(self, step: Step) -> float:
         core = self.core
-        core.line, core.step, core.notes = step.line, core.step + 1, StepNotes()
+        core.site, core.notes = Line(step.line, core.site.step + 1), StepNotes()
         return time.perf_counter()
 
     def _run(self, step: Step) -> Event | None:
         core, began = self.core, self._begin(step)
-        core.unchecked = core.step == self._unchecked
+        core.unchecked = core.site.step == self._unchecked
         values, finding = _UNREAD, None
         try:
             values = self._values(step)
@@ -144,7 +147,7 @@ class Execution:
             self.driver_said = self._ask_driver(finding)
             return {"status": "passed", "finding": None}
         try:
-            core.backend.tidy(fully=False)
+            core.compute.tidy(fully=False)
         except Finding as raised:
             finding = finding or raised
         return self._conclude(step, values, finding, began)
@@ -168,7 +171,7 @@ class Execution:
                 finally:
                     self._loops.pop()
                     counters.pop(step.counter or "", None)
-                    core.line, core.notes = step.line, StepNotes()
+                    core.site, core.notes = Line(step.line, core.site.step), StepNotes()
             if not core.meters and not ending:
                 core.run_late_checks()
         except _Unreadable as error:
@@ -177,7 +180,7 @@ class Execution:
             finding = raised
         if ending and ending["finding"]:
             met = ending["status"] == "passed" and ending["finding"]["kind"] == values.expect
-            self._tell(step, values, ending["status"], ending["finding"], began)
+            self._report(step, values, ending["status"], ending["finding"], began)
             return None if met else ending
         return ending or self._conclude(step, values, finding, began)
 
@@ -193,7 +196,7 @@ class Execution:
                 finding = notes.unknown
             elif not expect or expect in notes.blind_to:
                 notes.unjudged, data = notes.unknown.message, finding_data(notes.unknown, step.line)
-                event = self._tell(step, values, "skipped", data, began)
+                event = self._report(step, values, "skipped", data, began)
                 self._unknown = self._unknown or event
                 return None
         if finding is None:
@@ -201,14 +204,14 @@ class Execution:
                 notes.unjudged = notes.unjudged or f"only a GPU could show the expected {expect}"
             elif expect:
                 finding = Finding("missed", f"expected {expect}, but this step is sound")
-            elif step.id in self._told and not (
+            elif step.id in self._reported and not (
                 self.core.journal or notes.metrics or notes.unjudged or notes.uncompiled
             ):
                 return None
         if finding and (finding.kind != expect or expect == "missed"):
             status = self._status(finding, expect)
         self.spoiled |= bool(finding and finding.kind == "driver-error")
-        event = self._tell(
+        event = self._report(
             step, values, status, finding_data(finding, step.line) if finding else None, began
         )
         return event if finding and (finding.kind != expect or status != "passed") else None
@@ -223,14 +226,14 @@ class Execution:
             finding.note += f" (the step expects {expect})"
         return "error" if finding.kind in ERRORS else "failed"
 
-    def _tell(
+    def _report(
         self, step: Step, values: Values, status: str, finding: dict[str, Any] | None, began: float
     ) -> Event:
         core = self.core
         event = {
             "type": "step",
             "step": step.id,
-            "n": core.step,
+            "n": core.site.step,
             "op": step.op,
             "line": step.line,
             "status": status,
@@ -245,9 +248,9 @@ class Execution:
             event |= core.journal.take()
             event["at"], event["seconds"] = began - self._began, time.perf_counter() - began
             event["counters"] = {k: v for k, v in self._scope.counters.items() if k not in BUILT_IN}
-        news = step.id not in self._told
-        self._told.add(step.id)
-        self._emit(event, news and len(self._told) < 2000)
+        news = step.id not in self._reported
+        self._reported.add(step.id)
+        self._emit(event, news and len(self._reported) < 2000)
         return event
 
     def _ask_driver(self, finding: Finding | None) -> str:
@@ -263,11 +266,11 @@ class Execution:
 
 
 def plugin_error(op: str, error: BaseException) -> Finding:
-    told = traceback.TracebackException.from_exception(error)
+    trace = traceback.TracebackException.from_exception(error)
     runner = str(Path(workbench.__file__).with_name("runner"))
-    told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(runner)]
+    trace.stack[:] = [frame for frame in trace.stack if not frame.filename.startswith(runner)]
     message = f"{op} raised {type(error).__name__}: {error}"
-    return Finding("plugin-error", message, log="".join(told.format()).rstrip())
+    return Finding("plugin-error", message, log="".join(trace.format()).rstrip())
 
 
 class _Unreadable(Exception):

@@ -7,8 +7,8 @@ import socket
 from importlib import metadata
 from typing import Any
 
-from workbench.backends import choose, sim
-from workbench.backends.protocol import Backend
+from workbench.backends import choose
+from workbench.backends.driver import Driver
 from workbench.runner.plugins import DISTRIBUTION
 from workbench.scenario.settings import Requirements
 from workbench.text import counted, rough_size
@@ -18,19 +18,16 @@ class Machine:
     def __init__(self, name: str) -> None:
         present = choose.gpu_present() if name == "auto" else None
         self.fell_back = name == "auto" and not present
-        self.name = (present or "sim") if name == "auto" else name
-        self.backend = choose.open_backend(self.name)
+        self.backend = choose.open_backend((present or "sim") if name == "auto" else name)
         self._versions = {
             DISTRIBUTION: metadata.version(DISTRIBUTION),
             "python": platform.python_version(),
         }
 
-    def backend_for(self, requires: Requirements) -> Backend:
-        if not self.backend.simulated:
-            return self.backend
-        return _simulator_for(requires, self.name)
+    def backend_for(self, requires: Requirements) -> Driver:
+        return self.backend.for_case(requires.vendor, requires.devices, requires.memory)
 
-    def describe(self, backend: Backend) -> dict[str, Any]:
+    def describe(self, backend: Driver) -> dict[str, Any]:
         return {
             "host": socket.gethostname(),
             "backend": backend.name,
@@ -43,14 +40,7 @@ class Machine:
         }
 
 
-def _simulator_for(requires: Requirements, name: str) -> sim.Simulator:
-    """Fresh devices, as many and as large as a case asks for."""
-    amd = name == "sim:amd" or (name == "sim" and requires.vendor == "amd")
-    devices = min(max(sim.DEVICES, requires.devices), sim.MOST_DEVICES)
-    return sim.Simulator("amd" if amd else "nvidia", devices, max(sim.MEMORY, requires.memory))
-
-
-def unmet(requires: Requirements, backend: Backend) -> str | None:
+def unmet(requires: Requirements, backend: Driver) -> str | None:
     """Why the case must be skipped here, if it must."""
     count = requires.fewest_devices
     if requires.hardware and backend.simulated:

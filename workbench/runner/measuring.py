@@ -20,11 +20,11 @@ class Measured:
         if self._measure:
             # The meter's own kernel and a plugin's first context must not count as the step's time.
             for index in list(core.free_at_start) or [0]:
-                core.backend.warm_up(core.device(index).default)
+                core.compute.warm_up(core.device(index).default)
             core.drain()
             gc.disable()  # a collection stalls the host for tens of milliseconds
             runs, warmup = self._measure.runs, self._measure.warmup
-            self._meter = Meter(core.backend, lambda: core.step, runs, warmup, loop=self._loop)
+            self._meter = Meter(core.driver, lambda: core.site.step, runs, warmup, loop=self._loop)
             core.meters.append(self._meter)
         return self
 
@@ -44,11 +44,11 @@ class Measured:
             meter.close()
             if not core.meters:
                 gc.enable()
-        if core.backend.simulated and has_limits(measure):
+        if not core.driver.has_clock and has_limits(measure):
             core.notes.unjudged = core.notes.unjudged or "the simulator cannot judge a speed limit"
             core.notes.blind_to += ("too-slow",)
-        elif not core.backend.simulated:
-            if isinstance(measure.min_rate, Share) and not core.backend.devices[0].peak_bandwidth:
+        elif core.driver.has_clock:
+            if isinstance(measure.min_rate, Share) and not core.driver.devices[0].peak_bandwidth:
                 message = "this GPU's peak bandwidth is not known"
                 raise Finding("unsupported", message, hint="give min_rate in GB/s")
             check_limits(measure, core.notes.metrics)

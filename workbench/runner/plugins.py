@@ -17,7 +17,7 @@ from typing import Any
 import pluggy
 
 from workbench import hooks
-from workbench.model.resources import Resource
+from workbench.resources.base import Resource
 from workbench.scenario.operation import Operation
 from workbench.text import suggest
 

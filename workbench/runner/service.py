@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from workbench.backends.protocol import Unavailable
+from workbench.backends.driver import Unavailable
 from workbench.model.findings import Finding
 from workbench.runner.events import Event, finding_data
 from workbench.runner.execution import Execution, plugin_error
@@ -118,7 +118,7 @@ class Service:
                 and step.line <= until_line <= (step.line if step.body else step.end_line)
             ):
                 break
-            struct.pack_into(POSITION, self._position, 0, step.id, core.step + 1)
+            struct.pack_into(POSITION, self._position, 0, step.id, core.site.step + 1)
             step, done = next(steps, None), done + 1
         self._next = step
         return self._where()
@@ -127,7 +127,9 @@ class Service:
         """Run a step that is not in the scenario. Whatever it finds, the case goes on."""
         assert self._execution
         for inner in self._execution.steps([step]):
-            struct.pack_into(POSITION, self._position, 0, inner.id, self._execution.core.step + 1)
+            struct.pack_into(
+                POSITION, self._position, 0, inner.id, self._execution.core.site.step + 1
+            )
         return {"spoiled": self._execution.spoiled}
 
     def free_memory(self) -> dict[str, Any]:
@@ -140,7 +142,7 @@ class Service:
         execution = self._execution
         assert execution
         if self._next:
-            return {"next": self._next.id, "n": execution.core.step + 1}
+            return {"next": self._next.id, "n": execution.core.site.step + 1}
         return {"next": None, "ending": execution.ending, "driver": execution.driver_said}
 
     def close(self) -> dict[str, Any]:
@@ -155,7 +157,7 @@ class Service:
                 finding.hint
                 or "this showed once all work had run, so an earlier step may be the cause"
             )
-            return {"spoiled": True, "finding": finding_data(finding, execution.core.line)}
+            return {"spoiled": True, "finding": finding_data(finding, execution.core.site.line)}
         return {}
 
 

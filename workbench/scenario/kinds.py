@@ -16,8 +16,8 @@ from workbench.formula import numbers
 from workbench.formula.formula import Formula
 from workbench.formula.syntax import FormulaError
 from workbench.formula.terms import DTYPES
-from workbench.model.resources import Resource
 from workbench.names import check_name
+from workbench.resources.base import Resource
 from workbench.scenario.conditions import BOOLEANS, Condition
 from workbench.scenario.nodes import Node, Problem, each
 from workbench.scenario.scope import Scope, problem
@@ -118,7 +118,7 @@ def _formula(node: Node, scope: Scope) -> Formula:
         )  # YAML's spelling
     try:
         formula = Formula(text, scope.folder)
-        formula._try_out()
+        formula.try_out()
     except FormulaError as error:
         raise problem(node, str(text), error) from None
     return formula

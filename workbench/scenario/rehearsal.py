@@ -28,7 +28,7 @@ def mentions(value: Any, node: Node) -> Iterator[tuple[str, Node]]:
     if isinstance(value, Reference):
         yield value.name, value.node
     elif isinstance(value, Formula):
-        yield from ((name, node) for name in value._names)
+        yield from ((name, node) for name in value.names)
     elif type(value) in (list, tuple, dict):
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
             yield from mentions(item, node)

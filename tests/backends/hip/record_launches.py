@@ -5,7 +5,7 @@ import pickle
 from pathlib import Path
 
 from workbench import hookimpl
-from workbench.backends.hip import Hip
+from workbench.backends.hip.driver import Hip
 
 launch = Hip.launch
 

@@ -14,15 +14,14 @@ import numpy as np
 import pytest
 
 import amd
-from workbench.backends import hiprtc, hsa
-from workbench.backends.hardware import KernelArguments
+from workbench.backends.driver import KernelArguments, Pointer, Program
+from workbench.backends.hip import hiprtc, hsa
 from workbench.backends.programs import BYTE_KERNELS
-from workbench.backends.protocol import Pointer, Program
 
 HERE = Path(__file__).parent
 BUILD = """
 import pickle, sys
-from workbench.backends import hiprtc
+from workbench.backends.hip import hiprtc
 from workbench.model.findings import Finding
 
 def build(program, arch):

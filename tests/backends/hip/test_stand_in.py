@@ -18,8 +18,8 @@ CONFORMANCE = Path(__file__).parents[1] / "conformance"
 OPEN = """
 import numpy as np
 from types import SimpleNamespace
-from workbench.backends.hip import Hip
-from workbench.backends.protocol import *
+from workbench.backends.hip.driver import Hip
+from workbench.backends.driver import *
 hip = Hip()
 default = SimpleNamespace(device=0, handle=0)
 """
@@ -43,15 +43,16 @@ def test_the_bundled_scenarios_pass():
 WRONG = ("driver-error", "mismatch", "check-failed")
 MUTATIONS = {
     "the first descriptor repeated": (
-        "hip.py", "for location in locations:", "for location in locations[:1] * len(locations):",
+        "driver.py", "for location in locations:",
+        "for location in locations[:1] * len(locations):",
         "Each device gets its own grant",
     ),
     "bytes for words": (
-        "hip.py", "fill(target, value, words)", "fill(target, value, 4 * words)",
+        "driver.py", "fill(target, value, words)", "fill(target, value, 4 * words)",
         "A DMA fill sets its words",
     ),
     "a copy engine that jumps the queue": (
-        "hip.py", "            self.sync_event(event)\n", "",
+        "driver.py", "            self.sync_event(event)\n", "",
         "keeps its place in the stream",
     ),
     "an engine's number for its bit": (
@@ -59,7 +60,7 @@ MUTATIONS = {
         "needs no peer access",
     ),
     "a kernel's arguments out of order": (
-        "hip.py", "KernelArguments(launch.args)", "KernelArguments(launch.args[::-1])",
+        "driver.py", "KernelArguments(launch.args)", "KernelArguments(launch.args[::-1])",
         "Arguments of every width",
     ),
 }  # fmt: skip
@@ -69,7 +70,7 @@ MUTATIONS = {
 def test_a_planted_bug_fails_the_conformance_suite(name, tmp_path):
     file, sound, broken, scenario = MUTATIONS[name]
     package = shutil.copytree(Path(workbench.__file__).parent, tmp_path / "workbench")
-    source = package / "backends" / file
+    source = package / "backends" / "hip" / file
     assert source.read_text().count(sound) == 1
     source.write_text(source.read_text().replace(sound, broken))
     cases, output = amd.cases(amd.stand_in(PYTHONPATH=tmp_path), "hip", CONFORMANCE, "-k", scenario)
@@ -229,4 +230,4 @@ def test_a_refusal_becomes_a_finding(call, expected):
 def test_only_cupys_rocm_build_is_used(is_hip, tmp_path):
     fake = f"from types import SimpleNamespace as N\ncuda = N(runtime=N(is_hip={is_hip}))"
     (tmp_path / "cupy.py").write_text(fake)
-    assert script("print(bool(hip.import_cupy()))", PYTHONPATH=tmp_path) == f"{is_hip}\n"
+    assert script("print(bool(hip.compute._import_cupy()))", PYTHONPATH=tmp_path) == f"{is_hip}\n"

@@ -2,8 +2,8 @@ import pytest
 
 import amd
 from support import ROOT, assert_passes, cli, cli_run, results, write
-from workbench.backends import nvrtc
-from workbench.backends.protocol import Program, Unavailable
+from workbench.backends.cuda import nvrtc
+from workbench.backends.driver import Program, Unavailable
 from workbench.runner.worker import Worker
 from workbench_fill import numa
 from workbench_fill.executors import kernel_source

@@ -1,0 +1,99 @@
+"""Copies and fills of whole spans, made of the driver's calls."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from workbench.backends.compute import Operand
+from workbench.backends.driver import CopyEngine, Driver, Run
+from workbench.formula.terms import Array
+from workbench.resources.base import Stream
+from workbench.resources.memory import Span
+
+Engine = CopyEngine | Literal["kernel"]
+
+_BYTE = np.dtype("uint8")
+_PINNED_BLOCK = 8 << 20
+
+
+class Transfers:
+    """A back end overrides what its driver needs done otherwise."""
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver, self.compute = driver, driver.compute
+
+    def parts(self, *spans: Span) -> list[tuple[int, int]]:
+        """What one call may cover: all of it, or each mapping if any resides on the host.
+
+        The CUDA driver crashes on one copy across a device stripe and a host stripe, and refuses
+        one memset across two host stripes that the host may access. HIP is untested there.
+        """
+        size, cuts = spans[0].size, set[int]()
+        for span in spans:
+            stripes = span.stripes() if span.region.kind == "mapped" else ()
+            if stripes and any(m and m.handle.location == "host" for _, _, m in stripes):
+                cuts.update(start for start, _, _ in stripes)
+        return list(pairwise(sorted({*cuts, size}))) if cuts else [(0, size)] * bool(size)
+
+    def copy(self, to: Span, source: Span, stream: Stream, engine: Engine) -> Run:
+        return self.copy_parts(to.pointer, source.pointer, self.parts(source, to), stream, engine)
+
+    def copy_parts(
+        self, to: int, source: int, parts: Sequence[tuple[int, int]], stream: Stream, engine: Engine
+    ) -> Run:
+        return in_turn([
+            self.compute.kernel_copy(to + start, source + start, end - start, stream)
+            if engine == "kernel"
+            else partial(self.driver.copy, to + start, source + start, end - start, stream, engine)
+            for start, end in parts
+        ])  # fmt: skip
+
+    def host_copy(self, to: Span, source: Span) -> Run:
+        return in_turn([
+            partial(self.compute.host_copy, to.pointer + start, source.pointer + start, end - start)
+            for start, end in written_parts(source)
+        ])  # fmt: skip
+
+    def download(self, span: Span, stream: Stream | None) -> Array:
+        """The bytes of a span, for the workbench's own use."""
+        parts = self.parts(span) or [(0, 0)]
+        operands = [Operand(span.pointer + start, _BYTE, (end - start,)) for start, end in parts]
+        return np.concatenate([self.compute.download(operand, stream) for operand in operands])
+
+    def memset(self, span: Span, pattern: bytes, stream: Stream) -> Run:
+        memset, value, width = self.driver.memset, int.from_bytes(pattern, "little"), len(pattern)
+        return in_turn([
+            partial(memset, span.pointer + start, value, width, (end - start) // width, stream)
+            for start, end in self.parts(span)
+        ])  # fmt: skip
+
+    def fill_by_upload(self, span: Span, pattern: bytes, stream: Stream, engine: CopyEngine) -> Run:
+        """Uploads use the copy engines on both vendors; copies within a device are kernels."""
+        width = len(pattern)
+        block = min(span.size, max(1, _PINNED_BLOCK // width) * width)
+        source = self.compute.pinned_block(block + width, pattern, stream)
+        upload = partial(self.driver.copy, stream=stream, engine=engine)
+        return in_turn([
+            partial(upload, span.pointer + at, source + at % width, min(block, end - at))
+            for start, end in self.parts(span)
+            for at in range(start, end, block)
+        ])  # fmt: skip
+
+    def dma_fill(self, span: Span, pattern: bytes, device: int) -> Run:
+        """A call for each mapping, since HSA takes only a range within one allocation."""
+        word = int.from_bytes(pattern * (4 // len(pattern)), "little")
+        return in_turn([
+            partial(self.driver.dma_fill, device, span.pointer + start, word, (end - start) // 4)
+            for start, end, _ in span.stripes()
+        ])  # fmt: skip
+
+
+def written_parts(span: Span) -> list[tuple[int, int]]:
+    return [(start, end) for start, end, content in span.contents() if content]
+
+
+def in_turn(runs: Sequence[Run]) -> Run:
+    return runs[0] if len(runs) == 1 else lambda: [run() for run in runs]

@@ -1,0 +1,302 @@
+"""From a hazard to a finding, in the scenario's own names.
+
+A scenario gives the checker its resources as ids, and labels each footprint with its span.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from workbench.gpu.shapes import damage_shape
+from workbench.model import calls
+from workbench.model.findings import Finding, Related
+from workbench.model.footprint import COPY, WRITE, Footprint
+from workbench.model.hazards import Evidence, Hazard
+from workbench.model.history import Access
+from workbench.model.rules.arguments import MOST_GRID
+from workbench.model.sites import Line
+from workbench.model.work import Work
+from workbench.resources.base import Resource, Stream
+from workbench.resources.memory import Buffer, Span, range_text
+from workbench.text import counted, size_text
+
+
+def explain(hazard: Hazard) -> Finding:
+    return _WORDING[hazard.kind](hazard.kind, hazard.call, hazard.evidence)
+
+
+def made(buffer: Buffer) -> Related:
+    return Related(buffer.line, f"makes {buffer.name}, {size_text(buffer.size)}")
+
+
+def last_written(span: Span) -> list[Related]:
+    """The latest write to any byte of the span, if there is one."""
+    parts = (m.history.writes.within(start, end) for m, start, end, _ in span.pieces() if m)
+    newest = (max((access for _, _, access in part), key=_step, default=None) for part in parts)
+    writes = [access for access in newest if access and access.footprint.mode is WRITE]
+    latest = max(writes, key=_step, default=None)
+    return [Related(latest.site.line, _action(latest))] if latest else []
+
+
+def other_device(subject: str, stream: Stream, *related: tuple[int, str]) -> Finding:
+    return Finding(
+        "wrong-device",
+        f"{subject}, but {stream.name} is a stream of device {stream.device}",
+        related=[*related, (stream.line, f"makes {stream.name} on device {stream.device}")],
+        hint="name one device for both",
+    )
+
+
+def _step(access: Access) -> int:
+    return access.site.step if isinstance(access.site, Line) else 0
+
+
+def _span(evidence: Evidence) -> Span:
+    assert evidence.footprint
+    span: Span = evidence.footprint.label
+    return span
+
+
+def _first_run(evidence: Evidence) -> str:
+    buffer, (start, end) = _span(evidence).buffer, evidence.runs[0]
+    return range_text(buffer.name, start - buffer.start, end - start)
+
+
+def _verb(footprint: Footprint) -> str:
+    return "reads" if footprint.mode is COPY else footprint.mode.verb
+
+
+def _party(stream: Stream | None) -> str:
+    return f"on {stream.title}" if stream else "on the host"
+
+
+def _action(access: Access) -> str:
+    return f"{_verb(access.footprint)} {access.footprint.label} {_party(access.stream)}"
+
+
+def _dead(kind: str, call: Any, evidence: Evidence) -> Finding:
+    dead = evidence.subject
+    if isinstance(dead, Resource) and dead.workbench_end:
+        subject, ended = f"{dead.kind} {dead.name}", dead.workbench_end
+        related = [Related(dead.line, f"makes {dead.name}"), ended]
+    else:  # a plugin has kept a kernel, or a block of some memory, past its end
+        subject = dead.name
+        ended = Related(evidence.ended.line if evidence.ended else 0, f"releases {dead.name}")
+        related = [ended]
+    line, note = ended
+    if kind == "double-free" or isinstance(call, calls.DestroyStream):
+        message = f"{subject} is released again, after line {line} {note}"
+        return Finding(kind, message, related=related, hint="release it only once")
+    hint = f"move this step before line {line}, or make {dead.name} again"
+    return Finding(kind, f"{subject} is used after line {line} {note}", related=related, hint=hint)
+
+
+def _out_of_bounds(kind: str, call: Any, evidence: Evidence) -> Finding:
+    if isinstance(call, Work):
+        span = _span(evidence)
+        return Finding(kind, f"{span} leaves the {size_text(span.region.size)} allocated")
+    if not isinstance(call, calls.Slice):
+        part = range_text(call.allocation.name, call.start, call.end - call.start)
+        return Finding(kind, f"{part} leaves the {size_text(call.allocation.size)} reserved")
+    _, buffer, _, length, offset, size, _ = call
+    beyond = size_text(offset + size - length)
+    how = "starts before" if offset < 0 else f"ends {beyond} past the end of"
+    return Finding(
+        kind,
+        f"{range_text(buffer.name, offset, size)} {how} {buffer.name}",
+        related=[made(buffer)],
+        hint=f"stay within its {size_text(length)}; offset and size count bytes",
+    )
+
+
+def _misaligned(kind: str, call: Any, evidence: Evidence) -> Finding:
+    if isinstance(call, calls.Slice):
+        part = range_text(call.buffer.name, call.offset, max(call.size, 0))
+        return Finding(
+            kind,
+            f"{part} does not start and end on multiples of {call.unit} bytes",
+            related=[made(call.buffer)],
+            hint="offset and size count bytes, not elements",
+        )
+    if isinstance(call, calls.CreateHandle):
+        value, granule = call.size, call.granule
+    else:
+        value = call.start if evidence.reason == "offset" else call.end - call.start
+        granule = call.allocation.allocation.granule
+    return Finding(
+        kind,
+        f"the {evidence.reason} is {value}, not a multiple of the granule, {size_text(granule)}",
+        hint="round it up: (n + $granule - 1) // $granule * $granule",
+    )
+
+
+def _invalid(kind: str, call: Any, evidence: Evidence) -> Finding:
+    if mapping := evidence.mapping:
+        part = range_text(call.allocation.name, mapping.offset, mapping.end - mapping.offset)
+        related = [(mapping.line, "maps it")]
+        if evidence.reason == "mapped":
+            return Finding(
+                kind, f"{part} is already mapped", related=related, hint="unmap it first"
+            )
+        return Finding(kind, f"the range covers only a part of the mapping {part}", related=related)
+    load = evidence.subject
+    match evidence.reason:
+        case "block":
+            message = f"a block has 1 to 1024 threads (64 at most in z), not {[*call.launch.block]}"
+        case "grid":
+            message = f"a grid is from 1 to {list(MOST_GRID)}, not {list(call.launch.grid)}"
+        case "shared":
+            message = f"a block has up to {size_text(load.most_shared)} of shared memory"
+        case "arguments":
+            sizes, given = list(load.parameter_sizes), list(call.launch.argument_sizes)
+            takes = f"{counted(len(sizes), 'argument')} of {sizes} bytes"
+            message = f"{load.module.entry} takes {takes}, but these have {given}"
+        case "own peer":
+            message = f"device {call.device} is not its own peer"
+        case "peer":
+            state = "already has" if call.enabled else "has no"
+            message = f"device {call.device} {state} access to device {call.peer}"
+        case _:
+            message = "the default stream cannot be destroyed"
+    return Finding(kind, message)
+
+
+def _overlap(kind: str, call: Any, evidence: Evidence) -> Finding:
+    if isinstance(call, calls.Allocate):
+        name, other = call.allocation.name, evidence.subject
+        return Finding(
+            kind,
+            f"the library gave {name} memory that the live buffer {other.name} holds",
+            related=[(other.line, f"makes {other.name}")] if isinstance(other, Buffer) else (),
+        )
+    source, to = evidence.subject.label, _span(evidence)
+    return Finding(
+        kind,
+        f"the source {source} and the destination {to} share bytes",
+        related=[(span.buffer.line, f"makes {span.buffer.name}") for span in (source, to)],
+        hint="go through a separate buffer",
+    )
+
+
+def _wrong_device(kind: str, call: Any, evidence: Evidence) -> Finding:
+    if evidence.reason == "module":
+        load = evidence.subject
+        subject = f"{load.module.name} is loaded on device {load.device}"
+        return other_device(subject, call.stream, (load.site.line, "loads it"))
+    if evidence.reason == "event":
+        name, device = call.event.name, call.event.device
+        related = (call.event.line, f"makes {name} on device {device}")
+        return other_device(f"{name} is an event of device {device}", call.stream, related)
+    return other_device(f"this step names device {call.device}", call.stream)
+
+
+def _unmapped(kind: str, call: Any, evidence: Evidence) -> Finding:
+    hint = "map a handle there with vmm.map"
+    if isinstance(call, Work):
+        span, part = _span(evidence), _first_run(evidence)
+        related = [made(span.buffer), (span.region.unmapped_at, f"unmaps from {span.buffer.name}")]
+        hint += ", then grant access with vmm.access"
+    else:
+        region, (start, end) = call.allocation, evidence.runs[0]
+        part = range_text(region.name, start, end - start)
+        related = [(region.unmapped_at, f"unmaps from {region.name}")]
+    return Finding(kind, f"nothing is mapped at {part}", related=related, hint=hint)
+
+
+def _no_access(kind: str, work: Work, evidence: Evidence) -> Finding:
+    buffer, device = _span(evidence).buffer, work.device
+    name, related = buffer.name, made(buffer)
+    if (mapping := evidence.mapping) and evidence.footprint:
+        verb = "read" if evidence.footprint.mode.races_as == "read" else "write"
+        grants = ", ".join(f"{at}: {mode}" for at, mode in mapping.grants.items())
+        now = f"its grants are now {{{grants}}}" if grants else "it has no grants"
+        message = f"device {device} has no grant to {verb} {_first_run(evidence)}"
+        related = Related(mapping.line, f"maps it; {now}")
+        hint = f"add vmm.access: {{buffer: {name}, locations: [{device}]}}"
+    elif evidence.reason == "peer":
+        message = (
+            f"device {device} has no peer access to {name}, which is on device {buffer.device}"
+        )
+        hint = f"add peer.enable: {{from: {device}, to: {buffer.device}}}"
+    elif evidence.reason == "pageable":
+        message = f"device {device} cannot touch {name}, which is pageable host memory"
+        hint = f"allocate {name} with memory: pinned, or use a driver copy"
+    else:
+        message = f"the CPU cannot touch {name}, which is device memory"
+        hint = f"copy {name} to a host buffer first"
+    return Finding(kind, message, related=[related], hint=hint)
+
+
+def _unrecorded(kind: str, call: Any, evidence: Evidence) -> Finding:
+    event = evidence.subject
+    return Finding(
+        kind,
+        f"{event.name} was never recorded, so waiting for it orders nothing",
+        related=[(event.line, f"makes {event.name}")],
+        hint=f"record {event.name} before this step, after the work to wait for",
+    )
+
+
+def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
+    other = evidence.earlier
+    assert other
+    stream, note = None, "takes away the access for that, and the host has not waited for it"
+    if evidence.footprint:
+        span, first, stream = _span(evidence), other.footprint.label, call.stream
+        part = str(span) if first.buffer.name == span.buffer.name else f"the same bytes as {span}"
+        part = "it" if str(first) == str(span) else part
+        note = f"{_verb(evidence.footprint)} {part} {_party(stream)}, and nothing orders the two"
+    earlier, line = other.stream, other.site.line
+    related = [Related(line, _action(other))]
+    if ended := earlier.workbench_end:
+        related.append(Related(ended.line, f"destroys {earlier.name}; its work still runs"))
+        hint = f"put stream.sync: {earlier.name} before line {ended.line}"
+    elif stream:
+        hint = (
+            f"record an event on {earlier.title} after line {line}, "
+            f"and wait for it on {stream.title}"
+        )
+    else:
+        hint = f"wait for {earlier.title} with stream.sync before this step"
+    message = f"line {line} {_action(other)}; this step {note}"
+    finding = Finding(kind, message, related=related, hint=hint)
+    finding.note = note
+    finding.detail = {
+        "earlier": {"n": _step(other), "stream": earlier.workbench_id},
+        "stream": stream.workbench_id if stream else None,
+    }
+    return finding
+
+
+def _unwritten(kind: str, call: Any, evidence: Evidence) -> Finding:
+    span, gaps = _span(evidence), evidence.runs
+    buffer, width, start = span.buffer, span.buffer.dtype.itemsize, span.buffer.start + span.offset
+    missing = sum(high - low for low, high in gaps)
+    if missing == span.size:
+        message = f"reads {span}, which was never written"
+    else:
+        others = f" ({size_text(missing)} in {len(gaps)} gaps)" if len(gaps) > 1 else ""
+        message = f"reads {span}, but {_first_run(evidence)} was never written{others}"
+        first, last = (gaps[0][0] - start) // width, (gaps[-1][1] - start - 1) // width
+        if shape := damage_shape(first, last, -(-missing // width), span.size // width, width):
+            message += f": {shape}"
+    return Finding(
+        kind,
+        message,
+        related=[made(buffer), *last_written(span)],
+        hint=f"write those bytes of {buffer.name} first, or read only what was written",
+    )
+
+
+_WORDING: dict[str, Callable[[str, Any, Evidence], Finding]] = {
+    **dict.fromkeys(("use-after-free", "double-free", "dangling-stream"), _dead),
+    "out-of-bounds": _out_of_bounds,
+    "misaligned": _misaligned,
+    "invalid-argument": _invalid,
+    "overlap": _overlap,
+    "wrong-device": _wrong_device,
+    "unmapped": _unmapped,
+    "no-access": _no_access,
+    "unrecorded-event": _unrecorded,
+    "stream-race": _race,
+    "uninitialized": _unwritten,
+}

@@ -1,0 +1,99 @@
+"""The path that every call takes: check, do, commit, announce."""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.backends.driver import Driver, Run
+from workbench.gpu.explain import explain
+from workbench.gpu.journal import Journal
+from workbench.gpu.meter import Meter
+from workbench.model.calls import Call
+from workbench.model.checker import Checker
+from workbench.model.findings import KINDS, Finding
+from workbench.model.sites import Line
+from workbench.model.work import Work
+
+
+@dataclass(slots=True)
+class StepNotes:
+    """What a step has to report, other than a finding that stops it."""
+
+    built_in: bool = False  # the operation is the workbench's, whose tests compile its kernels
+    metrics: dict[str, Any] = field(default_factory=dict)
+    unjudged: str | None = None
+    unknown: Finding | None = None  # it was to verify bytes that the simulator does not know
+    uncompiled: str | None = None  # a kernel that no compiler has seen
+    # Kinds of finding that a GPU might have made here, and the simulator cannot.
+    blind_to: tuple[str, ...] = ()
+    let_through: Finding | None = None
+
+
+def before(kind: str) -> Container[str]:
+    """The kinds that take precedence over this one."""
+    return KINDS[: KINDS.index(kind)]
+
+
+class Submitter:
+    def __init__(self, driver: Driver) -> None:
+        self.driver, self.compute, self.transfers = driver, driver.compute, driver.transfers
+        self.checker = Checker()
+        self.site = Line(0, 0)
+        self.unchecked = False
+        self.notes = StepNotes()
+        self.journal: Journal | None = None
+        self.meters: list[Meter] = []
+        self.timed_part: list[Run] | None = None  # collects the work of a stopwatch's part
+
+    def submit(self, call: Call, do: Callable[..., Any] | None = None, *args: Any) -> Any:
+        """`do(*args)` makes the call on the back end, unless the checker refuses it."""
+        if hazard := self.checker.judge(call):
+            self.hazard(explain(hazard))
+        result = do(*args) if do else None
+        self.commit(call)
+        return result
+
+    def commit(self, call: Call) -> None:
+        """On its own, for a call that was judged as a part of another."""
+        self.checker.commit(call)
+        if self.journal:
+            self.journal.announce(call)
+
+    def queue(
+        self, work: Work, payload: int | None, prepare: Callable[..., Run], *args: Any
+    ) -> None:
+        """Submit work that `prepare(*args)` makes ready. Only with a payload may it be repeated."""
+        self.submit(work, self._run, work, payload, prepare, args)
+
+    def _run(self, work: Work, payload: int | None, prepare: Callable[..., Run], args: Any) -> None:
+        run = prepare(*args)
+        again = None if payload is None else run
+        if again and self.timed_part is not None:
+            self.timed_part.append(run)
+        if not self.meters:
+            run()
+            return
+        ends = [meter.begin(work, payload or 0, again) for meter in self.meters]
+        run()
+        for end in ends:
+            end()
+
+    def judge(self, call: Call, kinds: Container[str] | None = None) -> Finding | None:
+        hazard = self.checker.judge(call, kinds)
+        return explain(hazard) if hazard else None
+
+    def check(self, *calls: Call, kinds: Container[str] | None = None) -> None:
+        """Refuse now what any of the calls would meet, so that none of them has an effect."""
+        if findings := [finding for call in calls if (finding := self.judge(call, kinds))]:
+            self.hazard(min(findings, key=lambda finding: finding.rank))
+
+    def hazard(self, finding: Finding) -> None:
+        """Refuse the step, unless it is the one that `--unchecked` lets through."""
+        if not self.unchecked:
+            raise finding
+        self.notes.let_through = self.notes.let_through or finding
+
+    def changes_state(self) -> None:
+        """This step creates or destroys something, so it cannot be repeated to time it."""
+        for meter in self.meters:
+            meter.creates = True

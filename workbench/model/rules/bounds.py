@@ -1,0 +1,67 @@
+"""A range lies in what holds it, is aligned, and is apart from what it must not share."""
+
+from workbench.model.addresses import overlap
+from workbench.model.calls import Allocate, CreateHandle, Map, SetAccess, Slice, Unmap
+from workbench.model.footprint import COPY, WRITE
+from workbench.model.hazards import Evidence, rule
+from workbench.model.state import State
+from workbench.model.work import Work
+
+
+@rule("out-of-bounds", Slice)
+def leaves_buffer(state: State, call: Slice) -> Evidence | None:
+    _, _, _, length, offset, size, _ = call
+    return None if 0 <= offset <= length and offset + size <= length else Evidence()
+
+
+@rule("out-of-bounds", Work)
+def leaves_allocation(state: State, work: Work) -> Evidence | None:
+    for footprint, allocation, _ in state.resolve(work.footprints):
+        runs = footprint.runs
+        if allocation and runs and (runs[0][0] < 0 or runs[-1][1] > allocation.size):
+            return Evidence(footprint=footprint)
+    return None
+
+
+@rule("out-of-bounds", Map, Unmap, SetAccess)
+def leaves_reservation(state: State, call: Map | Unmap | SetAccess) -> Evidence | None:
+    reserved = state.allocations.get(call.allocation)
+    if reserved and (call.start < 0 or max(call.start, call.end) > reserved.size):
+        return Evidence()
+    return None
+
+
+@rule("misaligned", Slice)
+def breaks_unit(state: State, call: Slice) -> Evidence | None:
+    _, _, start, _, offset, size, unit = call
+    return Evidence() if unit > 1 and (size % unit or offset % unit or start % unit) else None
+
+
+@rule("misaligned", Map, Unmap, SetAccess)
+def breaks_granule(state: State, call: Map | Unmap | SetAccess) -> Evidence | None:
+    reserved = state.allocations.get(call.allocation)
+    for reason, value in (("offset", call.start), ("size", call.end - call.start)):
+        if reserved and value % reserved.granule:
+            return Evidence(reason)
+    return None
+
+
+@rule("misaligned", CreateHandle)
+def part_of_a_granule(state: State, call: CreateHandle) -> Evidence | None:
+    return Evidence("size") if call.size % call.granule else None
+
+
+@rule("overlap", Work)
+def copy_onto_itself(state: State, work: Work) -> Evidence | None:
+    resolved = state.resolve(work.footprints)
+    for source, _, read in resolved:
+        for target, _, written in resolved if source.mode is COPY else ():
+            if target.mode is WRITE and overlap(read, written):
+                return Evidence(subject=source, footprint=target)
+    return None
+
+
+@rule("overlap", Allocate)
+def address_in_use(state: State, call: Allocate) -> Evidence | None:
+    holders = state.addresses.within(call.address, call.address + call.size) if call.address else ()
+    return Evidence(subject=holders[0][2]) if holders else None

@@ -1,0 +1,22 @@
+"""Bytes are written before they are read."""
+
+from workbench.model.addresses import all_written, in_allocation
+from workbench.model.footprint import ATOMIC, READ, scattered
+from workbench.model.hazards import Evidence, rule
+from workbench.model.state import State
+from workbench.model.work import Work
+
+
+@rule("uninitialized", Work)
+def never_written(state: State, work: Work) -> Evidence | None:
+    for footprint, _, pieces in state.resolve(work.footprints):
+        if (footprint.mode is READ or footprint.mode is ATOMIC) and not all_written(pieces):
+            gaps = scattered(
+                in_allocation((memory, low, high, mapping))
+                for memory, start, end, mapping in pieces
+                for low, high, content in (memory.content.cover(start, end) if memory else ())
+                if content is None
+            )
+            if gaps:
+                return Evidence(footprint=footprint, runs=gaps)
+    return None

@@ -1,0 +1,29 @@
+"""Where a call came from. The checker only hands it back, in its hazards."""
+
+from typing import NamedTuple
+
+
+class Line(NamedTuple):
+    """A scenario's line, and how many steps had begun when it ran."""
+
+    line: int
+    step: int = 0
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+class Stack(NamedTuple):
+    """A program's frames, innermost first."""
+
+    frames: tuple[Frame, ...]
+
+    @property
+    def line(self) -> int:
+        return self.frames[0].line if self.frames else 0
+
+
+Site = Line | Stack
