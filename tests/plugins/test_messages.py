@@ -27,7 +27,7 @@ def finding(sim, text, folder=None):
         ),
     ],
 )
-def test_damage_shapes(sim, steps, kind, words):
+def test_a_mismatch_names_its_likely_cause(sim, steps, kind, words):
     steps = [
         "alloc: {name: a, count: 1000, dtype: int32}",
         *steps,

@@ -1,4 +1,4 @@
-"""A file's bytes to nodes, within limits, and with the usual slips of YAML named."""
+"""A file's bytes to nodes, within limits, and with the usual mistakes in YAML named."""
 
 import itertools
 import json
@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
-from workbench.scenario.slips import QUOTE_COMPARISON, syntax_problem
+from workbench.scenario.syntax_errors import QUOTE_COMPARISON, syntax_problem
 from workbench.text import read_text
 
 MAX_DEPTH = 64

@@ -13,10 +13,10 @@ from workbench.scenario import document
 from workbench.scenario.kinds import ANYTHING, TEXT, Kind, entries, kind_of
 from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.operation import STEP_KEYS
-from workbench.scenario.rehearsal import GUESSES, MAX_STEPS, TOO_MANY_STEPS, Memo, Rehearsal
 from workbench.scenario.scope import BUILT_IN, Scope
 from workbench.scenario.settings import POSITIVE_SIZE, POSITIVE_TIME, REQUIRES, Requirements
 from workbench.scenario.steps import Operations, Step, StepReader, lowered
+from workbench.scenario.validator import GUESSES, MAX_STEPS, TOO_MANY_STEPS, Memo, Validator
 from workbench.text import did_you_mean, one_line, suggest
 
 FORMAT = 1
@@ -244,9 +244,9 @@ class _Scenario:
             raise Problem(self.top["matrix"].key or self.root, TOO_MANY_STEPS)
         for chosen in combinations:
             scope = self.scope(chosen)
-            rehearsal = Rehearsal(self.operations, scope, standing, memo, self.problems)
-            rehearsal.names_known = not reader.dropped
-            rehearsal.run(steps)
+            validator = Validator(self.operations, scope, standing, memo, self.problems)
+            validator.names_known = not reader.dropped
+            validator.run(steps)
             requires = Requirements(**self.setting("requires", REQUIRES, scope, {}))
             limited = self.setting("memory_limit", POSITIVE_SIZE, scope, None)
             case = Case(
@@ -261,11 +261,11 @@ class _Scenario:
                 tags=_words(self.setting("tags", _TAGS, scope, ())),
                 params={key: _shown(node) for key, node in chosen.items()},
                 variables=dict(scope.variables),
-                requires=requires.and_(rehearsal.requires),
+                requires=requires.and_(validator.requires),
                 timeout=self.setting("timeout", POSITIVE_TIME, scope, TIMEOUT),
                 memory_limit=self.top["memory_limit"] if limited else None,
                 measured=measured,
-                several_devices=rehearsal.several_devices,
+                several_devices=validator.several_devices,
             )
             loaded.cases.append(case)
             if len(self.problems) > MAX_PROBLEMS:

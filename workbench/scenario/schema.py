@@ -17,16 +17,16 @@ _NAMED = {"type": ["object", "null"]}
 def schema(operations: Operations) -> Schema:
     top = {
         "$schema": {"type": "string"},
-        "version": _told({"enum": [FORMAT, str(FORMAT)]}, "The version of the format."),
-        "name": _told(TEXT.schema, "By default the file's stem."),
-        "description": _told(TEXT.schema, "Free text, shown in the UI."),
-        "tags": _told(kind_of(list[str]).schema, "Words for --tag."),
-        "requires": _told(REQUIRES.schema, "The case is skipped where this is unmet."),
-        "vars": _told(_NAMED, "Values for $name."),
-        "matrix": _told(_NAMED, "A list for each name. Each combination is a case."),
-        "exclude": _told({"type": ["array", "object", "null"]}, "Combinations to leave out."),
-        "timeout": _told(POSITIVE_TIME.schema, "For each case; 60 s by default."),
-        "memory_limit": _told(POSITIVE_SIZE.schema, "A cap on each device's used."),
+        "version": _described({"enum": [FORMAT, str(FORMAT)]}, "The version of the format."),
+        "name": _described(TEXT.schema, "By default the file's stem."),
+        "description": _described(TEXT.schema, "Free text, shown in the UI."),
+        "tags": _described(kind_of(list[str]).schema, "Words for --tag."),
+        "requires": _described(REQUIRES.schema, "The case is skipped where this is unmet."),
+        "vars": _described(_NAMED, "Values for $name."),
+        "matrix": _described(_NAMED, "A list for each name. Each combination is a case."),
+        "exclude": _described({"type": ["array", "object", "null"]}, "Combinations to leave out."),
+        "timeout": _described(POSITIVE_TIME.schema, "For each case; 60 s by default."),
+        "memory_limit": _described(POSITIVE_SIZE.schema, "A cap on each device's used."),
         "steps": _STEPS,
     }
     return {
@@ -38,7 +38,7 @@ def schema(operations: Operations) -> Schema:
     }
 
 
-def _told(shape: Schema, description: str) -> Schema:
+def _described(shape: Schema, description: str) -> Schema:
     return shape | {"description": description} if description else shape
 
 
@@ -58,11 +58,11 @@ def _needed(operation: Operation) -> list[str]:
 def _step(operations: Operations) -> Schema:
     loop = {"times": TIMES.schema, "as": {"type": "string"}, "steps": _STEPS}
     actions = {name: _arguments(operation) for name, operation in operations.items()}
-    actions["repeat"] = _told(_closed(loop, ["times", "steps"]), "Run steps several times.")
+    actions["repeat"] = _described(_closed(loop, ["times", "steps"]), "Run steps several times.")
     settings = {
-        "expect": _told(EXPECT.schema, "The step passes only on this kind of finding."),
-        "measure": _told(MEASURE.schema, "Repeat and time the step."),
-        "label": _told(TEXT.schema, "Its name in reports."),
+        "expect": _described(EXPECT.schema, "The step passes only on this kind of finding."),
+        "measure": _described(MEASURE.schema, "Repeat and time the step."),
+        "label": _described(TEXT.schema, "Its name in reports."),
     }
     one_action = {"oneOf": [{"required": [name]} for name in actions]}
     bare = [name for name, operation in operations.items() if not _needed(operation)]
@@ -74,10 +74,10 @@ def _step(operations: Operations) -> Schema:
 
 
 def _arguments(operation: Operation) -> Schema:
-    named = {name: _told(p.kind.schema, p.help) for name, p in operation.parameters.items()}
+    named = {name: _described(p.kind.schema, p.help) for name, p in operation.parameters.items()}
     others, needed = named.pop("**", False), _needed(operation)
     bare: list[Schema] = [] if needed else [{"type": "null"}]
     bare += [shape for name, shape in list(named.items())[:1] if set(needed) <= {name}]
     mapping = _closed(named, needed) | {"additionalProperties": others}
     shape = {"if": {"type": "object"}, "then": mapping, "else": {"anyOf": bare}}
-    return _told(shape if bare else mapping, operation.help)
+    return _described(shape if bare else mapping, operation.help)

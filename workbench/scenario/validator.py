@@ -42,7 +42,7 @@ def _several_devices(ask: Callable[..., bool], values: Values, guessed: set[str]
         return True
 
 
-class Rehearsal:
+class Validator:
     """`memo` holds, from case to case of a matrix, the steps that the change leaves alone."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""From the YAML parser's complaint to the slip that most likely caused it."""
+"""From the YAML parser's complaint to the mistake that most likely caused it."""
 
 import re
 from typing import Any
@@ -7,11 +7,11 @@ from workbench.scenario.nodes import Problem
 
 QUOTE_COMPARISON = 'a comparison goes in quotes: "> 4"'
 
-_Slips = tuple[tuple[str, str, str], ...]
+_Mistakes = tuple[tuple[str, str, str], ...]
 _NEAR = 400  # characters of a line that are searched, so that a huge one costs no more
 # What to look for in a line, the message and the fix. The first that fits is reported.
 # The parser takes these for text, and stumbles only on a later line.
-_LINGERING: _Slips = (
+_NOTICED_LATE: _Mistakes = (
     (
         "(^ *|[-:,])[\xa0\u2000-\u200b\u202f\u3000]",
         "this line holds a no-break or other odd space",
@@ -19,8 +19,8 @@ _LINGERING: _Slips = (
     ),
     (r"^ *(//|/\*)", "this is not how YAML writes a comment", "start it with #"),
 )
-_SLIPS: _Slips = (
-    *_LINGERING,
+_MISTAKES: _Mistakes = (
+    *_NOTICED_LATE,
     (r"[{\[][^\"']*\$\{", "inside { } or [ ], ${...} needs quotes", 'write "${n}", or $n'),
     (
         r"(?i)^ *(expect|measure|label) *:",
@@ -47,13 +47,13 @@ def syntax_problem(error: Any, text: str) -> Problem:
     at, line = (row + 1, mark.column + 1 if mark else 1), lines[row]
     if "\t" in line[: at[1]] and not line[: at[1] - 1].strip():
         return Problem(at, "this line is indented with a tab", "YAML indents with spaces")
-    suspects = [(at, _SLIPS)]
+    suspects = [(at, _MISTAKES)]
     if context and "simple key" in str(error.context):  # noticed only at the next line
-        suspects.insert(0, ((context.line + 1, context.column + 1), _SLIPS))
-    suspects += [((number, 1), _LINGERING) for number in range(row, max(row - 3, 0), -1)]
-    for place, slips in suspects:
+        suspects.insert(0, ((context.line + 1, context.column + 1), _MISTAKES))
+    suspects += [((number, 1), _NOTICED_LATE) for number in range(row, max(row - 3, 0), -1)]
+    for place, mistakes in suspects:
         near = lines[place[0] - 1][max(0, place[1] - _NEAR) : place[1] + _NEAR]
-        for pattern, message, hint in slips:
+        for pattern, message, hint in mistakes:
             if found := re.search(pattern, near):
                 word = found[1] if found.lastindex else ""
                 return Problem(place, message.replace("{word}", word), hint)
