@@ -1,6 +1,5 @@
 """Zones: one device allocation, carved first-fit."""
 
-from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,7 @@ from workbench import (
     operation,
     size_text,
 )
-
-Hole = tuple[int, int]
+from workbench_realloc.free_list import FreeList
 
 
 class Zone(Resource, Allocator):
@@ -33,7 +31,7 @@ class Zone(Resource, Allocator):
         self.unit = unit
         self.capacity = backing.size // unit * unit
         self.used = 0
-        self.holes: list[Hole] = [(0, self.capacity)]
+        self.holes = FreeList(backing.size // unit)  # it counts in units
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -42,58 +40,47 @@ class Zone(Resource, Allocator):
             "device": self.backing.device,
             "used": self.used,
             "free": self.capacity - self.used,
-            "largest_free": max((end - start for start, end in self.holes), default=0),
+            "largest_free": self.holes.largest * self.unit,
         }
 
-    def _rounded(self, size: int) -> int:
-        return -(-size // self.unit) * self.unit
+    def _units(self, size: int) -> int:
+        return -(-size // self.unit)
 
-    def _extent(self, buffer: Buffer) -> Hole:
-        start = buffer.start - self.backing.start
-        return start, start + self._rounded(buffer.size)
+    def _extent(self, buffer: Buffer) -> tuple[int, int]:
+        start = (buffer.start - self.backing.start) // self.unit
+        return start, start + self._units(buffer.size)
 
-    def _first_fit(self, holes: list[Hole], size: int) -> int:
-        needed = self._rounded(size)
-        for at, (start, end) in enumerate(holes):
-            if end - start >= needed:
-                return at
-        sizes = [end - start for start, end in holes]
-        raise Finding(
-            "out-of-memory",
-            f"{size_text(needed)} does not fit in zone {self.name}: {size_text(sum(sizes))} is "
-            f"free, and the largest hole is {size_text(max(sizes, default=0))}",
-            related=[(self.line, f"makes {self.name}, {size_text(self.backing.size)}")],
-        )
+    def _first_fit(self, size: int, replacing: Buffer | None) -> int:
+        needed, free, largest = self._units(size), self.capacity - self.used, self.holes.largest
+        at = self.holes.first_fit(needed)
+        if replacing:
+            start, end = self.holes.merged(*self._extent(replacing))
+            free += self._units(replacing.size) * self.unit
+            largest = max(largest, end - start)
+            if end - start >= needed and (at is None or start < at):
+                at = start
+        if at is None:
+            raise Finding(
+                "out-of-memory",
+                f"{size_text(needed * self.unit)} does not fit in zone {self.name}: "
+                f"{size_text(free)} is free, "
+                f"and the largest hole is {size_text(largest * self.unit)}",
+                related=[(self.line, f"makes {self.name}, {size_text(self.backing.size)}")],
+            )
+        return at
 
     def preview(self, size: int, replacing: Buffer | None) -> Block:
-        holes = self.holes
-        if replacing:
-            holes = list(holes)
-            _open(holes, *self._extent(replacing))
-        return self.backing.carve(holes[self._first_fit(holes, size)][0])
+        return self.backing.carve(self._first_fit(size, replacing) * self.unit)
 
     def allocate(self, size: int, stream: Stream | None) -> Block:
-        at, taken = self._first_fit(self.holes, size), self._rounded(size)
-        start, end = self.holes[at]
-        self.holes[at : at + 1] = [(start + taken, end)] if start + taken < end else []
-        self.used += taken
-        return self.backing.carve(start)
+        start, units = self._first_fit(size, None), self._units(size)
+        self.holes.take(start, units)
+        self.used += units * self.unit
+        return self.backing.carve(start * self.unit)
 
     def release(self, buffer: Buffer, stream: Stream | None) -> None:
-        _open(self.holes, *self._extent(buffer))
-        self.used -= self._rounded(buffer.size)
-
-
-def _open(holes: list[Hole], start: int, end: int) -> None:
-    """Add a hole, merged with its neighbours."""
-    first = after = bisect_left(holes, (start, end))
-    if first and holes[first - 1][1] == start:
-        first -= 1
-        start = holes[first][0]
-    if after < len(holes) and holes[after][0] == end:
-        end = holes[after][1]
-        after += 1
-    holes[first:after] = [(start, end)]
+        self.holes.free(*self._extent(buffer))
+        self.used -= self._units(buffer.size) * self.unit
 
 
 @operation("zone.create")
