@@ -28,7 +28,7 @@ def create(
     ctx.streams.create(name, device, nonblocking=nonblocking, priority=priority)
 
 
-@operation("stream.destroy")
+@operation("stream.destroy", not_devices=["reset"])
 def destroy(
     ctx: Context, stream: Released[Stream], reset: Literal["all", "buffers", "none"] = "all"
 ) -> None:

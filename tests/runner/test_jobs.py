@@ -146,3 +146,30 @@ def test_a_device_is_chosen_among_those_that_are_visible(backend, given, expecte
 def test_what_a_case_needs(text, machine, quiet):
     (case,) = load(text).cases
     assert (needs_machine(case), needs_quiet(case)) == (machine, quiet)
+
+
+SWEEP = """
+from workbench import hookimpl, operation
+
+@operation("sweep", not_devices=["rows"])
+def sweep(ctx, devices="0", rows="1", driver_used=0): ...
+
+@hookimpl
+def workbench_operations():
+    return [sweep]
+"""
+
+
+def test_a_plugin_sees_all_devices_unless_it_says_that_all_means_something_else(tmp_path):
+    text = """
+    steps: [sweep: {devices: ALL}]
+    ---
+    {vars: {which: all}, steps: [sweep: $which]}
+    ---
+    {matrix: {rows: [all]}, steps: [sweep: {rows: $rows}, sweep: {rows: all}]}
+    ---
+    steps: [sweep: {driver_used: 0}]
+    """
+    cases = load(text, plugins=(write(tmp_path, SWEEP, "sweep.py"),)).cases
+    assert [needs_machine(case) for case in cases] == [True, True, False, False]
+    assert [needs_quiet(case) for case in cases] == [False, False, False, True]

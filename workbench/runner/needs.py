@@ -13,9 +13,9 @@ def needs_machine(case: Case) -> bool:
     """Whether it would mean something else if it saw only one of the devices."""
     if case.requires.fewest_devices > 1 or case.several_devices:
         return True
-    # `reset: all` is about streams, and is the one such word that does not mean devices.
+    # `all` means the devices unless an operation says otherwise: to see too few is a false pass.
     return any(
-        _DEVICES.search(text) or (text.lower() == "all" and key != "reset")
+        _DEVICES.search(text) or (text.lower() == "all" and key not in case.not_devices)
         for key, text in _values(case)
     )
 
@@ -24,6 +24,7 @@ def needs_quiet(case: Case) -> bool:
     """Whether another case on the same device could change its figures or its verdict."""
     if case.measured or case.requires.memory:
         return True
+    # Of the facts that the core gives a device, this one counts other processes' memory too.
     return any(key == "driver_used" for key, _ in _values(case))
 
 

@@ -48,6 +48,7 @@ class Case:
     memory_limit: Node | None = None
     measured: bool = False
     several_devices: bool = False  # as one of its operations says
+    not_devices: frozenset[str] = frozenset()  # arguments whose `all` means something else
     file: str = ""  # the path as reports show it
 
     @property
@@ -266,6 +267,7 @@ class _Scenario:
                 memory_limit=self.top["memory_limit"] if limited else None,
                 measured=measured,
                 several_devices=validator.several_devices,
+                not_devices=frozenset(validator.not_devices),
             )
             loaded.cases.append(case)
             if len(self.problems) > MAX_PROBLEMS:

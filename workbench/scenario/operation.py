@@ -33,6 +33,7 @@ class Operation:
         one_of: Sequence[str],
         checks: bool | None = None,
         several_devices: Callable[..., bool] | None = None,
+        not_devices: Sequence[str] = (),
     ) -> None:
         if not re.fullmatch(r"[a-z_][a-z0-9_.-]*", name) or name in (*STEP_KEYS, "repeat"):
             raise ValueError(
@@ -50,6 +51,7 @@ class Operation:
         self.requires = Requirements.of(requires)
         self.one_of = tuple(one_of)
         self.several_devices = several_devices
+        self.not_devices = tuple(not_devices)
         self._checks = checks
         self.plugin = ""
         self.built_in = False
@@ -93,8 +95,9 @@ class Operation:
             name = "**" if item.kind is item.VAR_KEYWORD else word
             default = None if name == "**" else item.default
             found[name] = Parameter(name, item.name, kind, default, helps.get(word, ""))
-        for name in set(self.one_of) - found.keys():
-            raise TypeError(f"{self.name}: one_of names {name}, which is not an argument")
+        for keyword, names in (("one_of", self.one_of), ("not_devices", self.not_devices)):
+            for name in set(names) - found.keys():
+                raise TypeError(f"{self.name}: {keyword} names {name}, which is not an argument")
         return found
 
 
@@ -105,16 +108,18 @@ def operation(
     one_of: Sequence[str] = (),
     checks: bool | None = None,
     several_devices: Callable[..., bool] | None = None,
+    not_devices: Sequence[str] = (),
 ) -> Callable[[Callable[..., object]], Operation]:
     """Make a function an operation.
 
     `requires` is like a scenario's, and skips the cases that use the operation where it is unmet.
     A step must give at least one of the arguments in `one_of`. `checks` says whether a step that
     never runs leaves something unjudged. `several_devices` gets a step's arguments, and says
-    whether the step must see all of the machine's devices.
+    whether the step must see all of the machine's devices. So must a step that says `all`, except
+    as one of the arguments in `not_devices`.
     """
     if not isinstance(name, str):
         raise TypeError('write @operation("name"), with the name that scenarios use')
     return lambda function: Operation(
-        name, function, requires or {}, one_of, checks, several_devices
+        name, function, requires or {}, one_of, checks, several_devices, not_devices
     )

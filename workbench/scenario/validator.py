@@ -8,17 +8,19 @@ from typing import Any
 
 from workbench.formula.formula import Formula
 from workbench.names import RESERVED
-from workbench.scenario.kinds import Reference
+from workbench.scenario.kinds import Reference, kind_of
 from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.scope import Scope
 from workbench.scenario.settings import Requirements
 from workbench.scenario.steps import Operations, Step, Values, read_values
+from workbench.scenario.types import Name
 from workbench.text import did_you_mean
 
 MAX_STEPS = 100_000_000
 TOO_MANY_STEPS = "this comes to more than the limit of 100 million steps"
 # Stand-ins for what only a device knows. What goes wrong with them is left for the run to find.
 GUESSES = {"granule": 2 << 20, "devices": 4}
+_NAME = kind_of(Name)
 
 Memo = dict[Step, tuple[dict[str, Node | None], Values, set[str]]]
 
@@ -58,6 +60,7 @@ class Validator:
         self.problems = problems
         self.requires = Requirements()
         self.several_devices = False
+        self.not_devices: set[str] = set()
         self.names_known = True
         self._memo = memo
         self._names = set(standing)
@@ -90,7 +93,10 @@ class Validator:
         guessed = scope.used & scope.counters.keys()
         lenient = bool(guessed) or values.expect == "invalid-argument"
         self.problems += [p for p in found if not (p.of_value and lenient)]
-        self.names_known &= not any(p.message.startswith("name: ") for p in found)
+        if found and step.op != "repeat":
+            parameters = self.operations[step.op].parameters.values()
+            new_names = (values.arguments.get(p.keyword, "") for p in parameters if p.kind is _NAME)
+            self.names_known &= None not in new_names
         if self._memo is not None:
             variables = {name: scope.variables.get(name) for name in scope.used}
             self._memo[step] = (variables, values, guessed)
@@ -112,6 +118,7 @@ class Validator:
             self.requires = self.requires.and_(operation.requires)
         if operation.several_devices and not self.several_devices:
             self.several_devices = _several_devices(operation.several_devices, values, guessed)
+        self.not_devices.update(operation.not_devices)
         checking = self.names_known and not guessed and values.expect != "invalid-argument"
         given = list(zip(values.arguments.values(), step.arguments.values(), strict=True))
         for value, node in given if checking else ():
