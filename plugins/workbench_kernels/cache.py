@@ -38,6 +38,7 @@ class KernelRef(Resource):
 
 class Cache(Resource):
     kind = "cache"
+    name_reserved = True
 
     def __init__(self) -> None:
         self.entries: dict[object, Entry] = {}

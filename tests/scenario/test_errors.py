@@ -55,6 +55,7 @@ STEPS = [
     ("  - free: a\n    expect: use_after_free", "did you mean use-after-free?"),
     ("  - fill: a\n    measure: {min_rate: 5 Gb/s}", "reads as bits"),
     ("  - fill: a\n    measure: {min_rate: 5}", "needs its unit"),
+    ("  - stream.create: kernel_cache", "name: the name kernel_cache is reserved"),
     ("version: 2", "format version 2"),
     ("name: a: b", "put the text in quotes"),
     ("timout: 1 s", "did you mean timeout?"),
@@ -88,7 +89,7 @@ def test_no_steps(text):
         ('{\n// why\n"steps":\n ["device.sync"]}', 2, "comment"),
     ],
 )
-def test_a_slip_is_placed_though_the_parser_stumbles_later(text, line, words):
+def test_a_mistake_is_placed_though_the_parser_stumbles_later(text, line, words):
     (problem,) = load(text).problems
     assert (problem.line, words in problem.message) == (line, True)
 

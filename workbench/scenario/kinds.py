@@ -103,7 +103,7 @@ def choice(options: dict[str, Any], aliases: dict[str, Any] | None = None) -> Ki
 
 def _name(node: Node, scope: Scope) -> str:
     name = scope.text(node)
-    if reason := check_name(name):
+    if reason := check_name(name, scope.standing):
         raise Problem(node, reason, of_value=True)
     return name
 

@@ -81,13 +81,13 @@ class ScenarioFile:
 def load_file(
     path: Path,
     operations: Operations,
-    standing: Iterable[str] = (),
+    standing: Mapping[str, object] | None = None,
     overrides: Mapping[str, Node] | None = None,
     *,
     file: str | None = None,
     source: str | None = None,
 ) -> ScenarioFile:
-    """A file with problems has no cases. `standing` are names that exist from the start."""
+    """A file with problems has no cases. `standing` are the resources that exist from the start."""
     loaded = ScenarioFile(path, file or str(path))
     collecting = gc.isenabled()
     gc.disable()  # nodes hold no cycles, and scanning them over and over doubles the time
@@ -100,7 +100,7 @@ def load_file(
             if len(loaded.problems) > MAX_PROBLEMS:
                 break
             try:
-                _Scenario(loaded, root, operations, overrides or {}).add_cases(tuple(standing))
+                _Scenario(loaded, root, operations, standing, overrides or {}).add_cases()
             except Problem as problem:
                 loaded.problems.append(problem)
     except Problem as problem:
@@ -121,10 +121,11 @@ class _Scenario:
         loaded: ScenarioFile,
         root: Node,
         operations: Operations,
+        standing: Mapping[str, object] | None,
         overrides: Mapping[str, Node],
     ) -> None:
         self.loaded, self.root, self.operations = loaded, root, operations
-        self.problems = loaded.problems
+        self.standing, self.problems = standing, loaded.problems
         if not isinstance(root.value, dict):
             raise Problem(root, f"a scenario is a mapping with steps, not {root.shape}")
         self.top = lowered(root, self.problems)
@@ -167,7 +168,7 @@ class _Scenario:
 
     def scope(self, chosen: Mapping[str, Node]) -> Scope:
         folder = self.loaded.path.absolute().parent
-        scope = Scope(self.variables | dict(chosen), dict(GUESSES), folder)
+        scope = Scope(self.variables | dict(chosen), dict(GUESSES), folder, self.standing)
         scope.ever_used = self.loaded.variables
         return scope
 
@@ -235,7 +236,7 @@ class _Scenario:
             raise Problem(node, f"{key} is text, not {node.shape}", "put it in quotes")
         return str(node.value).strip() if node and node.value else default
 
-    def add_cases(self, standing: tuple[str, ...]) -> None:
+    def add_cases(self) -> None:
         loaded, reader = self.loaded, StepReader(self.operations, self.problems)
         steps = reader.steps(self.top["steps"])
         measured = any("measure" in inner.settings for step in steps for inner in step.walk())
@@ -245,7 +246,7 @@ class _Scenario:
             raise Problem(self.top["matrix"].key or self.root, TOO_MANY_STEPS)
         for chosen in combinations:
             scope = self.scope(chosen)
-            validator = Validator(self.operations, scope, standing, memo, self.problems)
+            validator = Validator(self.operations, scope, memo, self.problems)
             validator.names_known = not reader.dropped
             validator.run(steps)
             requires = Requirements(**self.setting("requires", REQUIRES, scope, {}))

@@ -21,14 +21,22 @@ _LONGEST = 16 << 20
 
 
 class Scope:
-    """`variables` are fixed for a case. `counters` are `$granule`, `$devices` and loop counters."""
+    """`variables` are fixed for a case. `counters` are `$granule`, `$devices` and loop counters.
+
+    `standing` has the factories of the resources that exist from the start.
+    """
 
     def __init__(
-        self, variables: Mapping[str, Node], counters: dict[str, int], folder: Path
+        self,
+        variables: Mapping[str, Node],
+        counters: dict[str, int],
+        folder: Path,
+        standing: Mapping[str, object] | None = None,
     ) -> None:
         self.variables = variables
         self.counters = counters
         self.folder = folder
+        self.standing = standing or {}
         self.used: set[str] = set()
         self.ever_used: set[str] = set()  # of the variables, in all values so far
         self._lookups = 0

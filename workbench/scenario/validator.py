@@ -2,12 +2,12 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 from workbench.formula.formula import Formula
-from workbench.names import RESERVED
+from workbench.names import PREDEFINED
 from workbench.scenario.kinds import Reference, kind_of
 from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.scope import Scope
@@ -48,12 +48,7 @@ class Validator:
     """`memo` holds, from case to case of a matrix, the steps that the change leaves alone."""
 
     def __init__(
-        self,
-        operations: Operations,
-        scope: Scope,
-        standing: Iterable[str],
-        memo: Memo | None,
-        problems: list[Problem],
+        self, operations: Operations, scope: Scope, memo: Memo | None, problems: list[Problem]
     ) -> None:
         self.operations = operations
         self.scope = scope
@@ -63,7 +58,7 @@ class Validator:
         self.not_devices: set[str] = set()
         self.names_known = True
         self._memo = memo
-        self._names = set(standing)
+        self._names = set(scope.standing)
         self._patterns: set[str] = set()
 
     def run(self, steps: list[Step]) -> int:
@@ -137,6 +132,6 @@ class Validator:
         self.names_known &= operation.built_in
 
     def _is_known(self, name: str) -> bool:
-        if name in self._names or (RESERVED.fullmatch(name) and name.startswith("de")):
+        if name in self._names or PREDEFINED.fullmatch(name):
             return True
         return any(fnmatchcase(name, pattern) for pattern in self._patterns)
