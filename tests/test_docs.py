@@ -1,9 +1,10 @@
 """The manual's examples work, its links lead somewhere, and it names all that is public.
 
-A YAML block with top-level steps is a scenario. It must pass or skip, unless the next block shows
-it failing. A Python block that imports workbench is a plugin of its page, or else a program.
+A YAML block with top-level steps is a scenario. It must pass, unless the next block shows it
+failing. A Python block that imports workbench is a plugin of its page, or else a program.
 """
 
+import json
 import re
 import subprocess
 import sys
@@ -45,16 +46,20 @@ def test_a_scenario_does_what_its_page_says(page, text, after, sim, tmp_path):
     file = load(text, tmp_path, plugins)
     assert not file.problems, problems_text(file)
     failing = re.search(r"^FAIL +(\S+)(.|\n)*?(?=\n\n|\Z)", after, re.MULTILINE)
+    write(tmp_path, "1 4 (G0->G0->G1)", "links.cfg")  # the reader's own file
     if failing or plugins:
         name = failing[1] if failing else "example.yaml"
         write(tmp_path, text, name)
         options = [word for plugin in plugins for word in ("--plugin", plugin)]
-        outcome = cli("run", name, "--backend", "sim", *options, cwd=tmp_path)
+        outcome = cli("run", name, "--backend", "sim", "--json", "r.json", *options, cwd=tmp_path)
         assert outcome.code == bool(failing), outcome.output
         assert not failing or failing[0] in outcome.output
-    elif not re.search(r"\bfile: ", text):  # one that needs the reader's file is only validated
-        for case in results(sim, text, tmp_path):
-            assert case["status"] in ("passed", "skipped"), case["finding"]
+        cases = json.loads((tmp_path / "r.json").read_text())["cases"]
+    else:
+        cases = results(sim, text, tmp_path)
+    for case in cases:
+        assert case["status"] == "passed" or (failing and case["status"] == "failed"), case
+        assert failing or all(step["status"] == "passed" for step in case["steps"]), case
 
 
 @pytest.mark.parametrize(
