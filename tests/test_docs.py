@@ -12,7 +12,7 @@ import sys
 import pytest
 
 import workbench
-from support import ROOT, cli, load, results, write
+from support import ROOT, cli, load, registry, results, write
 from workbench import hooks
 from workbench.reports.wording import problems_text
 
@@ -92,3 +92,18 @@ def test_the_reference_names_all_that_is_public():
     methods = [name for name in vars(workbench.Context) if not name.startswith("_")]
     hook_names = [name for name in vars(hooks) if name.startswith("workbench_")]
     assert {*workbench.__all__, *methods, *hook_names, "Context"} - quoted == set()
+
+
+def test_every_built_in_operation_has_its_driver_calls():
+    page = (ROOT / "docs" / "driver-calls.md").read_text()
+    rows = re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE)
+    assert sorted(rows) == sorted(op.name for op in registry().operations.values() if op.built_in)
+
+
+def test_the_back_ends_make_the_driver_calls_that_are_named():
+    page = (ROOT / "docs" / "driver-calls.md").read_text()
+    source = "".join(file.read_text() for file in (ROOT / "workbench/backends").rglob("*.py"))
+    names = set(re.findall(r"`((?:(?:cu|hip|nvrtc|hiprtc)[A-Z]|hsa_\w)[\w*]*)`", page))
+    assert names
+    # A star stands for the width of a memset, which the source fills in.
+    assert {n for n in names if not re.search(rf"\b{n.replace('*', '.+')}\b", source)} == set()
