@@ -157,3 +157,8 @@ def test_the_simulator_skips_what_this_machine_cannot_hold(sim):
     )
     assert (result["status"], result["finding"]["line"]) == ("skipped", 7)
     assert "this machine's memory" in result["reason"]
+
+
+def test_the_kernel_caches_name_is_reserved_at_run_time_too(sim):
+    (result,) = results(sim, "steps: [{stream.create: kernel_cache, expect: invalid-argument}]")
+    assert result["steps"][0]["finding"]["message"] == "name: the name kernel_cache is reserved"

@@ -46,7 +46,7 @@ class Core(Submitter):
 
     def claim(self, name: str) -> None:
         """Refuse a name that cannot be given to a new resource."""
-        if reason := check_name(name):
+        if reason := check_name(name, self.names):
             raise Finding("invalid-argument", reason)
         if (holder := self.names.get(name)) and holder.alive:
             raise Finding(

@@ -62,7 +62,7 @@ class Execution:
         self._unknown: Event | None = None  # of the first verify that the simulator could not do
         self._began = time.perf_counter()
         counters = {"granule": self.context.mapping.granule, "devices": len(backend.devices)}
-        self._scope = Scope(case.variables, counters, case.path.parent)
+        self._scope = Scope(case.variables, counters, case.path.parent, registry.resources)
         core.guarded &= unchecked is None  # they would hide the end of a buffer from the driver
         if case.memory_limit:
             core.memory_limit = POSITIVE_SIZE.read(case.memory_limit, self._scope)
