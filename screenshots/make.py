@@ -48,7 +48,7 @@ async def shoot(
     async with app.run_test(size=size) as pilot:
         for keys in ([], *turns):
             await pilot.press(*keys)
-            while isinstance(app, Workbench) and app.driver.busy:
+            while isinstance(app, Workbench) and app.jobs.busy:
                 await pilot.pause(0.05)
             await pilot.pause(0.4)
         svg = app.export_screenshot(title=title)

@@ -36,7 +36,7 @@ async def test_the_console_gets_its_buffers_back_after_losing_the_worker(tmp_pat
     async with opened(tmp_path, (80, 24)) as user:
         await user.types(":alloc a size=2 MiB\nfill a value=7\n")
         await user.sees("step 2 of 2")
-        user.app.driver.bench.worker.kill()
+        user.app.jobs.controller.worker.kill()
         await user.types("device.sync\n")
         await user.sees("crash:")
         await user.types("verify a equals=7\n")

@@ -121,7 +121,7 @@ async def test_a_measured_pipeline_is_drawn_to_its_clock():
     async with using(Viewer(catalog, "gpu"), (200, 60)) as user:
         await user.types("/double-buffered\n")
         await user.sees("CUDA", "Measured the repeat on line", "overlap", gone="SIMULATED")
-        timed = user.app.scene.moment.timed
+        timed = user.app.scene.snapshot.timed
         lanes = user.reads("streams").partition("Measured")[2]
     upload, download = (lanes.split(name)[1].lstrip() for name in ("upload", "download"))
     assert upload.startswith("▏") and download.startswith("─")

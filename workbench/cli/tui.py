@@ -35,5 +35,5 @@ def command(
     try:
         app.run()
     finally:
-        app.driver.close()
+        app.jobs.close()
     sys.exit(app.return_code)

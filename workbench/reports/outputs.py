@@ -1,4 +1,4 @@
-"""The files that a run was asked to write. None is left to tell of an earlier run."""
+"""The files that a run was asked to write. None keeps an earlier run's report."""
 
 import os
 import socket
@@ -9,10 +9,10 @@ from pkgutil import resolve_name
 
 from workbench.model.findings import Finding
 from workbench.reports import files
+from workbench.runner.dispatcher import Dispatcher
 from workbench.runner.events import Event, Listener
 from workbench.runner.rows import error_events, own_heading, unknown_machine
 from workbench.runner.suite import UsageError
-from workbench.runner.telling import Audience
 
 # By flag. Each is imported only if it is asked for.
 WRITERS = {
@@ -44,9 +44,9 @@ class Outputs:
         # Now, since nothing can be written after SIGKILL.
         older = {flag: path for flag, path in self.paths.items() if files.holds_report(path)}
         self._write(older, Finding("crash", "the run did not get to write this report"))
-        return [self._hear, *listeners]
+        return [self._on_event, *listeners]
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         self._started = True
 
     def state(self, finding: Finding) -> None:
@@ -64,10 +64,10 @@ class Outputs:
         machine, heading = unknown_machine(socket.gethostname(), self._backend), own_heading("runs")
         for flag, path in paths.items():
             try:
-                with Audience([resolve_name(WRITERS[flag])(path)]) as tell:
-                    tell({"type": "run_started", "machine": machine, "cases": [heading]})
+                with Dispatcher([resolve_name(WRITERS[flag])(path)]) as dispatch:
+                    dispatch({"type": "run_started", "machine": machine, "cases": [heading]})
                     for event in error_events(heading, machine, finding, 0):
-                        tell(event)
+                        dispatch(event)
             except (OSError, UsageError):
                 with suppress(OSError):  # on a full disk, none is better than an old one
                     if files.holds_report(path):

@@ -1,1 +1,1 @@
-"""Running cases in worker processes, and the events that tell of it."""
+"""Running cases in worker processes, and the events that report on them."""

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from workbench.model.findings import Finding
+from workbench.runner.dispatcher import Dispatcher
 from workbench.runner.events import Event, Listener
 from workbench.runner.rows import Row, error_events, own_heading, plan
 from workbench.runner.session import Session
 from workbench.runner.suite import UsageError
-from workbench.runner.telling import Audience
 from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.text import counted
@@ -40,18 +40,18 @@ def run_case(
 def _run_row(
     options: Options, worker: Worker, row: Row, index: int, listener: Listener
 ) -> dict[str, Any]:
-    def tell(event: Event) -> None:
+    def label(event: Event) -> None:
         if event["type"] == "case_started":
             event["heading"] |= row.labels
         listener(event)
 
-    session = Session(worker, row.case, tell, index, detail=options.detail, strict=options.strict)
+    session = Session(worker, row.case, label, index, detail=options.detail, strict=options.strict)
     session.open()
     session.advance()
     result = session.close() | row.labels
     for step, number in session.hazards.items() if options.unchecked else ():
         result["steps"][step]["driver"] = _ask_driver(worker, row.case, number)
-    # Beside other jobs, the driver's figure would tell of their allocations.
+    # Beside other jobs, the driver's figure would include their allocations.
     if row.round and options.jobs == 1 and not result["simulated"]:
         result |= _free_memory(worker, row.device)
     listener({"type": "case_finished", "case": index, "result": result})
@@ -92,17 +92,17 @@ def run_batch(
     rows = plan(cases, options.count, len(machine["devices"]) if options.each_device else 0)
     lacking = _missing_devices(machine, options.expect_devices)
     own = [own_heading(f"has {counted(options.expect_devices, 'GPU')}")] if lacking else []
-    with Audience(listeners) as tell:
+    with Dispatcher(listeners) as dispatch:
         try:
             headings = own + [row.heading for row in rows]
-            tell({"type": "run_started", "machine": machine, "cases": headings})
+            dispatch({"type": "run_started", "machine": machine, "cases": headings})
             for event in error_events(own[0], machine, lacking, 0) if lacking else ():
-                tell(event)
+                dispatch(event)
             if not (lacking and options.stop_early):
-                _run_rows(worker, rows, len(own), options, tell)
+                _run_rows(worker, rows, len(own), options, dispatch)
         finally:
             worker.kill()
-    return tell.results
+    return dispatch.results
 
 
 def _run_rows(

@@ -11,11 +11,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from typing import Any, NamedTuple
 
+from workbench.runner.dispatcher import Dispatcher
 from workbench.runner.events import Listener
 from workbench.runner.fleet import Fleet, Node, absent
 from workbench.runner.node import Order, run_node
 from workbench.runner.plugins import DISTRIBUTION
-from workbench.runner.telling import Audience
 from workbench.text import time_text
 
 _LOCAL_NODES = 2
@@ -58,16 +58,16 @@ def run_cluster(
         nodes = [task.node for task in tasks]
         nodes += [absent(n + 1, order, late) for n in range(cluster.nodes - len(workers))]
         longest = max(case.timeout for case in order.cases)
-        with Audience(listeners) as audience:
-            fleet = Fleet(nodes, audience)
+        with Dispatcher(listeners) as dispatch:
+            fleet = Fleet(nodes, dispatch)
             try:
                 while not all(node.ended for node in nodes):
                     time.sleep(_POLL)
                     _poll(client, queue, tasks, cluster.timeout, longest)
-                    fleet.tell()
+                    fleet.flush()
             finally:
-                fleet.tell(last=True)
-    return audience.results
+                fleet.flush(last=True)
+    return dispatch.results
 
 
 @contextmanager

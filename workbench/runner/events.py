@@ -9,7 +9,7 @@ step           case, step (its id in the outline), n (steps run so far), op, lin
                finding, metrics, unjudged, label, and uncompiled if a kernel was. With detail: at
                and seconds (the host's clock), counters, and changed, gone and work, as
                `gpu.journal` describes them.
-               Without detail a step in a loop is told only once, and when it has news.
+               Without detail a step in a loop is sent only once, and when it has news.
 case_finished  case, result (as in the JSON report)
 run_finished   summary, seconds, interrupted
 

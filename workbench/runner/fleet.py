@@ -20,7 +20,7 @@ class Node:
         self.headings = [row.heading | {"node": name} for row in rows]
         self.started = self.ended = False
         self.heard = time.monotonic()
-        self.untold: deque[Event] = deque()
+        self.pending: deque[Event] = deque()
         self._finished = 0
         self._stop_early, self._failed = order.options.stop_early, False
 
@@ -35,7 +35,7 @@ class Node:
                 if event["type"] == "case_finished":
                     self._finished += 1
                     self._failed |= event["result"]["status"] in ("failed", "error")
-                self.untold.append(event)
+                self.pending.append(event)
             elif self.started:  # it came back at the same address, and Dask ran the task again
                 self.lose("crash", "was restarted")
             else:
@@ -53,7 +53,7 @@ class Node:
         if not self.ended:
             finding = Finding(kind, f"node {self.name} {what}")
             for index, heading in list(enumerate(self.headings))[self._finished :]:
-                self.untold += error_events(heading, self.machine, finding, index)
+                self.pending += error_events(heading, self.machine, finding, index)
         self.ended = True
 
 
@@ -66,15 +66,15 @@ def absent(number: int, order: Order, what: str) -> Node:
 
 
 class Fleet:
-    """Tells the nodes' rows, one node after the other."""
+    """Passes on the nodes' rows, one node after the other."""
 
     def __init__(self, nodes: Sequence[Node], listener: Listener) -> None:
         self._nodes = nodes
         self._listener = listener
         self._announced = False
 
-    def tell(self, *, last: bool = False) -> None:
-        """Tell what can be told in order. The last time, that is all there is."""
+    def flush(self, *, last: bool = False) -> None:
+        """Send what can be sent in order. The last time, that is all there is."""
         if not self._announced:
             # How many rows a node has depends on its devices.
             if not (last or all(node.started or node.ended for node in self._nodes)):
@@ -82,8 +82,8 @@ class Fleet:
             self._announce()
         first = 0
         for node in self._nodes:
-            while node.untold:
-                event = node.untold.popleft()
+            while node.pending:
+                event = node.pending.popleft()
                 self._listener(event | {"case": first + event["case"]})
             if not (node.ended or last):
                 return

@@ -52,7 +52,7 @@ class Pool:
         self._end = float("inf")  # rows from here on are not wanted
 
     def run(self, rows: Sequence[Row], first: int, listener: Listener) -> None:
-        """Each row's events are told together, in the rows' order, from this thread."""
+        """Each row's events are sent together, in the rows' order, from this thread."""
         self._waiting.extend(self._job(index, row) for index, row in enumerate(rows, first))
         order = InOrder(lambda event: listener(event) if event["case"] < self._end else None, first)
         with ThreadPoolExecutor(self._size) as threads:

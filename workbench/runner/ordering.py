@@ -1,4 +1,4 @@
-"""Telling rows in their own order, however they finish."""
+"""Passing rows on in their own order, however they finish."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from workbench.runner.events import Event, Listener
 
 
 class InOrder:
-    """Holds each row's events until the rows before it have been told."""
+    """Holds each row's events until the rows before it have been sent."""
 
     def __init__(self, listener: Listener, first: int = 0) -> None:
         self._listener = listener
@@ -17,13 +17,13 @@ class InOrder:
         self._held[index] = events
         while self._next in self._held:
             self._next += 1
-            self._tell(self._next - 1)
+            self._send(self._next - 1)
 
     def flush(self) -> None:
-        """Tell what is held, though rows before it will never come."""
+        """Send what is held, though rows before it will never come."""
         for index in sorted(self._held):
-            self._tell(index)
+            self._send(index)
 
-    def _tell(self, index: int) -> None:
+    def _send(self, index: int) -> None:
         for event in self._held.pop(index):
             self._listener(event)

@@ -18,7 +18,7 @@ class Row(NamedTuple):
 
     @property
     def labels(self) -> dict[str, Any]:
-        """What tells this row from the others of its case."""
+        """What sets this row apart from the others of its case."""
         labels = {"round": self.round, "device": self.device}
         return {key: value for key, value in labels.items() if value is not None}
 

@@ -61,7 +61,7 @@ class Session:
             self._end("error", finding_data(lost, self.case.line))
         self._seconds = 0.0
         self._machine = reply.get("machine", self._machine)
-        self._tell({
+        self._emit({
             "type": "case_started",
             "heading": events.heading(self.case),
             "machine": self._machine,
@@ -158,7 +158,7 @@ class Session:
         step = self.outline[lost.step] if lost.step >= 0 else None
         data = finding_data(finding, step["line"] if step else self.case.line)
         if step and command != "close":
-            told = {
+            outcome = {
                 "status": "error",
                 "finding": data,
                 "metrics": {},
@@ -166,7 +166,7 @@ class Session:
                 "label": None,
             }
             place = {"step": lost.step, "n": lost.number, "op": step["op"], "line": step["line"]}
-            self._on_step({"type": "step", **place, **told})
+            self._on_step({"type": "step", **place, **outcome})
         self._end("error", data)
 
     def _follow(self, reply: dict[str, Any]) -> None:
@@ -180,7 +180,7 @@ class Session:
     def _at_step(self, step: int, number: int) -> None:
         if 0 <= step < len(self.outline):
             line = self.outline[step]["line"]
-            self._tell({"type": "step_started", "step": step, "n": number, "line": line})
+            self._emit({"type": "step_started", "step": step, "n": number, "line": line})
 
     def _end(self, status: str, finding: dict[str, Any]) -> None:
         if self._verdict["status"] in ("passed", "skipped"):
@@ -201,9 +201,9 @@ class Session:
         for key in ("unjudged", "uncompiled", "label"):
             if event.get(key):
                 entry[key] = event[key]
-        self._tell(event)
+        self._emit(event)
 
-    def _tell(self, event: Event) -> None:
+    def _emit(self, event: Event) -> None:
         event["case"] = self._index
         self._listener(event)
 

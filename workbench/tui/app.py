@@ -15,7 +15,7 @@ from textual.message import Message
 from workbench.text import counted, printable
 from workbench.tui import typed
 from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
-from workbench.tui.driver import Driver, Job
+from workbench.tui.job_queue import Job, JobQueue
 from workbench.tui.viewer import Viewer, key
 from workbench.tui.widgets.backends import Backends
 from workbench.tui.widgets.console import Console
@@ -25,7 +25,7 @@ _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
 
 
 class Finished(Message):
-    """A job of the driver's has ended."""
+    """A job has ended."""
 
     def __init__(self, text: str, bad: bool, typed: bool = False) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class Workbench(Viewer, inherit_bindings=False):
     ) -> None:
         super().__init__(Catalog())
         self.catalog.console = Entry(bare_heading("console", ""))
-        self.driver = Driver(self.catalog, backend, paths, plugins, variables or {})
+        self.jobs = JobQueue(self.catalog, backend, paths, plugins, variables or {})
         self._console = Console(self._offer)
         self._batch: list[Entry] = []  # the view follows these, until the user picks a case
         self._failed: set[tuple[str, str]] = set()  # by name, to outlast the edit that mends them
@@ -64,32 +64,32 @@ class Workbench(Viewer, inherit_bindings=False):
         yield self._console
 
     def on_ready(self) -> None:
-        self.driver.start(self._done)
+        self.jobs.start(self._done)
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.MouseDown) and self.driver.busy:
-            self.driver.hold(_KEY_TIME)
+        if isinstance(event, events.Key | events.MouseDown) and self.jobs.busy:
+            self.jobs.hold(_KEY_TIME)
         await super().on_event(event)
 
     def redraw(self) -> None:
-        if self.driver.busy:
-            self.driver.hold(_FRAME_TIME)
+        if self.jobs.busy:
+            self.jobs.hold(_FRAME_TIME)
         super().redraw()
 
     def on_unmount(self) -> None:
-        self.driver.close()
+        self.jobs.close()
 
     def _done(self, text: str, bad: bool) -> None:
         self.post_message(Finished(text, bad))
 
-    def _ask(self, job: Job) -> None:
+    def _submit(self, job: Job) -> None:
         self.position = None
-        self.driver.ask(job, self._done)
+        self.jobs.submit(job, self._done)
 
     def on_finished(self, message: Finished) -> None:
         ran = {(e.file, e.title): e.status in BAD for e in self.catalog.entries if e.result}
         self._failed = {name for name in (*self._failed, *ran) if ran.get(name, True)}
-        if self._batch and not self.driver.busy:
+        if self._batch and not self.jobs.busy:
             # A batch comes to rest on its first failure, which is what one wants to see next.
             self.entry = next((e for e in self._batch if e.status in BAD), self.chosen())
             self._batch = []
@@ -116,7 +116,7 @@ class Workbench(Viewer, inherit_bindings=False):
     def _run(self, entries: Sequence[Entry]) -> None:
         if batch := [entry for entry in entries if entry.case]:
             self._batch, self.catalog.active = batch, None
-            self._ask(lambda bench: bench.run(batch))
+            self._submit(lambda controller: controller.run(batch))
         else:
             self.notify("There is no case here to run.")
 
@@ -143,13 +143,13 @@ class Workbench(Viewer, inherit_bindings=False):
             self.notify("This case has ended. Press g to start it again, up to the cursor.")
         elif entry:
             self._watch()
-            self._ask(lambda bench: bench.step(entry))
+            self._submit(lambda controller: controller.step(entry))
 
     def action_run_to_cursor(self) -> None:
         if entry := self.entry:
             line = self.steps.cursor_line
             self._watch()
-            self._ask(lambda bench: bench.advance(entry, line=line))
+            self._submit(lambda controller: controller.advance(entry, line=line))
 
     def _watch(self) -> None:
         """On a small terminal, the tree makes way for something that steps change."""
@@ -158,13 +158,13 @@ class Workbench(Viewer, inherit_bindings=False):
             self.screen.set_focus(self.steps)
 
     def action_cancel(self) -> None:
-        self.driver.cancel(self._done)
+        self.jobs.cancel(self._done)
 
     def action_backend(self) -> None:
         def switch(name: str | None) -> None:
             if name:
                 self.action_cancel()
-                self._ask(lambda bench: bench.switch(name))
+                self._submit(lambda controller: controller.switch(name))
 
         self.push_screen(Backends(), switch)
 
@@ -199,9 +199,9 @@ class Workbench(Viewer, inherit_bindings=False):
             super().action_leave()
 
     def _offer(self, line: str) -> typed.Offer:
-        operations = self.driver.bench.registry.operations if self.driver.bench else {}
-        recording = self.catalog.console.recording if self.catalog.console else None
-        things = list(recording.at(None).things.values()) if recording else []
+        operations = self.jobs.controller.registry.operations if self.jobs.controller else {}
+        history = self.catalog.console.history if self.catalog.console else None
+        things = list(history.at(None).things.values()) if history else []
         return typed.offer(line, operations, things)
 
     def on_console_entered(self, message: Console.Entered) -> None:
@@ -212,11 +212,11 @@ class Workbench(Viewer, inherit_bindings=False):
         word, _, rest = message.line.partition(" ")
         if word == "save":
             path = Path(os.path.expanduser(rest.strip() or "console.yaml"))  # noqa: PTH111 - it never raises
-            self.driver.ask(lambda bench: bench.save(path), done)
+            self.jobs.submit(lambda controller: controller.save(path), done)
         elif word == "clear":
-            self.driver.ask(lambda bench: bench.clear(), done)
+            self.jobs.submit(lambda controller: controller.clear(), done)
         else:
-            self.driver.ask(lambda bench: bench.execute(message.line), done)
+            self.jobs.submit(lambda controller: controller.execute(message.line), done)
 
 
 def _edit(command: list[str]) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.text import one_line
-from workbench.tui.moment import Data, Moment
-from workbench.tui.recording import Recording
+from workbench.tui.history import History
+from workbench.tui.snapshot import Data, Snapshot
 
 if TYPE_CHECKING:
     from workbench.scenario.loader import Case
@@ -28,7 +28,7 @@ class Entry:
     problems: "list[Problem]" = field(default_factory=list)
     by_request: bool = False  # a bundled benchmark, which "run all" leaves out
     status: str = "new"  # a result's status, or running, paused, cancelled or invalid
-    recording: Recording | None = None
+    history: History | None = None
     result: Data | None = None
 
     @property
@@ -54,25 +54,25 @@ class Entry:
     def next_line(self) -> int | None:
         """Of the step that it is at, and that has not ended."""
         unended = self.status in ("paused", "running", "cancelled")
-        return self.recording.next_line if unended and self.recording else None
+        return self.history.next_line if unended and self.history else None
 
     def matches(self, words: str) -> bool:
         text = " ".join([self.file, self.title, *self.heading["tags"]]).lower()
         return all(word in text for word in words.lower().split())
 
-    def hear(self, event: Data) -> None:
+    def apply(self, event: Data) -> None:
         kind = event["type"]
         if kind == "case_started":
-            self.recording, self.result, self.status = Recording(event), None, "running"
+            self.history, self.result, self.status = History(event), None, "running"
             self.source = event["source"]
         elif kind == "case_finished":
             self.result, self.status = event["result"], event["result"]["status"]
-            if self.recording:
-                self.recording.finish()
-        elif kind == "step" and self.recording:
-            self.recording.add(event)
-        elif kind == "step_started" and self.recording:
-            self.recording.next_line = event.get("line")
+            if self.history:
+                self.history.finish()
+        elif kind == "step" and self.history:
+            self.history.add(event)
+        elif kind == "step_started" and self.history:
+            self.history.next_line = event.get("line")
 
 
 def bare_heading(name: str, file: str) -> Data:
@@ -103,10 +103,10 @@ class Catalog:
 
 
 class Scene(NamedTuple):
-    """What the panels draw: one case at one moment."""
+    """What the panels draw: one case after one of its steps."""
 
     entry: Entry | None
-    moment: Moment
+    snapshot: Snapshot
     machine: Data | None
     driver_used: tuple[int | None, ...] = ()
     past: bool = False

@@ -16,7 +16,7 @@ def replay(path: Path) -> Catalog:
                 catalog.machine = catalog.machine or event["machine"]
                 catalog.entries = catalog.entries or [Entry(case) for case in event["cases"]]
             elif "case" in event:
-                catalog.entries[event["case"]].hear(event)
+                catalog.entries[event["case"]].apply(event)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise UsageError(f"{path} is damaged: line {number} lacks part of its event") from None
     for entry in catalog.entries:

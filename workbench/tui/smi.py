@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from workbench.tui.catalog import Catalog
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 
 Gauge = Callable[[], int]
 _EVERY = 0.25

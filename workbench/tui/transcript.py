@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from workbench.scenario import document
 from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Operations, Step, StepReader
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 from workbench.tui.typed import to_yaml
 
 _HEAD = ["steps:"]
 # These say that a step was mistyped or cannot run here, which is not worth expecting.
-_SLIPS = ("invalid-argument", "unsupported")
+_MISTAKES = ("invalid-argument", "unsupported")
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Transcript:
         line.settings.pop("expect", None)
         if kind == "too-slow":
             line.settings["measure"] = "true"
-        elif event["status"] != "failed" or (kind in _SLIPS and event["op"] != "repeat"):
+        elif event["status"] != "failed" or (kind in _MISTAKES and event["op"] != "repeat"):
             line.dropped = kind
         elif kind != "missed":
             line.settings["expect"] = kind

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 
 if TYPE_CHECKING:
     from workbench.scenario.operation import Operation, Parameter

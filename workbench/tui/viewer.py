@@ -16,7 +16,7 @@ from textual.widgets import Input
 from workbench.text import one_line
 from workbench.tui import look
 from workbench.tui.catalog import Catalog, Entry, Scene
-from workbench.tui.moment import Moment
+from workbench.tui.snapshot import Snapshot
 from workbench.tui.widgets.banner import Banner
 from workbench.tui.widgets.help import Help
 from workbench.tui.widgets.keys import Keys
@@ -68,7 +68,7 @@ class Viewer(App[None], inherit_bindings=False):
         self.catalog = catalog
         self.entry: Entry | None = None
         self.position: int | None = None  # None follows the latest step
-        self.scene = Scene(None, Moment(), None)
+        self.scene = Scene(None, Snapshot(), None)
         self.scenarios = Scenarios(catalog, self.select)
         self.steps, self.sweeps = Steps(), Sweeps(catalog)
         self.panels: list[Panel] = [
@@ -125,13 +125,13 @@ class Viewer(App[None], inherit_bindings=False):
         catalog = self.catalog
         self._drawn_version = catalog.version
         self.entry = entry = self.chosen()
-        recording = entry.recording if entry else None
-        moment = recording.at(self.position) if recording else Moment()
-        past = bool(recording) and self.position is not None
-        self.position = moment.position if past else None
-        polled = (moment.event or {}).get("driver_used", ()) if past else catalog.driver_used
-        machine = recording.machine if recording and recording.machine else catalog.machine
-        self.scene = Scene(entry, moment, machine, polled, past)
+        history = entry.history if entry else None
+        snapshot = history.at(self.position) if history else Snapshot()
+        past = bool(history) and self.position is not None
+        self.position = snapshot.position if past else None
+        polled = (snapshot.event or {}).get("driver_used", ()) if past else catalog.driver_used
+        machine = history.machine if history and history.machine else catalog.machine
+        self.scene = Scene(entry, snapshot, machine, polled, past)
         for panel in self.panels:
             panel.show(self.scene)
         self.sweeps.set_class(not self.sweeps.of_scene(), "empty")
@@ -160,12 +160,12 @@ class Viewer(App[None], inherit_bindings=False):
         self.redraw()
 
     def on_scrubber_sought(self, message: Scrubber.Sought) -> None:
-        self.action_seek(message.position - self.scene.moment.position)
+        self.action_seek(message.position - self.scene.snapshot.position)
 
     def action_seek(self, by: int) -> None:
-        if self.entry and (recording := self.entry.recording):
-            position = max(self.scene.moment.position + by, recording.first)
-            self.position = position if position < recording.last else None
+        if self.entry and (history := self.entry.history):
+            position = max(self.scene.snapshot.position + by, history.first)
+            self.position = position if position < history.last else None
             self.redraw()
 
     def action_forward(self, by: int) -> None:

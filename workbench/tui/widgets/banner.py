@@ -9,7 +9,7 @@ from workbench.reports.wording import fallback_text
 from workbench.text import counted, rough_size
 from workbench.tui.catalog import Catalog
 from workbench.tui.look import MARKS, MUTED, plain, row, spread
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 
 _COUNTED = ("passed", "failed", "error", "skipped", "invalid")
 

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from workbench.text import rough_size
 from workbench.tui.look import MUTED, SERIES, and_more, flowed, plain, row, spread
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.scale import Span, sparkline, strip
 
@@ -37,15 +37,15 @@ class Memory(Panel):
         return max(self.room - _MARGIN, 10)
 
     def draw(self) -> list[Text] | str:
-        machine, moment = self.scene.machine, self.scene.moment
+        machine, snapshot = self.scene.machine, self.scene.snapshot
         if not machine:
             return "Each device's memory appears here once a back end is up."
-        regions = moment.of_kind("region")
+        regions = snapshot.of_kind("region")
         held, blocks = self._holdings(regions), defaultdict(list)
-        for buffer in moment.of_kind("buffer"):
+        for buffer in snapshot.of_kind("buffer"):
             if buffer["alive"] and not buffer["view"]:
                 blocks[buffer["region"]].append(buffer)
-        peaks = [device["facts"]["peak"] for device in moment.devices()]
+        peaks = [device["facts"]["peak"] for device in snapshot.devices()]
         most = max((sum(size for _, size in items) for items in held.values()), default=0)
         rows, idle = [], []
         for index, info in enumerate(machine["devices"]):
@@ -78,7 +78,7 @@ class Memory(Panel):
             if region["memory"] != "mapped":
                 kind = f" ({region['memory']})" * (region["memory"] != "device")
                 held[_place(region["device"])].append((region["name"] + kind, region["size"]))
-        for handle in self.scene.moment.of_kind("handle"):
+        for handle in self.scene.snapshot.of_kind("handle"):
             if handle["alive"] and not (facts := handle["facts"])["mappings"]:
                 held[_place(facts["location"])].append(
                     (f"{handle['name']} (handle)", facts["size"])
@@ -86,8 +86,8 @@ class Memory(Panel):
         return held
 
     def _device(self, index: int, total: int, peak: int) -> list[Text]:
-        moment, polled, machine = self.scene.moment, self.scene.driver_used, self.scene.machine
-        used = moment.used[index] if index < len(moment.used) else 0
+        snapshot, polled, machine = self.scene.snapshot, self.scene.driver_used, self.scene.machine
+        used = snapshot.used[index] if index < len(snapshot.used) else 0
         driver = polled[index] if index < len(polled) else None
         if driver is not None:
             against = row(("▒ ", "yellow"), f"driver {rough_size(driver)}")
@@ -111,7 +111,7 @@ class Memory(Panel):
         rows = [spread(title, plain(f"of {rough_size(total)}", MUTED), self.room), bar]
         if peak:
             label = plain(f"peak {rough_size(peak)}", MUTED)
-            values = [step[index] for step in moment.history]
+            values = [step[index] for step in snapshot.usage]
             history = sparkline(values, max(self._width - label.cell_len - 1, 1))
             rows.append(spread(row(_head("history"), (history, "cyan")), label, self.room))
         return rows

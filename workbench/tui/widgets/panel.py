@@ -12,7 +12,7 @@ from textual.strip import Strip
 
 from workbench.tui.catalog import Scene
 from workbench.tui.look import MUTED, ON_CURSOR, fitted, plain
-from workbench.tui.moment import Moment
+from workbench.tui.snapshot import Snapshot
 
 
 class Panel(ScrollView, can_focus=True, inherit_bindings=False):
@@ -31,7 +31,7 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
     def __init__(self, name: str) -> None:
         super().__init__(id=name)
         self.border_title = self.TITLE
-        self.scene = Scene(None, Moment(), None)
+        self.scene = Scene(None, Snapshot(), None)
         self._rows: list[Text] = []
         self._caption = Text()
         self._painted: dict[int, Text] = {}  # what each row of the window last showed

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from workbench.text import rough_size
 from workbench.tui.look import MUTED, and_more, fitted, flowed, plain, row
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import Panel
 
 _SIZES = ("size", "used", "free", "largest_free")
@@ -33,7 +33,7 @@ class Resources(Panel):
     def draw(self) -> list[Text] | str:
         things = [
             thing
-            for thing in self.scene.moment.things.values()
+            for thing in self.scene.snapshot.things.values()
             if not _is_drawn_elsewhere(thing) and thing["alive"]
         ]
         if not things:

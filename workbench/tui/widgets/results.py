@@ -10,7 +10,7 @@ from workbench.reports.wording import metrics_text
 from workbench.text import time_text
 from workbench.tui.catalog import BAD, Catalog, Entry
 from workbench.tui.look import MARKS, MUTED, fitted, plain, row
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import ListPanel
 
 _FILTERS = {"all": (), "failed": BAD, "passed": ("passed",), "skipped": ("skipped",)}

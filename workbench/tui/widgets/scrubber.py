@@ -30,28 +30,28 @@ class Scrubber(Widget):
     def render(self) -> Text:
         if not self.scene or not (entry := self.scene.entry):
             return Text()
-        recording, moment = entry.recording, self.scene.moment
+        history, snapshot = entry.history, self.scene.snapshot
         mark, style = ("◀", "bold yellow") if self.scene.past else MARKS[entry.status]
         word = "looking back" if self.scene.past else entry.status.replace("new", "not running")
         text = row((f" {mark} {word}  ", style))
-        if not recording:
+        if not history:
             return text
-        last = max(recording.last, moment.position)
+        last = max(history.last, snapshot.position)
         within = entry.next_line and entry.status != "paused" and not self.scene.past
         text.append(
-            f"in line {entry.next_line}" if within else f"step {moment.position:,} of {last:,}"
+            f"in line {entry.next_line}" if within else f"step {snapshot.position:,} of {last:,}"
         )
-        if not within and (event := moment.event):
+        if not within and (event := snapshot.event):
             counters = "".join(f" {k}={v}" for k, v in event.get("counters", {}).items())
             text.append(plain(f"  {event['op']}{counters}", MUTED))
-        cells, kept = len(self._track) - 1, last - recording.first
-        done = max(0, round(cells * (moment.position - recording.first) / kept)) if kept else 0
+        cells, kept = len(self._track) - 1, last - history.first
+        done = max(0, round(cells * (snapshot.position - history.first) / kept)) if kept else 0
         track = row(("━" * done + "●", style), ("─" * (cells - done), MUTED))
         return row(fitted(text, self._track.start - 1), " ", track)
 
     def on_click(self, event: events.Click) -> None:
-        recording = self.scene.entry.recording if self.scene and self.scene.entry else None
-        if recording and event.x in self._track:
+        history = self.scene.entry.history if self.scene and self.scene.entry else None
+        if history and event.x in self._track:
             share = (event.x - self._track.start) / max(len(self._track) - 1, 1)
-            position = recording.first + round(share * (recording.last - recording.first))
+            position = history.first + round(share * (history.last - history.first))
             self.post_message(self.Sought(position))

@@ -11,7 +11,7 @@ from workbench.reports.wording import metrics_text, uncompiled_text, window_rows
 from workbench.text import printable
 from workbench.tui.catalog import Entry
 from workbench.tui.look import MARKS, MUTED, ON_BAD, ON_RELATED, fitted, plain, row, spread
-from workbench.tui.moment import Data
+from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import ListPanel
 
 _SYNTAX = (
@@ -57,7 +57,7 @@ class Steps(ListPanel):
         self.cursor_line = 0
 
     def count_rows(self) -> int:
-        entry, moment = self.scene.entry, self.scene.moment
+        entry, snapshot = self.scene.entry, self.scene.snapshot
         self.caption(plain(f"{entry.file} {entry.params}".strip() if entry else ""))
         if not entry or not (entry.source or entry.problems):
             self._items = [*self.wrapped(_WELCOME[not entry.file], MUTED)] if entry else []
@@ -66,11 +66,11 @@ class Steps(ListPanel):
             return len(self._items)
         self._wrap(entry)
         finding = self._finding(entry)
-        place = (entry, entry.recording, moment.position, entry.status, self._next_line, self.size)
+        place = (entry, entry.history, snapshot.position, entry.status, self._next_line, self.size)
         if place != self._followed:
             self._followed, self._astray = place, True
             self.cursor_line = self._focus(entry, finding)
-        under_cursor = moment.noted.get(self.cursor_line, {}).get("finding")
+        under_cursor = snapshot.noted.get(self.cursor_line, {}).get("finding")
         self._interleave(self._notes(entry, under_cursor or finding))
         self.cursor = min(bisect_left(self._numbers, self.cursor_line), len(self._items) - 1)
         return len(self._items)
@@ -92,14 +92,14 @@ class Steps(ListPanel):
 
     def _finding(self, entry: Entry) -> Data | None:
         ending = entry.result["finding"] if entry.result and not self.scene.past else None
-        return ending or (self.scene.moment.event or {}).get("finding")
+        return ending or (self.scene.snapshot.event or {}).get("finding")
 
     def _focus(self, entry: Entry, finding: Data | None) -> int:
         if entry.problems:
             return entry.problems[0].line
         if self._next_line and entry.status != "paused":
             return self._next_line
-        return int((finding or self.scene.moment.event or entry.heading)["line"])
+        return int((finding or self.scene.snapshot.event or entry.heading)["line"])
 
     def _wrap(self, entry: Entry) -> None:
         first, last = entry.heading["line"], entry.heading["end_line"] or None
@@ -150,7 +150,7 @@ class Steps(ListPanel):
             self._tints[problem.line] = ON_BAD
             notes[problem.line] += self._note(problem.message[:400], "bold red", "⚠ ")
             notes[problem.line] += self._note(f"fix: {problem.hint}", "green") * bool(problem.hint)
-        for line, event in list(self.scene.moment.noted.items())[-_MOST_FIGURES:]:
+        for line, event in list(self.scene.snapshot.noted.items())[-_MOST_FIGURES:]:
             if figures := metrics_text(event["metrics"]):
                 notes[line] += self._note(figures, "green", "↳ ")
             if kernel := event.get("uncompiled"):
@@ -166,7 +166,7 @@ class Steps(ListPanel):
 
     def _explain(self, finding: Data, notes: dict[int, list[Text]]) -> None:
         line, (*related, (_, cause)) = finding["line"], finding["notes"]
-        expected = self.scene.moment.of_line(line)[0] == "passed"
+        expected = self.scene.snapshot.of_line(line)[0] == "passed"
         kind = finding["kind"] + ", as expected" * expected
         for number, note in related:
             self._tints[number] = ON_RELATED
@@ -188,17 +188,17 @@ class Steps(ListPanel):
         item = self._items[index]
         if isinstance(item, Text):
             return item.copy()
-        (number, source), moment = item, self.scene.moment
+        (number, source), snapshot = item, self.scene.snapshot
         code = _highlighted(source)
         if index and self._numbers[index - 1] == number:
             return row(" " * self._gutter, code)
-        status, runs = moment.of_line(number)
+        status, runs = snapshot.of_line(number)
         mark, tag = MARKS.get(status, (" ", "")), f"×{runs:,}" * (runs > 1)  # noqa: RUF001
         if number == self._next_line and self.scene.entry:
             state = self.scene.entry.status
             mark, tag = (MARKS["running"], "next") if state == "paused" else (MARKS[state], state)
         text = row(mark, (f"{number:>{self._gutter - 2}} ", MUTED), code)
-        if (event := moment.noted.get(number)) and event["finding"] and status != "passed":
+        if (event := snapshot.noted.get(number)) and event["finding"] and status != "passed":
             tag = event["finding"]["kind"] * (number not in self._tints)
         fits = text.cell_len + len(tag) < self.room
         return spread(text, plain(tag, MUTED), self.room) if fits else text

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from workbench.text import listed, time_text
 from workbench.tui.look import MUTED, SERIES, and_more, fitted, flowed, plain, row, spread
-from workbench.tui.moment import Mark
+from workbench.tui.snapshot import Mark
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.scale import Span, strip
 
@@ -38,11 +38,11 @@ class Streams(Panel):
     TITLE = "4 Streams"
 
     def draw(self) -> list[Text] | str:
-        moment = self.scene.moment
-        streams = moment.of_kind("stream")
-        used = {mark.stream for mark in moment.marks} | {part.stream for part in moment.timed}
+        snapshot = self.scene.snapshot
+        streams = snapshot.of_kind("stream")
+        used = {mark.stream for mark in snapshot.marks} | {part.stream for part in snapshot.timed}
         known = [s["id"] for s in streams if s["id"] in used or s["line"]]
-        race = next((mark for mark in reversed(moment.marks) if mark.against), None)
+        race = next((mark for mark in reversed(snapshot.marks) if mark.against), None)
         racing = {race.stream, race.against[1]} if race and race.against else set()
         shown = [s for at, s in enumerate(known) if at >= len(known) - _MOST_LANES or s in racing]
         hidden = len({*known, *used} - {*shown, None})
@@ -62,14 +62,14 @@ class Streams(Panel):
     def _label(self, lane: Lane) -> Text:
         if lane is None:
             return plain("host", MUTED)
-        stream = self.scene.moment.things[lane]
+        stream = self.scene.snapshot.things[lane]
         device = stream["facts"]["device"]
         name = stream["name"] + f"@{device}" * bool(device)
         return plain(name, "bold") if stream["alive"] else plain(f"† {name}", MUTED)
 
     def _in_order(self, lanes: dict[Lane, Text], width: int) -> list[Text]:
         """A column for each of the latest steps. Both ends of the latest race stay in view."""
-        marks = self.scene.moment.marks
+        marks = self.scene.snapshot.marks
         races = [mark for mark in marks if mark.against]
         ends = {end for mark in races for end in ((mark.n, mark.stream), mark.against)}
         colours = {lane: SERIES[at % len(SERIES)] for at, lane in enumerate(lanes)}
@@ -113,7 +113,7 @@ class Streams(Panel):
         return rows
 
     def _in_time(self, lanes: dict[Lane, Text], width: int) -> list[Text]:
-        timed, loop = self.scene.moment.timed, self.scene.moment.timed_loop
+        timed, loop = self.scene.snapshot.timed, self.scene.snapshot.timed_loop
         if not timed:
             return []
         origin = min(part.start for part in timed)
@@ -138,18 +138,18 @@ class Streams(Panel):
         return rows + flowed(margin, key, self.room)
 
     def _associations(self) -> list[Text]:
-        moment = self.scene.moment
+        snapshot = self.scene.snapshot
         users: dict[tuple[str, str], list[str]] = defaultdict(list)
 
         def state(stream: int) -> str:
-            return "live" if moment.things.get(stream, {}).get("alive") else "dangling"
+            return "live" if snapshot.things.get(stream, {}).get("alive") else "dangling"
 
-        for buffer in moment.of_kind("buffer"):
+        for buffer in snapshot.of_kind("buffer"):
             if buffer["alive"] and buffer["stream"]:
                 users[buffer["facts"]["stream"], state(buffer["stream"])].append(buffer["name"])
-            elif buffer["id"] in moment.resets:
-                users[moment.resets[buffer["id"]], "reset"].append(buffer["name"])
-        for device in moment.devices():
+            elif buffer["id"] in snapshot.resets:
+                users[snapshot.resets[buffer["id"]], "reset"].append(buffer["name"])
+        for device in snapshot.devices():
             if (current := device["facts"]["current_stream"]) != "default":
                 users[current, state(device["current"])].append(
                     f"{device['name']}'s current stream"

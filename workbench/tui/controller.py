@@ -13,8 +13,8 @@ from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Step
 from workbench.tui.catalog import Catalog, Entry
 from workbench.tui.library import Library
-from workbench.tui.moment import Data
 from workbench.tui.plugin_files import PluginFiles
+from workbench.tui.snapshot import Data
 from workbench.tui.transcript import Transcript
 
 _LONG = 5000  # steps written out, past which their report entries slow the garbage collector
@@ -40,7 +40,7 @@ class _Steps(list[Step]):
         return list, (), None, iter(self)
 
 
-class Bench:
+class Controller:
     """Events are folded as they are read, so a worker that is ahead waits on its socket."""
 
     def __init__(
@@ -110,7 +110,7 @@ class Bench:
         self._close()
         for entry in (*self.catalog.entries, self.catalog.console):
             if entry and not entry.problems:
-                entry.status, entry.result, entry.recording = "new", None, None
+                entry.status, entry.result, entry.history = "new", None, None
         self.catalog.machine, self.catalog.notice = None, f"starting {backend}"
         self.catalog.touch()
         self.worker.stop()
@@ -167,10 +167,10 @@ class Bench:
         try:
             step = self._transcript.add(typed, len(session.outline))
             entry.source, entry.status = self._transcript.source, "running"
-            assert entry.recording
-            before = entry.recording.last
+            assert entry.history
+            before = entry.history.last
             session.execute(step)
-            event = entry.recording.at(None).event if entry.recording.last > before else None
+            event = entry.history.at(None).event if entry.history.last > before else None
             self._transcript.judge(event or {"status": "error", "finding": {"kind": "cancelled"}})
             if event and event["status"] == "error":
                 self.worker.stop()  # its driver may be spoiled
@@ -187,7 +187,7 @@ class Bench:
         if entry := self.catalog.console:
             if entry is self._entry:
                 self._close()
-            entry.source, entry.recording = "", None
+            entry.source, entry.history = "", None
 
     def save(self, path: Path) -> str:
         text = self._transcript.scenario((self.catalog.machine or {}).get("vendor"))
@@ -209,7 +209,7 @@ class Bench:
         case = replace(case, steps=_Steps(case.steps, self._give_way))
         gc.disable()  # sending a long case makes millions of objects, none of them in a cycle
         try:
-            session = Session(self.worker, case, self._hear, detail=True, watched=True)
+            session = Session(self.worker, case, self._on_event, detail=True, watched=True)
             self._session = session
             session.open()
             if len(session.outline) > _LONG:
@@ -219,16 +219,16 @@ class Bench:
         self.catalog.active = entry
         return session
 
-    def _hear(self, event: Data) -> None:
+    def _on_event(self, event: Data) -> None:
         self._give_way()
         if self._cancelled():
             self.worker.kill()  # it may have been started since the cancel
-            if event["type"] == "step" and self._entry:  # the last tells where it was killed
-                self._entry.hear({"type": "step_started", "line": event["line"]})
+            if event["type"] == "step" and self._entry:  # the last shows where it was killed
+                self._entry.apply({"type": "step_started", "line": event["line"]})
         elif self._entry:
             if self.catalog.driver_used:
                 event["driver_used"] = self.catalog.driver_used
-            self._entry.hear(event)
+            self._entry.apply(event)
             self.catalog.touch()
 
     def _close(self) -> None:
@@ -238,12 +238,12 @@ class Bench:
         unfinished = session.next_step is not None
         result = session.close()
         self._session = self._entry = None
-        if entry.recording:
-            entry.recording.finish()
+        if entry.history:
+            entry.history.finish()
         if entry is self.catalog.console:
             entry.status = "new"
         elif unfinished or self._cancelled():
             entry.status = "cancelled"
         else:
-            entry.hear({"type": "case_finished", "result": result})
+            entry.apply({"type": "case_finished", "result": result})
         self.catalog.touch()

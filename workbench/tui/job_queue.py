@@ -12,16 +12,16 @@ from workbench.tui import smi
 from workbench.tui.catalog import Catalog
 
 if TYPE_CHECKING:
-    from workbench.tui.bench import Bench
+    from workbench.tui.controller import Controller
 
-Job = Callable[["Bench"], str | None]
+Job = Callable[["Controller"], str | None]
 Done = Callable[[str, bool], None]  # what a job has to say, and whether it went wrong
 _RESCAN_EVERY = 0.5
 _LEAST_TURN = 0.01  # so that a key that is held down does not stop the run
 _SWITCH_INTERVAL = 0.0005  # the UI waits this long for the GIL after each of its system calls
 
 
-class Driver:
+class JobQueue:
     def __init__(
         self,
         catalog: Catalog,
@@ -30,7 +30,7 @@ class Driver:
         plugins: Sequence[Path],
         variables: Mapping[str, str],
     ) -> None:
-        self.bench: Bench | None = None
+        self.controller: Controller | None = None
         self._catalog = catalog
         self._settings = (backend, paths, plugins, variables)
         self._jobs: queue.Queue[tuple[Job, Done, int]] = queue.Queue()
@@ -42,7 +42,7 @@ class Driver:
 
     @property
     def busy(self) -> bool:
-        return not self.bench or self._jobs.unfinished_tasks > 0
+        return not self.controller or self._jobs.unfinished_tasks > 0
 
     def start(self, done: Done) -> None:
         sys.setswitchinterval(_SWITCH_INTERVAL)
@@ -50,21 +50,21 @@ class Driver:
         self._thread.start()
         threading.Thread(target=smi.poll, args=(self._catalog, self._stop), daemon=True).start()
 
-    def ask(self, job: Job, done: Done) -> None:
+    def submit(self, job: Job, done: Done) -> None:
         self._jobs.put((job, done, self._cancels))
 
     def cancel(self, done: Done) -> None:
         """End the job in progress, and void those that wait."""
         self._cancels += 1
-        if self.bench:
-            self.bench.worker.kill()
+        if self.controller:
+            self.controller.worker.kill()
         # This job counts as cancelled too, so the worker's death is not reported as a crash.
-        self._jobs.put((lambda bench: bench.recover(), done, -1))
+        self._jobs.put((lambda controller: controller.recover(), done, -1))
 
     def close(self) -> None:
         self._stop.set()
         self.cancel(lambda text, bad: None)
-        if self._thread and self.bench:
+        if self._thread and self.controller:
             self._thread.join(5)
 
     def hold(self, seconds: float) -> None:
@@ -81,31 +81,31 @@ class Driver:
         return self._cancels != self._cancels_at_job
 
     def _serve(self, done: Done) -> None:
-        from workbench.tui.bench import Bench
+        from workbench.tui.controller import Controller
 
-        bench = Bench(self._catalog, *self._settings, self._cancelled, self._give_way)
-        for plugin in bench.registry.broken:
+        controller = Controller(self._catalog, *self._settings, self._cancelled, self._give_way)
+        for plugin in controller.registry.broken:
             done(f"plugin {plugin.name} did not load: {plugin.error}", True)
-        with bench.worker:
-            self.ask(Bench.connect, done)
-            self.bench = bench
+        with controller.worker:
+            self.submit(Controller.connect, done)
+            self.controller = controller
             while not self._stop.is_set():
                 try:
-                    job, tell, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
+                    job, report, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
                 except queue.Empty:
-                    if (outcome := self._do(bench, Bench.rescan))[0]:
+                    if (outcome := self._do(controller, Controller.rescan))[0]:
                         done(*outcome)
                     continue
-                outcome = self._do(bench, job)
+                outcome = self._do(controller, job)
                 self._catalog.touch()
                 self._jobs.task_done()
-                tell(*outcome)
+                report(*outcome)
 
-    def _do(self, bench: "Bench", job: Job) -> tuple[str, bool]:
-        from workbench.tui.bench import Refused
+    def _do(self, controller: "Controller", job: Job) -> tuple[str, bool]:
+        from workbench.tui.controller import Refused
 
         try:
-            return job(bench) or "", False
+            return job(controller) or "", False
         except Refused as refusal:
             return str(refusal), True
         except Exception as error:  # the thread must outlive it, or every key would go dead

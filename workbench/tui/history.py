@@ -6,20 +6,20 @@ import zlib
 from collections import deque
 from dataclasses import dataclass, field
 
-from workbench.tui.moment import Data, Moment
+from workbench.tui.snapshot import Data, Snapshot
 
 KEPT = 10_000
 _SHORTEST, _LONGEST = 250, 2500
 
 
 @dataclass
-class _Chapter:
+class _Segment:
     """A checkpoint and the events after it.
 
     A finished one is packed, which saves memory and keeps the garbage collector's pauses short.
     """
 
-    start: Moment
+    start: Snapshot
     events: list[Data] = field(default_factory=list)
     packed: bytes = b""
 
@@ -31,14 +31,14 @@ class _Chapter:
         return pickle.loads(zlib.decompress(self.packed)) if self.packed else self.events[:]
 
 
-class Recording:
+class History:
     """One thread adds to it while another reads."""
 
     def __init__(self, started: Data) -> None:
         self.machine: Data = started["machine"]
         self.next_line: int | None = None  # of a step that is next, takes long, or was cancelled
-        self._now = Moment(started["changed"])
-        self._chapters = deque([_Chapter(self._now.copy())])
+        self._now = Snapshot(started["changed"])
+        self._segments = deque([_Segment(self._now.copy())])
         self._lock = threading.Lock()
 
     @property
@@ -51,31 +51,31 @@ class Recording:
 
     def add(self, event: Data) -> None:
         with self._lock:
-            now, chapter = self._now, self._chapters[-1]
+            now, segment = self._now, self._segments[-1]
             # A large state is checkpointed less often, so that the copies stay small in sum.
             length = min(max(_SHORTEST, len(now.things)), _LONGEST)
-            if chapter.packed or len(chapter.events) >= length:
-                chapter.pack()
-                self._chapters.append(chapter := _Chapter(now.copy()))
-                while self._chapters[1].start.position <= self.first:
-                    self._chapters.popleft()
-            chapter.events.append(event)
+            if segment.packed or len(segment.events) >= length:
+                segment.pack()
+                self._segments.append(segment := _Segment(now.copy()))
+                while self._segments[1].start.position <= self.first:
+                    self._segments.popleft()
+            segment.events.append(event)
             self.next_line = None
             now.fold(event)
 
     def finish(self) -> None:
         with self._lock:
-            self._chapters[-1].pack()
+            self._segments[-1].pack()
 
-    def at(self, position: int | None) -> Moment:
+    def at(self, position: int | None) -> Snapshot:
         """None is the latest step. A step that is no longer kept gives the oldest that is."""
         with self._lock:
             if position is None or position >= self.last:
                 return self._now.copy()
             position = max(position, self.first)
-            chapter = next(c for c in reversed(self._chapters) if c.start.position <= position)
-            events = chapter.unpacked()
-        moment = chapter.start.copy()
-        for event in events[: position - moment.position]:
-            moment.fold(event)
-        return moment
+            segment = next(c for c in reversed(self._segments) if c.start.position <= position)
+            events = segment.unpacked()
+        snapshot = segment.start.copy()
+        for event in events[: position - snapshot.position]:
+            snapshot.fold(event)
+        return snapshot

@@ -9,7 +9,7 @@ Data = dict[str, Any]
 
 _STATUSES = ("", "passed", "failed", "skipped", "error")
 _MOST_MARKS = 2000  # enough to name every stretch of a measured loop's timeline
-_MOST_HISTORY = 200
+_MOST_USAGE = 200
 _MOST_DEAD = 24
 _MOST_TIMED = 32
 
@@ -32,7 +32,7 @@ class Stretch(NamedTuple):
     label: str
 
 
-class Moment:
+class Snapshot:
     """What events put here is never changed in place, so a copy can share it."""
 
     def __init__(self, things: list[Data] | None = None) -> None:
@@ -43,7 +43,7 @@ class Moment:
         self._statuses, self._runs = bytearray(), array("I")
         self.noted: dict[int, Data] = {}  # the last event of the lines that have more to say
         self.marks: deque[Mark] = deque(maxlen=_MOST_MARKS)
-        self.history: deque[tuple[int, ...]] = deque(maxlen=_MOST_HISTORY)
+        self.usage: deque[tuple[int, ...]] = deque(maxlen=_MOST_USAGE)  # `used`, by step
         self.used: tuple[int, ...] = ()  # by device
         self.resets: dict[int, str] = {}  # buffer: the stream whose end cleared its association
         self.timed: tuple[Stretch, ...] = ()
@@ -51,10 +51,10 @@ class Moment:
         self._dead: dict[int, None] = {}
         self._devices: tuple[int, ...] = ()
         self._change(things or [])
-        self.history.extend([self.used] * bool(things))
+        self.usage.extend([self.used] * bool(things))
 
-    def copy(self) -> "Moment":
-        other = Moment()
+    def copy(self) -> "Snapshot":
+        other = Snapshot()
         vars(other).update({name: copy(value) for name, value in vars(self).items()})
         return other
 
@@ -94,7 +94,7 @@ class Moment:
             self.marks.append(Mark(event["n"], "race", detail["stream"], "", event["op"], against))
         if "timer" in event["metrics"]:
             self._time(event)
-        self.history.append(self.used)
+        self.usage.append(self.used)
 
     def _change(self, changed: list[Data]) -> None:
         ended = {t["id"]: t["name"] for t in changed if t["kind"] == "stream" and not t["alive"]}

@@ -1,4 +1,4 @@
-"""Telling listeners of a run, and of its end whatever ends it."""
+"""Sending a run's events to its listeners, and `run_finished` whatever ends the run."""
 
 import signal
 import threading
@@ -12,7 +12,7 @@ from workbench.runner.events import Event, Listener, summarize
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class Audience:
+class Dispatcher:
     """Use it around a run: `run_finished` is sent on leaving, so reports hold what did finish."""
 
     def __init__(self, listeners: Sequence[Listener]) -> None:
@@ -28,7 +28,7 @@ class Audience:
         for listener in self._listeners:
             listener(event)
 
-    def __enter__(self) -> "Audience":
+    def __enter__(self) -> "Dispatcher":
         return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
