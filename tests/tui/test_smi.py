@@ -1,7 +1,6 @@
 """Polling, against stand-ins for the vendors' libraries."""
 
 import sys
-import threading
 from types import SimpleNamespace
 
 import pytest
@@ -35,7 +34,7 @@ def stand_ins(used):
 async def test_the_drivers_figure_follows_the_bus_id_while_idle(vendor, monkeypatch):
     used = {"0000:1a:00.0": 1 << 30, "0000:3b:00.0": 3 << 30}
     monkeypatch.setitem(sys.modules, *stand_ins(used)[vendor])
-    catalog, stop = Catalog(), threading.Event()
+    catalog = Catalog()
     devices = [
         {"name": "Stand-in", "memory": 8 << 30, "bus_id": b} for b in ("0000:3B:00.0", "gone")
     ]
@@ -43,13 +42,8 @@ async def test_the_drivers_figure_follows_the_bus_id_while_idle(vendor, monkeypa
         "backend": "test", "vendor": vendor, "simulated": False, "fell_back": False,
         "devices": devices,
     }  # fmt: skip
-    threading.Thread(target=smi.poll, args=(catalog, stop), daemon=True).start()
-    try:
-        async with using(Viewer(catalog)) as user:
-            await user.sees(
-                "device0 ■ scenario 0 B ▒ driver 3 GiB", "no driver figure", panel="memory"
-            )
-            used["0000:3b:00.0"] = 4 << 30
-            await user.sees("driver 4 GiB", panel="memory")
-    finally:
-        stop.set()
+    async with using(Viewer(catalog)) as user:
+        user.app.run_worker(lambda: smi.poll(catalog), thread=True)
+        await user.sees("device0 ■ scenario 0 B ▒ driver 3 GiB", "no driver figure", panel="memory")
+        used["0000:3b:00.0"] = 4 << 30
+        await user.sees("driver 4 GiB", panel="memory")

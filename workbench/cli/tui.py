@@ -1,5 +1,6 @@
 """`workbench tui`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit
+
+_QUIT_TIMEOUT = 0.25
 
 
 def need_terminal() -> None:
@@ -29,11 +32,19 @@ def command(
 
         with common.exit_codes():
             load_suite(paths, common.load_plugins(plugins), variables)
+    import asyncio
+
     from workbench.tui.app import Workbench
 
     app = Workbench(paths, backend, plugins, variables)
-    try:
-        app.run()
-    finally:
-        app.jobs.close()
+
+    async def run() -> None:
+        await app.run_async()
+        # Textual's threads are not daemons: one that reads a long file would hold up the exit.
+        threads = asyncio.create_task(asyncio.get_running_loop().shutdown_default_executor())
+        await asyncio.wait([threads], timeout=_QUIT_TIMEOUT)
+        if not threads.done():
+            os._exit(app.return_code or 0)
+
+    asyncio.run(run())
     sys.exit(app.return_code)

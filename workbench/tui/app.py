@@ -4,32 +4,24 @@ import os
 import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
-from textual.message import Message
 
 from workbench.text import counted, printable
-from workbench.tui import typed
+from workbench.tui import smi, typed
 from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
-from workbench.tui.job_queue import Job, JobQueue
+from workbench.tui.job_queue import Finished, Job, JobQueue
 from workbench.tui.viewer import Viewer, key
 from workbench.tui.widgets.backends import Backends
 from workbench.tui.widgets.console import Console
 
 _KEY_TIME, _FRAME_TIME = 0.08, 0.02
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
-
-
-class Finished(Message):
-    """A job has ended."""
-
-    def __init__(self, text: str, bad: bool, typed: bool = False) -> None:
-        super().__init__()
-        self.text, self.bad, self.typed = text, bad, typed
 
 
 class Workbench(Viewer, inherit_bindings=False):
@@ -64,7 +56,8 @@ class Workbench(Viewer, inherit_bindings=False):
         yield self._console
 
     def on_ready(self) -> None:
-        self.jobs.start(self._done)
+        self.run_worker(self.jobs.serve, thread=True)
+        self.run_worker(partial(smi.poll, self.catalog), thread=True)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and self.jobs.busy:
@@ -77,14 +70,11 @@ class Workbench(Viewer, inherit_bindings=False):
         super().redraw()
 
     def on_unmount(self) -> None:
-        self.jobs.close()
-
-    def _done(self, text: str, bad: bool) -> None:
-        self.post_message(Finished(text, bad))
+        self.jobs.cancel()  # Textual cannot stop a thread that waits for a hung case
 
     def _submit(self, job: Job) -> None:
         self.position = None
-        self.jobs.submit(job, self._done)
+        self.jobs.submit(job)
 
     def on_finished(self, message: Finished) -> None:
         ran = {(e.file, e.title): e.status in BAD for e in self.catalog.entries if e.result}
@@ -158,7 +148,7 @@ class Workbench(Viewer, inherit_bindings=False):
             self.screen.set_focus(self.steps)
 
     def action_cancel(self) -> None:
-        self.jobs.cancel(self._done)
+        self.jobs.cancel()
 
     def action_backend(self) -> None:
         def switch(name: str | None) -> None:
@@ -205,18 +195,15 @@ class Workbench(Viewer, inherit_bindings=False):
         return typed.offer(line, operations, things)
 
     def on_console_entered(self, message: Console.Entered) -> None:
-        def done(text: str, bad: bool) -> None:
-            self.post_message(Finished(text, bad, typed=True))
-
         self.entry, self.position = self.catalog.console, None
         word, _, rest = message.line.partition(" ")
         if word == "save":
             path = Path(os.path.expanduser(rest.strip() or "console.yaml"))  # noqa: PTH111 - it never raises
-            self.jobs.submit(lambda controller: controller.save(path), done)
+            self.jobs.submit(lambda controller: controller.save(path), typed=True)
         elif word == "clear":
-            self.jobs.submit(lambda controller: controller.clear(), done)
+            self.jobs.submit(lambda controller: controller.clear(), typed=True)
         else:
-            self.jobs.submit(lambda controller: controller.execute(message.line), done)
+            self.jobs.submit(lambda controller: controller.execute(message.line), typed=True)
 
 
 def _edit(command: list[str]) -> str:

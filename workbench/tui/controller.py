@@ -70,6 +70,15 @@ class Controller:
     def registry(self) -> Registry:
         return self._plugins.registry
 
+    def attempt(self, job: Callable[["Controller"], str | None]) -> tuple[str, bool]:
+        """What a job has to say, and whether it went wrong."""
+        try:
+            return job(self) or "", False
+        except Refused as refusal:
+            return str(refusal), True
+        except Exception as error:  # the UI must outlive it
+            return f"{type(error).__name__}: {error}", True
+
     def rescan(self) -> None:
         if reloaded := self._plugins.reload():
             self._close()

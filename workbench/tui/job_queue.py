@@ -1,24 +1,37 @@
-"""The thread between the UI and the worker. It imports the heavy things after the first paint."""
+"""What the user has asked for, done in order by one of Textual's thread workers.
+
+A worker for each job would not do: Textual runs them side by side.
+"""
 
 import queue
 import sys
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.tui import smi
+from textual.message import Message
+from textual.worker import get_current_worker
+
 from workbench.tui.catalog import Catalog
 
 if TYPE_CHECKING:
     from workbench.tui.controller import Controller
 
 Job = Callable[["Controller"], str | None]
-Done = Callable[[str, bool], None]  # what a job has to say, and whether it went wrong
 _RESCAN_EVERY = 0.5
 _LEAST_TURN = 0.01  # so that a key that is held down does not stop the run
 _SWITCH_INTERVAL = 0.0005  # the UI waits this long for the GIL after each of its system calls
+
+
+@dataclass
+class Finished(Message):
+    """A job has ended."""
+
+    text: str
+    bad: bool
+    typed: bool = False  # it came from the console
 
 
 class JobQueue:
@@ -33,39 +46,25 @@ class JobQueue:
         self.controller: Controller | None = None
         self._catalog = catalog
         self._settings = (backend, paths, plugins, variables)
-        self._jobs: queue.Queue[tuple[Job, Done, int]] = queue.Queue()
+        self._jobs: queue.Queue[tuple[Job, bool, int]] = queue.Queue()
         self._cancels = 0
-        self._cancels_at_job = 0  # how many there had been when the current job was asked for
+        self._cancels_at_job = 0  # how many there had been when the current job was submitted
         self._held_until = self._turn_until = 0.0
-        self._stop = threading.Event()
-        self._thread: threading.Thread | None = None
 
     @property
     def busy(self) -> bool:
         return not self.controller or self._jobs.unfinished_tasks > 0
 
-    def start(self, done: Done) -> None:
-        sys.setswitchinterval(_SWITCH_INTERVAL)
-        self._thread = threading.Thread(target=self._serve, args=(done,), daemon=True)
-        self._thread.start()
-        threading.Thread(target=smi.poll, args=(self._catalog, self._stop), daemon=True).start()
+    def submit(self, job: Job, *, typed: bool = False) -> None:
+        self._jobs.put((job, typed, self._cancels))
 
-    def submit(self, job: Job, done: Done) -> None:
-        self._jobs.put((job, done, self._cancels))
-
-    def cancel(self, done: Done) -> None:
+    def cancel(self) -> None:
         """End the job in progress, and void those that wait."""
         self._cancels += 1
         if self.controller:
             self.controller.worker.kill()
         # This job counts as cancelled too, so the worker's death is not reported as a crash.
-        self._jobs.put((lambda controller: controller.recover(), done, -1))
-
-    def close(self) -> None:
-        self._stop.set()
-        self.cancel(lambda text, bad: None)
-        if self._thread and self.controller:
-            self._thread.join(5)
+        self._jobs.put((lambda controller: controller.recover(), False, -1))
 
     def hold(self, seconds: float) -> None:
         """Leave the interpreter to the UI, while it answers a key or draws."""
@@ -80,33 +79,27 @@ class JobQueue:
     def _cancelled(self) -> bool:
         return self._cancels != self._cancels_at_job
 
-    def _serve(self, done: Done) -> None:
-        from workbench.tui.controller import Controller
+    def serve(self) -> None:
+        """The body of the thread worker. It posts `Finished` to whoever started it."""
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        from workbench.tui.controller import Controller  # it would hold up the first paint
 
+        thread = get_current_worker()
+        post = thread.node.post_message
         controller = Controller(self._catalog, *self._settings, self._cancelled, self._give_way)
         for plugin in controller.registry.broken:
-            done(f"plugin {plugin.name} did not load: {plugin.error}", True)
+            post(Finished(f"plugin {plugin.name} did not load: {plugin.error}", True))
         with controller.worker:
-            self.submit(Controller.connect, done)
+            self.submit(Controller.connect)
             self.controller = controller
-            while not self._stop.is_set():
+            while not thread.is_cancelled:
                 try:
-                    job, report, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
+                    job, typed, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
                 except queue.Empty:
-                    if (outcome := self._do(controller, Controller.rescan))[0]:
-                        done(*outcome)
+                    if (outcome := controller.attempt(Controller.rescan))[0]:
+                        post(Finished(*outcome))
                     continue
-                outcome = self._do(controller, job)
+                outcome = controller.attempt(job)
                 self._catalog.touch()
                 self._jobs.task_done()
-                report(*outcome)
-
-    def _do(self, controller: "Controller", job: Job) -> tuple[str, bool]:
-        from workbench.tui.controller import Refused
-
-        try:
-            return job(controller) or "", False
-        except Refused as refusal:
-            return str(refusal), True
-        except Exception as error:  # the thread must outlive it, or every key would go dead
-            return f"{type(error).__name__}: {error}", True
+                post(Finished(*outcome, typed))

@@ -1,13 +1,14 @@
 """The driver's own figure for each device's memory.
 
-It is polled here, outside the worker, so it moves while the UI idles or a step takes long.
+It is polled here, outside the worker process, so it moves while the UI idles or a step takes long.
 """
 
 import importlib
-import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+from textual.worker import get_current_worker
 
 from workbench.tui.catalog import Catalog
 from workbench.tui.snapshot import Data
@@ -56,11 +57,11 @@ def _open(vendor: str, bus_id: str) -> Gauge | None:
     return None
 
 
-def poll(catalog: Catalog, stop: threading.Event) -> None:
-    """Keep `catalog.driver_used` fresh, for whichever machine the catalog has."""
+def poll(catalog: Catalog) -> None:
+    """A thread worker that keeps `catalog.driver_used` fresh, for the catalog's machine."""
     machine: Data | None = None
     gauges: list[Gauge | None] = []
-    while not stop.wait(_EVERY):
+    while not get_current_worker().cancelled_event.wait(_EVERY):
         if catalog.machine is not machine:
             machine, gauges = catalog.machine, []
             if machine and not machine["simulated"]:
