@@ -16,7 +16,7 @@ from workbench.model.findings import Finding
 if TYPE_CHECKING:
     from workbench.reports.outputs import Outputs
     from workbench.runner.batch import Options
-    from workbench.runner.events import Listener
+    from workbench.runner.events import CaseResult, Listener
     from workbench.runner.plugins import Registry
     from workbench.scenario.loader import Case
 
@@ -124,7 +124,7 @@ def _run(
     nodes: int | None,
     node_timeout: float | None,
     **settings: Any,
-) -> list[dict[str, Any]]:
+) -> "list[CaseResult]":
     from workbench.runner.worker import Worker
 
     if cluster == "":  # as from a variable that is not set: one machine must not pass for a fleet
@@ -161,7 +161,7 @@ def _on_cluster(
     options: "Options",
     registry: "Registry",
     listeners: "list[Listener]",
-) -> list[dict[str, Any]]:
+) -> "list[CaseResult]":
     from workbench.runner.attachments import attachments
     from workbench.runner.cluster import Cluster, ClusterUnavailable, run_cluster
     from workbench.runner.node import Order

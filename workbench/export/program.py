@@ -38,8 +38,7 @@ def export(
             case, registry, translation.driver.simulator, dialect, mistake=chosen
         )
         translation.run()
-    elif translation.ending:
-        finding = translation.ending["finding"]
+    elif translation.ending and (finding := translation.ending["finding"]):
         message = f"line {finding['line']}: the scenario stops with {finding['kind']}: "
         message += finding["message"]
         if any(each.number == translation.core.site.step for each in translation.mistakes):
@@ -62,7 +61,8 @@ def _translate(
         (translation := fresh()).run()
         if translation.wants_guards:
             (translation := fresh(guarded=True)).run()
-        if not translation.ending or "no device" not in translation.ending["finding"]["message"]:
+        finding = translation.ending["finding"] if translation.ending else None
+        if not finding or "no device" not in finding["message"]:
             break
     return translation
 

@@ -106,7 +106,7 @@ class Translation(Execution):
             self._quote(step)
         return super()._begin(step)
 
-    def _run(self, step: Step) -> events.Event | None:
+    def _run(self, step: Step) -> events.Outcome | None:
         ending = super()._run(step)
         self._name_variables(self.out.calls - self._first_call)
         self._quote(step)
@@ -114,7 +114,7 @@ class Translation(Execution):
 
     def _conclude(
         self, step: Step, values: Values, finding: Finding | None, began: float
-    ) -> events.Event | None:
+    ) -> events.Outcome | None:
         out, expect = self.out, values.expect
         if finding and (finding.kind in HAZARDS or finding.kind == "leak"):
             self.mistakes.append(

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from workbench.backends.driver import DeviceInfo, Module, Program
 from workbench.backends.sim.driver import Simulator
 from workbench.fuzz import state
 from workbench.fuzz.script import Step
 from workbench.model.findings import ERRORS
+from workbench.runner.events import FindingData, StepFinished
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry
 from workbench.scenario import document
@@ -71,7 +72,7 @@ class Reference:
         self.ctx = self._execution.context
         self._problems: list[Problem] = []
         self._reader = StepReader(registry().operations, self._problems)
-        self._finding: dict[str, Any] | None = None
+        self._finding: FindingData | None = None
         self._clocks = self._execution.core.checker.state.clocks
         self._trace = self._take_trace()
 
@@ -108,10 +109,10 @@ class Reference:
             raise Defect([*self.steps, step], "effect", message)
         return False
 
-    def _on_event(self, event: dict[str, Any], urgent: bool) -> None:
+    def _on_event(self, event: StepFinished, urgent: bool) -> None:
         self._finding = event["finding"]
 
-    def _found(self) -> dict[str, Any] | None:
+    def _found(self) -> FindingData | None:
         return self._finding
 
     def _take_trace(self) -> object:

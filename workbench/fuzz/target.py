@@ -30,6 +30,7 @@ class Target:
         if isinstance(metrics, Disagreement):
             raise BackendUnavailable(metrics.message)
         devices = [DeviceInfo(**device) for device in self.machine["devices"]]
+        assert self.machine["vendor"]
         self.layout = Layout(self.machine["vendor"], devices, metrics[0]["peers"])
 
     def __enter__(self) -> "Target":

@@ -10,6 +10,7 @@ import pytest
 from workbench.api import check_backend
 from workbench.reports import wording
 from workbench.runner.batch import Options, run_case
+from workbench.runner.events import CaseResult
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import UsageError, find_files
 from workbench.runner.worker import BackendUnavailable, Worker
@@ -60,7 +61,7 @@ class Scenarios:
         if self._worker:
             self._worker.close()
 
-    def run(self, case: Case) -> dict[str, Any]:
+    def run(self, case: Case) -> CaseResult:
         self._worker = self._worker or Worker(self._backend, self.registry.files)
         try:
             self._ran_on = wording.machine_text(self._worker.ready())
@@ -103,9 +104,10 @@ class CaseItem(pytest.Item):
         self.user_properties.append(("simulated", result["simulated"]))
         self.add_report_section("call", "stdout", result.get("output", ""))
         if result["status"] == "skipped":
-            pytest.skip(result["reason"])
+            pytest.skip(result["reason"] or "")
         if result["status"] != "passed":
             finding = result["finding"]
+            assert finding
             lines = [text for _, text in wording.finding_lines(finding, self.case.source)]
             head = f"{finding['kind']} at {self.case.file}:{finding['line']}"
             pytest.fail("\n".join([head, *lines]), pytrace=False)

@@ -10,7 +10,7 @@ from workbench.reports import wording
 from workbench.reports.naming import failure_lines, place_text, row_title
 from workbench.reports.soak import drift, drift_text
 from workbench.reports.sweeps import sweep_lines, transfer_lines
-from workbench.runner.events import Event
+from workbench.runner.events import CaseResult, Event, Heading, MachineData, RunFinished
 from workbench.text import one_line, time_text
 
 _MARKS = {
@@ -34,7 +34,7 @@ class ConsoleReport:
         self._fancy = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         self._sources: dict[int, str] = {}
         self._total = 0
-        self._results: list[dict[str, Any]] = []
+        self._results: list[CaseResult] = []
         self._simulated = ""
         self._failures: list[str] = []
 
@@ -52,7 +52,7 @@ class ConsoleReport:
             case "run_finished":
                 self._summary(event)
 
-    def _machines(self, machines: list[dict[str, Any]]) -> None:
+    def _machines(self, machines: list[MachineData]) -> None:
         for machine in machines:
             node = f"node {machine['node']}: " if "node" in machine else ""
             text = wording.machine_text(machine) if machine["devices"] else "did not start"
@@ -66,7 +66,7 @@ class ConsoleReport:
     def _say(self, text: str) -> None:
         click.echo("\r\x1b[K" * self._fancy + text, color=self._fancy)
 
-    def _progress(self, heading: dict[str, Any]) -> None:
+    def _progress(self, heading: Heading) -> None:
         if self._fancy:
             name = row_title(heading)
             text = f"{len(self._results) + 1}/{self._total} {name}"[
@@ -74,12 +74,12 @@ class ConsoleReport:
             ]
             click.echo("\r\x1b[K" + self._style(text, dim=True), nl=False)
 
-    def _case(self, result: dict[str, Any], source: str) -> None:
+    def _case(self, result: CaseResult, source: str) -> None:
         status, finding = result["status"], result["finding"]
         mark, colour = _MARKS[status]
         mark = self._style(f"{mark:<5}", fg=colour, bold=True)
         name = row_title(result)
-        if status in ("failed", "error"):
+        if finding and status in ("failed", "error"):
             kind = self._style(finding["kind"], bold=True)
             self._say(f"{mark} {one_line(result['file'])}  {kind}  {name}")
             for role, text in failure_lines(finding, source):
@@ -101,7 +101,7 @@ class ConsoleReport:
 
     def _sweeps(self) -> list[str]:
         """The tables of each node and device apart, and of a soak only the last round's."""
-        places: dict[str, dict[tuple[str, int, str], dict[str, Any]]] = {}
+        places: dict[str, dict[tuple[str, int, str], CaseResult]] = {}
         for result in self._results:
             rows = places.setdefault(place_text(result, ("node", "device")), {})
             rows[result["file"], result["line"], repr(result["params"])] = result
@@ -111,7 +111,7 @@ class ConsoleReport:
                 lines += ["", self._style(f"On {place}", bold=True)] * bool(place) + tables
         return lines
 
-    def _summary(self, event: Event) -> None:
+    def _summary(self, event: RunFinished) -> None:
         for line in () if self._quiet else self._sweeps():
             self._say(line)
         self._say("")

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.reports.files import check_writable, replacing
 from workbench.reports.soak import drift
-from workbench.runner.events import Event, summarize
+from workbench.runner.events import CaseResult, Event, MachineData, summarize
 
 FORMAT = 1
 
@@ -17,9 +17,9 @@ class Collector:
 
     def __init__(self) -> None:
         self.data: dict[str, Any] = {}
-        self._machines: list[dict[str, Any]] = []
+        self._machines: list[MachineData] = []
         self._planned = 0
-        self._results: dict[int, dict[str, Any]] = {}
+        self._results: dict[int, CaseResult] = {}
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
 
     def __call__(self, event: Event) -> None:

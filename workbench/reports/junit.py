@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from workbench.reports import wording
 from workbench.reports.files import check_writable, replacing
 from workbench.reports.json_report import Collector
 from workbench.reports.naming import failure_lines, row_title
-from workbench.runner.events import Event
+from workbench.runner.events import CaseResult, Event, MachineData, StepResult
 
 # XML 1.0 has no way to write these, not even as references.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -55,7 +54,7 @@ class JunitReport(Collector):
         indent(root)
         return root
 
-    def _suite(self, root: Element, machine: Mapping[str, Any]) -> Element:
+    def _suite(self, root: Element, machine: MachineData) -> Element:
         results = [r for r in self.data["cases"] if r.get("node") == machine.get("node")]
         where = "simulated" if machine["simulated"] else machine["backend"]
         suite = _add(
@@ -67,7 +66,11 @@ class JunitReport(Collector):
             time=f"{sum(result['seconds'] for result in results):.3f}",
         )
         properties = _add(suite, "properties")
-        facts = {key: machine[key] for key in ("backend", "simulated")} | machine["versions"]
+        facts = {
+            "backend": machine["backend"],
+            "simulated": machine["simulated"],
+            **machine["versions"],
+        }
         for index, device in enumerate(machine["devices"]):
             facts[f"device{index}"] = f"{device['name']} {device['bus_id']}".strip()
         for name, value in facts.items():
@@ -76,7 +79,7 @@ class JunitReport(Collector):
             self._case(suite, result)
         return suite
 
-    def _case(self, suite: Element, result: Mapping[str, Any]) -> None:
+    def _case(self, suite: Element, result: CaseResult) -> None:
         # Jenkins takes the dots of a class name for packages.
         group = re.sub(r"\.ya?ml$", "", result["file"]).replace("/", ".").lstrip(".")
         name = row_title(result)
@@ -89,8 +92,7 @@ class JunitReport(Collector):
         case = _add(suite, "testcase", classname=group, name=name, file=result["file"], time=time)
         if result["status"] == "skipped":
             _add(case, "skipped", message=result["reason"])
-        elif result["status"] != "passed":
-            finding = result["finding"]
+        elif result["status"] != "passed" and (finding := result["finding"]):
             lines = failure_lines(finding, self._sources.get(result["file"], ""))
             place = f"{result['file']}:{finding['line']}: {finding['kind']}: {finding['message']}"
             body = "\n".join([place, *(text for _, text in lines)])
@@ -100,7 +102,7 @@ class JunitReport(Collector):
             _add(case, "system-out", output)
 
 
-def _output(steps: Sequence[Mapping[str, Any]], printed: str) -> str:
+def _output(steps: Sequence[StepResult], printed: str) -> str:
     lines = [remark for step in steps for remark in wording.step_remarks(step)]
     return "\n".join([*lines, printed]).strip()
 

@@ -5,10 +5,10 @@ From format 2, a case has no `source` if it is that of the last case from the sa
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 from workbench.reports.files import check_writable, replacing
 from workbench.runner.events import Event
@@ -33,16 +33,17 @@ class SavedRun:
     def __call__(self, event: Event) -> None:
         if self._lost:
             return
+        data: Mapping[str, object] = event
         if event["type"] == "case_started":
             name, source = event["heading"]["file"], event["source"]
             if self._sources.get(name) == source:
-                event = {key: value for key, value in event.items() if key != "source"}
+                data = {key: value for key, value in event.items() if key != "source"}
             self._sources[name] = source
         try:
             if not self._file:
                 self._file = self._draft.enter_context(replacing(self._path))
                 self._file.write(_line({"kind": KIND, "format": FORMAT}))
-            self._file.write(_line(event))
+            self._file.write(_line(data))
         except OSError:
             self._lost = True
             with self._draft:  # which drops the draft, and names the file
@@ -51,7 +52,7 @@ class SavedRun:
             self._draft.close()
 
 
-def _line(data: dict[str, Any]) -> str:
+def _line(data: Mapping[str, object]) -> str:
     return json.dumps(data, separators=(",", ":")) + "\n"
 
 
@@ -71,7 +72,7 @@ def read_run(path: Path) -> Iterator[Event]:
                         if "source" not in event:
                             event["source"] = sources[name]
                         sources[name] = event["source"]
-                yield event
+                yield cast(Event, event)  # whoever reads it must expect damage
                 if event["type"] == "run_finished":
                     return
     except OSError as error:

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from workbench.reports.naming import place_text
+from workbench.runner.events import CaseResult
 from workbench.text import counted, size_text
 
 
-def drift(results: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def drift(results: Iterable[CaseResult]) -> list[dict[str, Any]]:
     """For each device: what was free after the first round, and after the last case."""
-    readings: dict[tuple[str | None, str], list[Mapping[str, Any]]] = {}
+    readings: dict[tuple[str | None, str], list[CaseResult]] = {}
     for result in results:
         for device in result.get("free_memory", ()):
             readings.setdefault((result.get("node"), device), []).append(result)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from workbench.runner.events import CaseResult, StepResult
 from workbench.text import one_line, size_text, time_text
 
 Entry = Mapping[str, Any]
@@ -30,11 +31,11 @@ class Sweep:
 
 
 class _Point(NamedTuple):
-    case: Entry
-    step: Entry
+    case: CaseResult
+    step: StepResult
 
 
-def sweeps(results: Iterable[Entry]) -> list[Sweep]:
+def sweeps(results: Iterable[CaseResult]) -> list[Sweep]:
     """From the cases of a JSON report. The simulator has no times, so it gives none."""
     groups: dict[tuple[object, ...], list[_Point]] = {}
     for case in filter(_counts, results):
@@ -45,9 +46,10 @@ def sweeps(results: Iterable[Entry]) -> list[Sweep]:
     return [_sweep(points) for points in groups.values() if len(points) > 1]
 
 
-def _counts(case: Entry) -> bool:
+def _counts(case: CaseResult) -> bool:
     """A slow case's figure is worth seeing, but not that of one whose bytes were wrong."""
-    slow = (case.get("finding") or {}).get("kind") == "too-slow"
+    finding = case.get("finding")
+    slow = finding is not None and finding["kind"] == "too-slow"
     return bool(case["params"]) and (case["status"] == "passed" or slow)
 
 
@@ -78,7 +80,7 @@ def _label(value: object) -> str:
     return "null" if value is None else str(value)
 
 
-def sweep_lines(results: Iterable[Entry]) -> list[str]:
+def sweep_lines(results: Iterable[CaseResult]) -> list[str]:
     """A table for each sweep, with an empty line before it."""
     lines = []
     for sweep in sweeps(results):

@@ -4,13 +4,13 @@ import itertools
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from workbench.reports.files import check_writable, replacing, writing
 from workbench.reports.naming import row_title
-from workbench.runner.events import Event
+from workbench.runner.events import CaseStarted, Event, MachineData, StepFinished
 
 _ORDER = "simulated: the axis shows order, not time"
 _TIME = "the host's clock: work is drawn when it was queued, except on tracks marked device time"
@@ -29,7 +29,7 @@ class TraceReport:
         self._comma = ""
         self._lost = False
         self._ids = itertools.count(1)
-        self._machines: list[dict[str, Any]] = []
+        self._machines: list[MachineData] = []
         self._case: _CaseTrace | None = None
 
     def __call__(self, event: Event) -> None:
@@ -65,7 +65,11 @@ class TraceReport:
 
 class _CaseTrace:
     def __init__(
-        self, event: Event, origin: int, ids: Iterator[int], write: Callable[[dict[str, Any]], None]
+        self,
+        event: CaseStarted,
+        origin: int,
+        ids: Iterator[int],
+        write: Callable[[dict[str, Any]], None],
     ) -> None:
         self.end = self._origin = origin
         self._ids, self._write, self._pid = ids, write, next(ids)
@@ -80,7 +84,7 @@ class _CaseTrace:
         self._add("M", "process_name", 0, 0, args={"name": name + f" ({_ORDER})" * self._simulated})
         self._follow(event["changed"], origin)
 
-    def step(self, event: Event) -> None:
+    def step(self, event: StepFinished) -> None:
         if self._simulated or "at" not in event:  # nor has a step that crashed a time
             start, length = self.end, _TICK
         else:
@@ -88,8 +92,9 @@ class _CaseTrace:
             length = max(round(event["seconds"] * 1e9), 1)
         self.end = max(self.end, start + length)
         self._follow(event.get("changed", ()), start + length)
-        name: str = event["label"] or event["op"]
-        facts = {"line": event["line"], "status": event["status"], **event.get("counters", {})}
+        name = event["label"] or event["op"]
+        facts: dict[str, Any] = {"line": event["line"], "status": event["status"]}
+        facts |= event.get("counters", {})
         facts |= {k: v for k, v in event["metrics"].items() if not isinstance(v, list | dict)}
         if finding := event["finding"]:
             facts["finding"] = f"{finding['kind']}: {finding['message']}"
@@ -133,7 +138,7 @@ class _CaseTrace:
                 streams = []
         return [self._latest.pop(stream) for stream in streams if stream in self._latest]
 
-    def _follow(self, changed: Any, time: int) -> None:
+    def _follow(self, changed: Iterable[dict[str, Any]], time: int) -> None:
         for thing in changed:
             if thing["kind"] == "stream":
                 self._streams[thing["id"]] = thing

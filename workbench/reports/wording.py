@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from workbench.runner.events import FindingData, MachineData, StepResult
 from workbench.text import counted, one_line, printable, rough_size, time_text
 
 if TYPE_CHECKING:  # the UI paints before it loads NumPy
@@ -25,7 +26,7 @@ _TIMING = (
 )
 
 
-def machine_text(machine: Mapping[str, Any]) -> str:
+def machine_text(machine: MachineData) -> str:
     kinds = Counter(f"{d['name']} ({rough_size(d['memory'])})" for d in machine["devices"])
     devices = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
     reason = f", as {fallback_text(machine)}" if machine["fell_back"] else ""
@@ -33,8 +34,8 @@ def machine_text(machine: Mapping[str, Any]) -> str:
     return f"{name}: {devices}"
 
 
-def fallback_text(machine: Mapping[str, Any]) -> str:
-    return str(machine.get("notice", "no GPU was found"))
+def fallback_text(machine: MachineData) -> str:
+    return machine.get("notice", "no GPU was found")
 
 
 def summary_text(summary: Mapping[str, int]) -> str:
@@ -51,7 +52,7 @@ def uncompiled_text(kernel: str) -> str:
     return f"kernel {kernel} was not compiled: that takes a GPU, or for NVIDIA the nvrtc extra"
 
 
-def turns(step: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def turns(step: StepResult) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """A step's metrics, each with a heading. Of many turns of a loop, those of the slowest."""
     every = step.get("turns")
     if not every:
@@ -66,7 +67,7 @@ def turns(step: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
         yield f"turn {at + 1} of {len(every)}: ", every[at]
 
 
-def step_remarks(step: Mapping[str, Any]) -> list[str]:
+def step_remarks(step: StepResult) -> list[str]:
     """What a step's entry has to say, other than a finding."""
     remarks = [turn + text for turn, metrics in turns(step) if (text := metrics_text(metrics))]
     if (more := len(step.get("turns", ())) - _MOST_TURNS) > 0:
@@ -75,7 +76,7 @@ def step_remarks(step: Mapping[str, Any]) -> list[str]:
         remarks.append(f"unjudged: {step['unjudged']}")
     if "uncompiled" in step:
         remarks.append(uncompiled_text(step["uncompiled"]))
-    if "driver" in step:
+    if "driver" in step and step["finding"]:
         remarks.append(f"{step['finding']['kind']}; the driver: {step['driver']}")
     name = f"line {step['line']} {step.get('label') or step['op']}"
     return [one_line(f"{name}: {remark}") for remark in remarks]
@@ -86,7 +87,7 @@ def quoted(lines: Sequence[str], number: int) -> str:
     return f"{number:>4} | {text if len(text) <= _WIDEST else text[:_WIDEST] + '...'}"
 
 
-def finding_lines(finding: Mapping[str, Any], source: str) -> list[tuple[str, str]]:
+def finding_lines(finding: FindingData, source: str) -> list[tuple[str, str]]:
     """Each line of a finding's display, with its role: source, note, cause, log or fix."""
     lines, shown = source.split("\n"), []
     notes = finding["notes"]

@@ -1,14 +1,13 @@
 """Running cases from start to end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from workbench.model.findings import Finding
 from workbench.runner.dispatcher import Dispatcher
-from workbench.runner.events import Event, Listener
+from workbench.runner.events import CaseEvent, CaseListener, CaseResult, Listener, MachineData
 from workbench.runner.rows import Row, error_events, own_heading, plan
 from workbench.runner.session import Session
 from workbench.runner.suite import UsageError
@@ -32,28 +31,28 @@ class Options:
 
 
 def run_case(
-    worker: Worker, case: Case, index: int, options: Options, listener: Listener
-) -> dict[str, Any]:
+    worker: Worker, case: Case, index: int, options: Options, listener: CaseListener
+) -> CaseResult:
     return _run_row(options, worker, Row(case), index, listener)
 
 
 def _run_row(
-    options: Options, worker: Worker, row: Row, index: int, listener: Listener
-) -> dict[str, Any]:
-    def label(event: Event) -> None:
+    options: Options, worker: Worker, row: Row, index: int, listener: CaseListener
+) -> CaseResult:
+    def label(event: CaseEvent) -> None:
         if event["type"] == "case_started":
-            event["heading"] |= row.labels
+            event["heading"] = row.heading
         listener(event)
 
     session = Session(worker, row.case, label, index, detail=options.detail, strict=options.strict)
     session.open()
     session.advance()
-    result = session.close() | row.labels
+    result: CaseResult = {**session.close(), **row.labels}
     for step, number in session.hazards.items() if options.unchecked else ():
         result["steps"][step]["driver"] = _ask_driver(worker, row.case, number)
     # Beside other jobs, the driver's figure would include their allocations.
     if row.round and options.jobs == 1 and not result["simulated"]:
-        result |= _free_memory(worker, row.device)
+        _add_free_memory(result, worker, row.device)
     listener({"type": "case_finished", "case": index, "result": result})
     return result
 
@@ -72,19 +71,19 @@ def _ask_driver(worker: Worker, case: Case, number: int) -> str:
     return session.driver_said or "not asked"
 
 
-def _free_memory(worker: Worker, only: int | None) -> dict[str, Any]:
+def _add_free_memory(result: CaseResult, worker: Worker, only: int | None) -> None:
     """What the driver has free on each device, and which process asked."""
     with suppress(BackendUnavailable, WorkerLost):  # the next case will report it
         worker.ready()
         reply = worker.call("free_memory", on_event=lambda event: None, timeout=_PROBE_TIMEOUT)
         free = enumerate(reply["free"]) if only is None else [(only, reply["free"][0])]
-        return {"free_memory": {str(device): size for device, size in free}, "pid": reply["pid"]}
-    return {}
+        result["free_memory"] = {str(device): size for device, size in free}
+        result["pid"] = reply["pid"]
 
 
 def run_batch(
     worker: Worker, cases: Sequence[Case], options: Options, listeners: Sequence[Listener]
-) -> list[dict[str, Any]]:
+) -> list[CaseResult]:
     """`run_finished` is sent whatever happens, so that reports hold what did finish."""
     machine = worker.ready()
     if options.unchecked and machine["simulated"]:
@@ -122,7 +121,7 @@ def _run_rows(
             return
 
 
-def _missing_devices(machine: Mapping[str, Any], expected: int) -> Finding | None:
+def _missing_devices(machine: MachineData, expected: int) -> Finding | None:
     real = 0 if machine["simulated"] else len(machine["devices"])
     if real >= expected:
         return None

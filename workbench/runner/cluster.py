@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from workbench.runner.dispatcher import Dispatcher
-from workbench.runner.events import Listener
+from workbench.runner.events import CaseResult, Listener
 from workbench.runner.fleet import Fleet, Node, absent
 from workbench.runner.node import Order, run_node
 from workbench.runner.plugins import DISTRIBUTION
@@ -40,9 +40,7 @@ class _Task(NamedTuple):
     future: Any
 
 
-def run_cluster(
-    cluster: Cluster, order: Order, listeners: Sequence[Listener]
-) -> list[dict[str, Any]]:
+def run_cluster(cluster: Cluster, order: Order, listeners: Sequence[Listener]) -> list[CaseResult]:
     with _connect(cluster) as (client, queue):
         with _reaching(cluster):
             workers = _workers(client, cluster)

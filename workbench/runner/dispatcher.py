@@ -5,9 +5,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
-from workbench.runner.events import Event, Listener, summarize
+from workbench.runner.events import CaseResult, Event, Listener, RunFinished, summarize
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -16,7 +15,7 @@ class Dispatcher:
     """Use it around a run: `run_finished` is sent on leaving, so reports hold what did finish."""
 
     def __init__(self, listeners: Sequence[Listener]) -> None:
-        self.results: list[dict[str, Any]] = []
+        self.results: list[CaseResult] = []
         self._listeners = listeners
         self._began = time.perf_counter()
         self._started = False
@@ -34,7 +33,7 @@ class Dispatcher:
     def __exit__(self, kind: object, error: object, trace: object) -> None:
         if not self._started:
             return
-        event = {
+        event: RunFinished = {
             "type": "run_finished",
             "summary": summarize(self.results),
             "seconds": time.perf_counter() - self._began,

@@ -1,38 +1,172 @@
-"""Events: plain data, so that they cross processes, hosts and files alike.
-
-Each is a dict with a `type`. `case` is a case's index in its run.
-
-run_started    machine; cases: the `heading` of each; on a cluster also machines, one per node
-case_started   case, heading, machine, source, outline; with detail also changed (see below)
-step_started   case, step, n, line: only where a stepped case pauses, or the UI waits long
-step           case, step (its id in the outline), n (steps run so far), op, line, status,
-               finding, metrics, unjudged, label, and uncompiled if a kernel was. With detail: at
-               and seconds (the host's clock), counters, and changed, gone and work, as
-               `gpu.journal` describes them.
-               Without detail a step in a loop is sent only once, and when it has news.
-case_finished  case, result (as in the JSON report)
-run_finished   summary, seconds, interrupted
-
-Where a case runs more than once, its heading and result have a `round`, `device` or `node`.
-A machine is: host, backend, vendor, simulated, fell_back, versions, devices, and a notice of
-why if it fell back.
-"""
+"""Events. They are plain dicts, so that they cross processes, hosts and files alike."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, get_args
 
-from workbench.model.findings import Finding
-from workbench.scenario.loader import Case
-from workbench.scenario.steps import Step
+if TYPE_CHECKING:  # the UI paints, and a worker starts, before NumPy is loaded
+    from workbench.model.findings import Finding
+    from workbench.scenario.loader import Case
+    from workbench.scenario.steps import Step
 
-Event = dict[str, Any]
+Status = Literal["passed", "failed", "skipped", "error"]
+
+
+class FindingData(TypedDict):
+    kind: str
+    message: str
+    line: int
+    related: list[int]
+    hint: str | None
+    notes: list[list[Any]]  # [line, text], with the finding's own last
+    log: NotRequired[str]
+    detail: NotRequired[dict[str, Any]]
+
+
+class MachineData(TypedDict):
+    host: str
+    backend: str
+    vendor: Literal["nvidia", "amd"] | None  # None until its back end has started
+    simulated: bool
+    fell_back: bool
+    notice: NotRequired[str]  # why it fell back
+    versions: dict[str, str]
+    devices: list[dict[str, Any]]  # the fields of `DeviceInfo`
+    node: NotRequired[str]
+
+
+class Labels(TypedDict, total=False):
+    """What sets apart the rows of a case that runs more than once."""
+
+    round: int
+    device: int
+    node: str
+
+
+class RowName(Labels):
+    name: str
+    file: str
+    params: dict[str, Any]
+    line: int
+
+
+class Heading(RowName):
+    end_line: int
+    description: str
+    tags: list[str]
+
+
+class StepOutline(TypedDict):
+    op: str
+    line: int
+    end_line: int
+
+
+class Outcome(TypedDict):
+    status: Status
+    finding: FindingData | None
+
+
+class Verdict(Outcome):
+    reason: str | None  # for a skip
+
+
+class StepResult(Outcome):
+    op: str
+    line: int
+    metrics: dict[str, Any]
+    turns: NotRequired[list[dict[str, Any]]]  # the metrics of each turn of a loop
+    unjudged: NotRequired[str]
+    uncompiled: NotRequired[str]
+    label: NotRequired[str]
+    driver: NotRequired[str]  # its answer to the hazard, with --unchecked
+
+
+class CaseResult(RowName, Verdict):
+    """A case's entry in the JSON report."""
+
+    host: str | None
+    backend: str
+    simulated: bool
+    seconds: float
+    steps: list[StepResult]
+    output: NotRequired[str]
+    free_memory: NotRequired[dict[str, int]]  # by device, as the process `pid` saw it
+    pid: NotRequired[int]
+    ran_on: NotRequired[int]
+
+
+class RunStarted(TypedDict):
+    type: Literal["run_started"]
+    machine: MachineData
+    machines: NotRequired[list[MachineData]]  # on a cluster, one for each node
+    cases: list[Heading]  # the `case` of later events is an index into these
+
+
+class CaseStarted(TypedDict):
+    type: Literal["case_started"]
+    case: int
+    heading: Heading
+    machine: MachineData
+    source: str
+    outline: list[StepOutline]  # the `step` of later events is an index into these
+    changed: list[dict[str, Any]]  # empty without detail
+
+
+class StepStarted(TypedDict):
+    """Sent only where a stepped case pauses, or the UI waits long."""
+
+    type: Literal["step_started"]
+    case: int
+    step: int
+    n: int
+    line: int
+
+
+class StepFinished(Outcome):
+    """Without detail, a step in a loop is sent only once, and when it has news."""
+
+    type: Literal["step"]
+    case: NotRequired[int]  # added once it has left the worker
+    step: int
+    n: int  # how many steps have run
+    op: str
+    line: int
+    metrics: dict[str, Any]
+    unjudged: str | None
+    label: str | None
+    uncompiled: NotRequired[str]
+    # With detail. `gpu.journal` describes the first three, and the times are the host's.
+    changed: NotRequired[list[dict[str, Any]]]
+    gone: NotRequired[list[int]]
+    work: NotRequired[list[dict[str, Any]]]
+    at: NotRequired[float]
+    seconds: NotRequired[float]
+    counters: NotRequired[dict[str, int]]
+    driver_used: NotRequired[tuple[int | None, ...]]  # only the UI adds it
+
+
+class CaseFinished(TypedDict):
+    type: Literal["case_finished"]
+    case: int
+    result: CaseResult
+
+
+class RunFinished(TypedDict):
+    type: Literal["run_finished"]
+    summary: dict[str, int]
+    seconds: float
+    interrupted: bool
+
+
+CaseEvent = CaseStarted | StepStarted | StepFinished | CaseFinished
+Event = RunStarted | CaseEvent | RunFinished
 Listener = Callable[[Event], None]
-STATUSES = ("passed", "failed", "skipped", "error")
+CaseListener = Callable[[CaseEvent], None]
 
 
-def finding_data(finding: Finding, line: int) -> dict[str, Any]:
+def finding_data(finding: "Finding", line: int) -> FindingData:
     sites = [site for site in dict.fromkeys(finding.related) if site.line != line or finding.detail]
-    data = {
+    data: FindingData = {
         "kind": finding.kind,
         "message": finding.message,
         "line": line,
@@ -40,10 +174,14 @@ def finding_data(finding: Finding, line: int) -> dict[str, Any]:
         "hint": finding.hint,
         "notes": [*map(list, sorted(sites)), [line, finding.note]],
     }
-    return data | {key: value for key in ("log", "detail") if (value := getattr(finding, key))}
+    if finding.log:
+        data["log"] = finding.log
+    if finding.detail:
+        data["detail"] = finding.detail
+    return data
 
 
-def heading(case: Case) -> dict[str, Any]:
+def heading(case: "Case") -> Heading:
     return {
         "name": case.name,
         "file": case.file,
@@ -55,12 +193,12 @@ def heading(case: Case) -> dict[str, Any]:
     }
 
 
-def outline(steps: Iterable[Step]) -> list[dict[str, Any]]:
+def outline(steps: "Iterable[Step]") -> list[StepOutline]:
     return [{"op": step.op, "line": step.line, "end_line": step.end_line} for step in steps]
 
 
-def summarize(results: Iterable[dict[str, Any]]) -> dict[str, int]:
-    summary = dict.fromkeys((*STATUSES, "unjudged"), 0)
+def summarize(results: Iterable[CaseResult]) -> dict[str, int]:
+    summary = dict.fromkeys((*get_args(Status), "unjudged"), 0)
     for result in results:
         summary[result["status"]] += 1
         summary["unjudged"] += sum("unjudged" in step for step in result["steps"])

@@ -4,7 +4,6 @@ import time
 import traceback
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any
 
 import workbench
 from workbench.backends.driver import Driver, DriverError
@@ -16,7 +15,7 @@ from workbench.gpu.submit import StepNotes
 from workbench.model.findings import ERRORS, BeyondSimulator, Finding, refuse_returned
 from workbench.model.sites import Line
 from workbench.runner.binding import bind
-from workbench.runner.events import Event, finding_data
+from workbench.runner.events import FindingData, Outcome, Status, StepFinished, finding_data
 from workbench.runner.measuring import Measured
 from workbench.runner.plugins import Registry
 from workbench.scenario.loader import Case
@@ -41,13 +40,13 @@ class Execution:
         case: Case,
         registry: Registry,
         backend: Driver,
-        emit: Callable[[Event, bool], None],
+        emit: Callable[[StepFinished, bool], None],
         *,
         detail: bool = False,
         unchecked: int | None = None,
     ) -> None:
         self.case = case
-        self.ending: Event | None = None  # of the step that ended the case
+        self.ending: Outcome | None = None  # of the step that ended the case
         self.driver_said: str | None = None
         self.spoiled = False  # whether the driver can no longer be trusted
         self.core = core = Core(backend)
@@ -59,7 +58,7 @@ class Execution:
         self._reported: set[int] = set()
         self._loops: list[Values] = []
         self._passed_over: dict[Step, None] = {}  # repeats that had no turn
-        self._unknown: Event | None = None  # of the first verify that the simulator could not do
+        self._unknown: Outcome | None = None  # of the first verify that the simulator could not do
         self._began = time.perf_counter()
         counters = {"granule": self.context.mapping.granule, "devices": len(backend.devices)}
         self._scope = Scope(case.variables, counters, case.path.parent, registry.resources)
@@ -91,7 +90,7 @@ class Execution:
     def close(self) -> None:
         clean_up(self.core)
 
-    def steps(self, steps: list[Step]) -> Generator[Step, None, Event | None]:
+    def steps(self, steps: list[Step]) -> Generator[Step, None, Outcome | None]:
         """Returns the event of the step that ends the case, if one does."""
         for step in steps:
             yield step
@@ -119,7 +118,7 @@ class Execution:
         core.site, core.notes = Line(step.line, core.site.step + 1), StepNotes()
         return time.perf_counter()
 
-    def _run(self, step: Step) -> Event | None:
+    def _run(self, step: Step) -> Outcome | None:
         core, began = self.core, self._begin(step)
         core.unchecked = core.site.step == self._unchecked
         values, finding = _UNREAD, None
@@ -152,7 +151,7 @@ class Execution:
             finding = finding or raised
         return self._conclude(step, values, finding, began)
 
-    def _repeat(self, step: Step) -> Generator[Step, None, Event | None]:
+    def _repeat(self, step: Step) -> Generator[Step, None, Outcome | None]:
         core, counters, began = self.core, self._scope.counters, self._begin(step)
         values, finding, ending = _UNREAD, None, None
         try:
@@ -186,8 +185,9 @@ class Execution:
 
     def _conclude(
         self, step: Step, values: Values, finding: Finding | None, began: float
-    ) -> Event | None:
-        notes, expect, status = self.core.notes, values.expect, "passed"
+    ) -> Outcome | None:
+        notes, expect = self.core.notes, values.expect
+        status: Status = "passed"
         if finding is None and notes.unknown:
             notes.blind_to += _OF_VALUES
             # Past a repeat that expects such a finding, nobody can tell which steps come next.
@@ -216,7 +216,7 @@ class Execution:
         )
         return event if finding and (finding.kind != expect or status != "passed") else None
 
-    def _status(self, finding: Finding, expect: str | None) -> str:
+    def _status(self, finding: Finding, expect: str | None) -> Status:
         if not expect and any(loop.expect == finding.kind for loop in self._loops):
             return "passed"  # it ends the repeat that expects it
         if isinstance(finding, BeyondSimulator) or (finding.kind == "unsupported" and not expect):
@@ -227,10 +227,10 @@ class Execution:
         return "error" if finding.kind in ERRORS else "failed"
 
     def _report(
-        self, step: Step, values: Values, status: str, finding: dict[str, Any] | None, began: float
-    ) -> Event:
+        self, step: Step, values: Values, status: Status, finding: FindingData | None, began: float
+    ) -> StepFinished:
         core = self.core
-        event = {
+        event: StepFinished = {
             "type": "step",
             "step": step.id,
             "n": core.site.step,
@@ -245,7 +245,8 @@ class Execution:
         if core.notes.uncompiled:
             event["uncompiled"] = core.notes.uncompiled
         if core.journal:
-            event |= core.journal.take()
+            taken = core.journal.take()
+            event |= {"changed": taken["changed"], "gone": taken["gone"], "work": taken["work"]}
             event["at"], event["seconds"] = began - self._began, time.perf_counter() - began
             event["counters"] = {k: v for k, v in self._scope.counters.items() if k not in BUILT_IN}
         news = step.id not in self._reported

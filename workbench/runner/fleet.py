@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from workbench.model.findings import Finding
-from workbench.runner.events import Event, Listener
+from workbench.runner.events import CaseEvent, Event, Listener, MachineData, RunStarted
 from workbench.runner.node import Order
 from workbench.runner.rows import error_events, own_heading, plan, unknown_machine
 
@@ -15,12 +15,12 @@ class Node:
 
     def __init__(self, name: str, host: str, order: Order) -> None:
         self.name = name
-        self.machine = {"node": name} | unknown_machine(host, order.backend)
+        self.machine: MachineData = {"node": name, **unknown_machine(host, order.backend)}
         rows = plan(order.cases, order.options.count)
         self.headings = [row.heading | {"node": name} for row in rows]
         self.started = self.ended = False
         self.heard = time.monotonic()
-        self.pending: deque[Event] = deque()
+        self.pending: deque[CaseEvent] = deque()
         self._finished = 0
         self._stop_early, self._failed = order.options.stop_early, False
 
@@ -29,19 +29,24 @@ class Node:
         for event in events:
             if self.ended:
                 return
-            if event["type"] != "run_started":
-                for key in event.keys() & {"heading", "result", "machine"}:
-                    event[key]["node"] = self.name
-                if event["type"] == "case_finished":
+            if event["type"] == "run_started":
+                self._start(event)
+            elif event["type"] != "run_finished":
+                if event["type"] == "case_started":
+                    event["heading"]["node"] = event["machine"]["node"] = self.name
+                elif event["type"] == "case_finished":
+                    event["result"]["node"] = self.name
                     self._finished += 1
                     self._failed |= event["result"]["status"] in ("failed", "error")
                 self.pending.append(event)
-            elif self.started:  # it came back at the same address, and Dask ran the task again
-                self.lose("crash", "was restarted")
-            else:
-                self.started = True
-                self.machine = event["machine"] | {"node": self.name}
-                self.headings = [heading | {"node": self.name} for heading in event["cases"]]
+
+    def _start(self, event: RunStarted) -> None:
+        if self.started:  # it came back at the same address, and Dask ran the task again
+            self.lose("crash", "was restarted")
+            return
+        self.started = True
+        self.machine = event["machine"] | {"node": self.name}
+        self.headings = [heading | {"node": self.name} for heading in event["cases"]]
 
     def end(self) -> None:
         """Its task has returned. Only -x excuses rows that it has not sent."""
@@ -84,7 +89,8 @@ class Fleet:
         for node in self._nodes:
             while node.pending:
                 event = node.pending.popleft()
-                self._listener(event | {"case": first + event["case"]})
+                event["case"] += first
+                self._listener(event)
             if not (node.ended or last):
                 return
             first += len(node.headings)

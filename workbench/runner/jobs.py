@@ -4,15 +4,15 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from workbench.runner.events import Event, Listener
+from workbench.runner.events import CaseEvent, CaseListener, CaseResult
 from workbench.runner.needs import needs_machine, needs_quiet
 from workbench.runner.ordering import InOrder
 from workbench.runner.rows import Row
 from workbench.runner.worker import Worker
 
-RunRow = Callable[[Worker, Row, int, Listener], object]
+RunRow = Callable[[Worker, Row, int, CaseListener], CaseResult]
 
 
 def only_device(backend: str, device: int, environment: Mapping[str, str]) -> dict[str, str]:
@@ -34,7 +34,7 @@ class _Running(NamedTuple):
     job: _Job
     device: int | None  # None is all of them
     worker: Worker
-    events: list[Event]
+    events: list[CaseEvent]
 
 
 class Pool:
@@ -48,10 +48,10 @@ class Pool:
         self._workers = [first]
         self._idle: dict[int | None, list[Worker]] = defaultdict(list, {None: [first]})
         self._waiting: deque[_Job] = deque()
-        self._running: dict[Future[object], _Running] = {}
+        self._running: dict[Future[CaseResult], _Running] = {}
         self._end = float("inf")  # rows from here on are not wanted
 
-    def run(self, rows: Sequence[Row], first: int, listener: Listener) -> None:
+    def run(self, rows: Sequence[Row], first: int, listener: CaseListener) -> None:
         """Each row's events are sent together, in the rows' order, from this thread."""
         self._waiting.extend(self._job(index, row) for index, row in enumerate(rows, first))
         order = InOrder(lambda event: listener(event) if event["case"] < self._end else None, first)
@@ -59,8 +59,7 @@ class Pool:
             try:
                 while self._start(threads):
                     for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-                        future.result()
-                        self._finish(self._running.pop(future), order)
+                        self._finish(self._running.pop(future), future.result(), order)
             finally:
                 self._shut_down()
                 order.flush()
@@ -108,8 +107,8 @@ class Pool:
         self._workers.append(worker := Worker(backend, first.plugins, environment))
         return worker
 
-    def _finish(self, running: _Running, order: InOrder) -> None:
-        job, result = running.job, running.events[-1]["result"]
+    def _finish(self, running: _Running, result: CaseResult, order: InOrder) -> None:
+        job = running.job
         self._idle[running.device].append(running.worker)
         if again := self._second_try(running, result):
             self._waiting.appendleft(again)
@@ -120,9 +119,9 @@ class Pool:
             self._end = min(self._end, job.number + 1)
         order.add(job.number, running.events)
 
-    def _second_try(self, running: _Running, result: Mapping[str, Any]) -> _Job | None:
+    def _second_try(self, running: _Running, result: CaseResult) -> _Job | None:
         """A verdict that may be due to sharing, or to hidden devices, is taken again without."""
-        job, kind = running.job, (result["finding"] or {}).get("kind")
+        job, kind = running.job, result["finding"]["kind"] if result["finding"] else None
         if kind == "out-of-memory" and self._real and self._size > 1 and not job.alone:
             return job._replace(alone=True)
         narrowed = running.device is not None and job.row.device is None

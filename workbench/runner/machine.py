@@ -5,10 +5,11 @@ import itertools
 import platform
 import socket
 from importlib import metadata
-from typing import Any
+from typing import cast
 
 from workbench.backends import choose
 from workbench.backends.driver import Driver
+from workbench.runner.events import MachineData
 from workbench.runner.plugins import DISTRIBUTION
 from workbench.scenario.settings import Requirements
 from workbench.text import counted, rough_size
@@ -27,8 +28,8 @@ class Machine:
     def backend_for(self, requires: Requirements) -> Driver:
         return self.backend.for_case(requires.vendor, requires.devices, requires.memory)
 
-    def describe(self, backend: Driver) -> dict[str, Any]:
-        return {
+    def describe(self, backend: Driver) -> MachineData:
+        described = {
             "host": socket.gethostname(),
             "backend": backend.name,
             "vendor": backend.vendor,
@@ -38,6 +39,7 @@ class Machine:
             "versions": self._versions | backend.versions,
             "devices": [dataclasses.asdict(device) for device in backend.devices],
         }
+        return cast(MachineData, described)  # mypy cannot follow a key that is there only at times
 
 
 def unmet(requires: Requirements, backend: Driver) -> str | None:

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from workbench.runner.events import Event, Listener
+from workbench.runner.events import CaseEvent, CaseListener
 
 
 class InOrder:
     """Holds each row's events until the rows before it have been sent."""
 
-    def __init__(self, listener: Listener, first: int = 0) -> None:
+    def __init__(self, listener: CaseListener, first: int = 0) -> None:
         self._listener = listener
         self._next = first
-        self._held: dict[int, Sequence[Event]] = {}
+        self._held: dict[int, Sequence[CaseEvent]] = {}
 
-    def add(self, index: int, events: Sequence[Event]) -> None:
+    def add(self, index: int, events: Sequence[CaseEvent]) -> None:
         self._held[index] = events
         while self._next in self._held:
             self._next += 1

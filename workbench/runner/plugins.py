@@ -18,6 +18,7 @@ import pluggy
 
 from workbench import hooks
 from workbench.resources.base import Resource
+from workbench.runner.events import Event, Listener
 from workbench.scenario.operation import Operation
 from workbench.text import suggest
 
@@ -63,7 +64,7 @@ class Registry:
         return [f"plugin {p.name} ({p.origin}) did not load: {p.error}" for p in self.broken]
 
     @property
-    def listeners(self) -> list[Callable[[dict[str, Any]], None]]:
+    def listeners(self) -> list[Listener]:
         return [_Guarded(impl) for impl in self._manager.hook.workbench_event.get_hookimpls()]
 
     def _add(self, plugin: Plugin, load: Callable[[], Any]) -> None:
@@ -133,7 +134,7 @@ class _Guarded:
     def __init__(self, impl: pluggy.HookImpl) -> None:
         self._impl: pluggy.HookImpl | None = impl
 
-    def __call__(self, event: dict[str, Any]) -> None:
+    def __call__(self, event: Event) -> None:
         if impl := self._impl:
             try:
                 impl.function(*[event][: len(impl.argnames)])

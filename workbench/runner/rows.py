@@ -1,12 +1,12 @@
 """The rows of a report: each is one case, in one round, perhaps on a given device or node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from workbench.model.findings import Finding
 from workbench.runner import events
-from workbench.runner.events import Event
+from workbench.runner.events import CaseEvent, CaseResult, Heading, Labels, MachineData, RowName
 from workbench.runner.needs import needs_machine
 from workbench.scenario.loader import Case
 
@@ -17,14 +17,13 @@ class Row(NamedTuple):
     device: int | None = None
 
     @property
-    def labels(self) -> dict[str, Any]:
-        """What sets this row apart from the others of its case."""
-        labels = {"round": self.round, "device": self.device}
-        return {key: value for key, value in labels.items() if value is not None}
+    def labels(self) -> Labels:
+        labels: Labels = {} if self.round is None else {"round": self.round}
+        return labels if self.device is None else labels | {"device": self.device}
 
     @property
-    def heading(self) -> dict[str, Any]:
-        return events.heading(self.case) | self.labels
+    def heading(self) -> Heading:
+        return {**events.heading(self.case), **self.labels}
 
 
 def plan(cases: Sequence[Case], count: int = 1, devices: int = 0) -> list[Row]:
@@ -39,12 +38,12 @@ def plan(cases: Sequence[Case], count: int = 1, devices: int = 0) -> list[Row]:
     return [Row(case, number, device) for number in rounds for case, device in places]
 
 
-def own_heading(name: str) -> dict[str, Any]:
+def own_heading(name: str) -> Heading:
     """For a row that is about the machine, and comes from no file."""
     return events.heading(Case(name, Path(), file="workbench", line=0, end_line=0))
 
 
-def unknown_machine(host: str, backend: str) -> dict[str, Any]:
+def unknown_machine(host: str, backend: str) -> MachineData:
     """One whose back end has not started."""
     return {
         "host": host, "backend": backend, "vendor": None, "simulated": False, "fell_back": False,
@@ -53,20 +52,22 @@ def unknown_machine(host: str, backend: str) -> dict[str, Any]:
 
 
 def error_events(
-    heading: Mapping[str, Any], machine: Mapping[str, Any], finding: Finding, index: int
-) -> list[Event]:
+    heading: Heading, machine: MachineData, finding: Finding, index: int
+) -> list[CaseEvent]:
     """The events of a row that could not be run."""
-    result = {
-        **{k: v for k, v in heading.items() if k not in ("end_line", "description", "tags")},
-        **{key: machine[key] for key in ("host", "backend", "simulated")},
+    named = {k: v for k, v in heading.items() if k in RowName.__annotations__}
+    result = cast(CaseResult, named) | {
+        "host": machine["host"],
+        "backend": machine["backend"],
+        "simulated": machine["simulated"],
         "status": "error",
         "reason": None,
         "finding": events.finding_data(finding, heading["line"]),
         "seconds": 0.0,
         "steps": [],
     }
-    nothing: dict[str, Any] = {"source": "", "outline": [], "changed": []}
-    return [
-        {"type": "case_started", "case": index, "heading": heading, "machine": machine, **nothing},
-        {"type": "case_finished", "case": index, "result": result},
-    ]
+    started: CaseEvent = {
+        "type": "case_started", "case": index, "heading": heading, "machine": machine,
+        "source": "", "outline": [], "changed": [],
+    }  # fmt: skip
+    return [started, {"type": "case_finished", "case": index, "result": result}]

@@ -18,7 +18,7 @@ from typing import Any
 
 from workbench.backends.driver import Unavailable
 from workbench.model.findings import Finding
-from workbench.runner.events import Event, finding_data
+from workbench.runner.events import StepFinished, finding_data
 from workbench.runner.execution import Execution, plugin_error
 from workbench.runner.machine import Machine, unmet
 from workbench.runner.plugins import Registry
@@ -39,11 +39,11 @@ def _end_group() -> None:
 class Outbox:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._events: list[Event] = []
+        self._events: list[StepFinished] = []
         self._lock = threading.Lock()
         threading.Thread(target=self._tend, args=(os.getppid(),), daemon=True).start()
 
-    def emit(self, event: Event, urgent: bool) -> None:
+    def emit(self, event: StepFinished, urgent: bool) -> None:
         self._events.append(event)
         if urgent or len(self._events) >= _BATCH:
             self.flush()

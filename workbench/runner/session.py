@@ -2,11 +2,22 @@
 
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from workbench.model.findings import HAZARDS, Finding
 from workbench.runner import events
-from workbench.runner.events import Event, Listener, finding_data
+from workbench.runner.events import (
+    CaseListener,
+    CaseResult,
+    FindingData,
+    MachineData,
+    Status,
+    StepFinished,
+    StepOutline,
+    StepResult,
+    Verdict,
+    finding_data,
+)
 from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.scenario.steps import Step
@@ -25,7 +36,7 @@ class Session:
         self,
         worker: Worker,
         case: Case,
-        listener: Listener,
+        listener: CaseListener,
         index: int = 0,
         *,
         detail: bool = False,
@@ -44,9 +55,9 @@ class Session:
         self._detail = detail
         self._strict = strict
         self._watched = watched  # the listener wants to know which step is taking long
-        self._machine: dict[str, Any] = {}
+        self._machine = cast(MachineData, {})  # it stays empty if the back end has gone
         self._entries = [_entry(step) for step in self.outline]
-        self._verdict: dict[str, Any] = {"status": "passed", "reason": None, "finding": None}
+        self._verdict: Verdict = {"status": "passed", "reason": None, "finding": None}
         self._seconds = 0.0
 
     def open(self, unchecked: int | None = None) -> None:
@@ -61,13 +72,14 @@ class Session:
             self._end("error", finding_data(lost, self.case.line))
         self._seconds = 0.0
         self._machine = reply.get("machine", self._machine)
-        self._emit({
+        self._listener({
             "type": "case_started",
             "heading": events.heading(self.case),
             "machine": self._machine,
             "source": self.case.source,
             "outline": list(self.outline),
             "changed": reply.get("changed", []),
+            "case": self._index,
         })  # fmt: skip
         if "skip" in reply:
             self._verdict |= {"status": "skipped", "reason": reply["skip"]}
@@ -88,7 +100,7 @@ class Session:
         if self.alive:
             self._call(self.case.timeout, "execute", step)
 
-    def close(self) -> dict[str, Any]:
+    def close(self) -> CaseResult:
         """Clean up, and give the case's entry for the report."""
         if self.alive:
             if self.next_step is not None:
@@ -99,7 +111,8 @@ class Session:
             if reply.get("spoiled"):
                 self._worker.stop()
         self.alive = False
-        result = {
+        verdict = self._judged()
+        result: CaseResult = {
             "name": self.case.name,
             "file": self.case.file,
             "params": self.case.params,
@@ -107,19 +120,22 @@ class Session:
             "host": self._machine.get("host"),
             "backend": self._machine.get("backend", self._worker.backend),
             "simulated": self._machine.get("simulated", False),
-            **self._judged(),
+            "status": verdict["status"],
+            "reason": verdict["reason"],
+            "finding": verdict["finding"],
             "seconds": round(self._seconds, 6),
             "steps": self._entries,
         }
         return result | ({"output": output} if (output := self._worker.output()) else {})
 
-    def _judged(self) -> dict[str, Any]:
+    def _judged(self) -> Verdict:
         verdict = self._verdict
         line = self.case.line
         unjudged = [entry for entry in self._entries if "unjudged" in entry]
         if verdict["status"] == "passed" and unjudged:
             ran = [entry for entry in unjudged if entry["status"] != "skipped"]
-            line, reason = ((ran or unjudged)[0][key] for key in ("line", "unjudged"))
+            first = (ran or unjudged)[0]
+            line, reason = first["line"], first["unjudged"]
             if ran and self._machine["fell_back"]:
                 reason = f"{self._machine['notice']}, and {reason}"
                 verdict = verdict | {"status": "skipped", "reason": reason}
@@ -158,15 +174,11 @@ class Session:
         step = self.outline[lost.step] if lost.step >= 0 else None
         data = finding_data(finding, step["line"] if step else self.case.line)
         if step and command != "close":
-            outcome = {
-                "status": "error",
-                "finding": data,
-                "metrics": {},
-                "unjudged": None,
-                "label": None,
-            }
-            place = {"step": lost.step, "n": lost.number, "op": step["op"], "line": step["line"]}
-            self._on_step({"type": "step", **place, **outcome})
+            self._on_step({
+                "type": "step", "step": lost.step, "n": lost.number, "op": step["op"],
+                "line": step["line"], "status": "error", "finding": data, "metrics": {},
+                "unjudged": None, "label": None,
+            })  # fmt: skip
         self._end("error", data)
 
     def _follow(self, reply: dict[str, Any]) -> None:
@@ -180,14 +192,16 @@ class Session:
     def _at_step(self, step: int, number: int) -> None:
         if 0 <= step < len(self.outline):
             line = self.outline[step]["line"]
-            self._emit({"type": "step_started", "step": step, "n": number, "line": line})
+            self._listener({
+                "type": "step_started", "step": step, "n": number, "line": line, "case": self._index
+            })  # fmt: skip
 
-    def _end(self, status: str, finding: dict[str, Any]) -> None:
+    def _end(self, status: Status, finding: FindingData) -> None:
         if self._verdict["status"] in ("passed", "skipped"):
             reason = finding["message"] if status == "skipped" else None
             self._verdict = {"status": status, "reason": reason, "finding": finding}
 
-    def _on_step(self, event: Event) -> None:
+    def _on_step(self, event: StepFinished) -> None:
         entry, finding = self._entries[event["step"]], event["finding"]
         entry["status"] = event["status"]
         if finding:
@@ -199,16 +213,13 @@ class Session:
                 entry.setdefault("turns", [entry["metrics"]]).append(metrics)
             entry["metrics"] = metrics
         for key in ("unjudged", "uncompiled", "label"):
-            if event.get(key):
-                entry[key] = event[key]
-        self._emit(event)
-
-    def _emit(self, event: Event) -> None:
+            if key in event and (text := event[key]):
+                entry[key] = text
         event["case"] = self._index
         self._listener(event)
 
 
-def _entry(step: dict[str, Any]) -> dict[str, Any]:
+def _entry(step: StepOutline) -> StepResult:
     return {
         "op": step["op"],
         "line": step["line"],

@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from workbench.runner.events import MachineData, StepFinished
+
 POSITION = "qq"  # the id and the number of the step that the worker is on
 _START_TIMEOUT = 120
 _MOST_OUTPUT = 16 << 10
@@ -45,7 +47,7 @@ class Worker:
         self.plugins = [Path(plugin).absolute() for plugin in plugins]
         self.environment = dict(environment or {})
         self._process: subprocess.Popen[bytes] | None = None
-        self._machine: dict[str, Any] | None = None
+        self._machine: MachineData | None = None
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the worker
         self._position = tempfile.TemporaryFile()  # noqa: SIM115
         self._spawn()
@@ -73,7 +75,7 @@ class Worker:
         self._connection = Connection(ours.detach())
         self._connection.send(("start", (self.backend, self.plugins)))
 
-    def ready(self) -> dict[str, Any]:
+    def ready(self) -> MachineData:
         """Wait for the back end and describe it, or raise BackendUnavailable."""
         if not self._process:
             self._spawn()
@@ -94,7 +96,7 @@ class Worker:
         self,
         command: str,
         *arguments: Any,
-        on_event: Callable[[dict[str, Any]], None],
+        on_event: Callable[[StepFinished], None],
         timeout: float,
         on_wait: Callable[[int, int], None] | None = None,
     ) -> dict[str, Any]:
@@ -105,7 +107,7 @@ class Worker:
 
     def _reply(
         self,
-        on_event: Callable[[dict[str, Any]], None],
+        on_event: Callable[[StepFinished], None],
         timeout: float,
         on_wait: Callable[[int, int], None] | None = None,
     ) -> dict[str, Any]:

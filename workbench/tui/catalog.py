@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.runner.events import CaseEvent, CaseResult, Heading, MachineData
 from workbench.text import one_line
 from workbench.tui.history import History
-from workbench.tui.snapshot import Data, Snapshot
+from workbench.tui.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from workbench.scenario.loader import Case
@@ -21,7 +22,7 @@ _PLACES = ("node", "device", "round")
 class Entry:
     """A case, a file that is invalid, or the console."""
 
-    heading: Data
+    heading: Heading
     source: str = ""
     path: Path | None = None
     case: "Case | None" = None
@@ -29,7 +30,7 @@ class Entry:
     by_request: bool = False  # a bundled benchmark, which "run all" leaves out
     status: str = "new"  # a result's status, or running, paused, cancelled or invalid
     history: History | None = None
-    result: Data | None = None
+    result: CaseResult | None = None
 
     @property
     def file(self) -> str:
@@ -43,7 +44,7 @@ class Entry:
     def params(self) -> str:
         """Its matrix values, and where it ran if a saved run has it more than once."""
         pairs = [*self.heading["params"].items()]
-        pairs += [(key, self.heading[key]) for key in _PLACES if self.heading.get(key) is not None]
+        pairs += [(key, at) for key in _PLACES if (at := self.heading.get(key)) is not None]
         return one_line(", ".join(f"{k}={'null' if v is None else v}" for k, v in pairs))
 
     @property
@@ -60,23 +61,31 @@ class Entry:
         text = " ".join([self.file, self.title, *self.heading["tags"]]).lower()
         return all(word in text for word in words.lower().split())
 
-    def apply(self, event: Data) -> None:
-        kind = event["type"]
-        if kind == "case_started":
-            self.history, self.result, self.status = History(event), None, "running"
-            self.source = event["source"]
-        elif kind == "case_finished":
-            self.result, self.status = event["result"], event["result"]["status"]
-            if self.history:
-                self.history.finish()
-        elif kind == "step" and self.history:
-            self.history.add(event)
-        elif kind == "step_started" and self.history:
-            self.history.next_line = event.get("line")
+    def apply(self, event: CaseEvent) -> None:
+        match event["type"]:
+            case "case_started":
+                self.history, self.result, self.status = History(event), None, "running"
+                self.source = event["source"]
+            case "case_finished":
+                self.result, self.status = event["result"], event["result"]["status"]
+                if self.history:
+                    self.history.finish()
+            case "step" if self.history:
+                self.history.add(event)
+            case "step_started" if self.history:
+                self.history.next_line = event.get("line")
 
 
-def bare_heading(name: str, file: str) -> Data:
-    return {"name": name, "file": file, "params": {}, "line": 1, "end_line": 0, "tags": []}
+def bare_heading(name: str, file: str) -> Heading:
+    return {
+        "name": name,
+        "file": file,
+        "params": {},
+        "line": 1,
+        "end_line": 0,
+        "description": "",
+        "tags": [],
+    }
 
 
 class Catalog:
@@ -86,7 +95,7 @@ class Catalog:
         self.entries: list[Entry] = []
         self.console: Entry | None = None
         self.active: Entry | None = None  # the one that last went to the device
-        self.machine: Data | None = None
+        self.machine: MachineData | None = None
         self.notice = "starting"  # why there is no machine
         self.loaded = False
         self.driver_used: tuple[int | None, ...] = ()  # by device, as last polled
@@ -107,6 +116,6 @@ class Scene(NamedTuple):
 
     entry: Entry | None
     snapshot: Snapshot
-    machine: Data | None
+    machine: MachineData | None
     driver_used: tuple[int | None, ...] = ()
     past: bool = False

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from workbench.runner.events import CaseEvent
 from workbench.runner.plugins import Registry
 from workbench.runner.session import Session
 from workbench.runner.worker import BackendUnavailable, Worker
@@ -14,7 +15,6 @@ from workbench.scenario.steps import Step
 from workbench.tui.catalog import Catalog, Entry
 from workbench.tui.library import Library
 from workbench.tui.plugin_files import PluginFiles
-from workbench.tui.snapshot import Data
 from workbench.tui.transcript import Transcript
 
 _LONG = 5000  # steps written out, past which their report entries slow the garbage collector
@@ -180,7 +180,7 @@ class Controller:
             before = entry.history.last
             session.execute(step)
             event = entry.history.at(None).event if entry.history.last > before else None
-            self._transcript.judge(event or {"status": "error", "finding": {"kind": "cancelled"}})
+            self._transcript.judge(event)
             if event and event["status"] == "error":
                 self.worker.stop()  # its driver may be spoiled
                 session.alive = False
@@ -199,7 +199,8 @@ class Controller:
             entry.source, entry.history = "", None
 
     def save(self, path: Path) -> str:
-        text = self._transcript.scenario((self.catalog.machine or {}).get("vendor"))
+        machine = self.catalog.machine
+        text = self._transcript.scenario(machine["vendor"] if machine else None)
         if not text:
             raise Refused("there is nothing to save yet")
         path = path if path.suffix else path.with_name(f"{path.name}.yaml")
@@ -228,14 +229,14 @@ class Controller:
         self.catalog.active = entry
         return session
 
-    def _on_event(self, event: Data) -> None:
+    def _on_event(self, event: CaseEvent) -> None:
         self._give_way()
         if self._cancelled():
             self.worker.kill()  # it may have been started since the cancel
-            if event["type"] == "step" and self._entry:  # the last shows where it was killed
-                self._entry.apply({"type": "step_started", "line": event["line"]})
+            if event["type"] == "step" and self._entry and self._entry.history:
+                self._entry.history.next_line = event["line"]  # the last is where it was killed
         elif self._entry:
-            if self.catalog.driver_used:
+            if event["type"] == "step" and self.catalog.driver_used:
                 event["driver_used"] = self.catalog.driver_used
             self._entry.apply(event)
             self.catalog.touch()
@@ -254,5 +255,5 @@ class Controller:
         elif unfinished or self._cancelled():
             entry.status = "cancelled"
         else:
-            entry.apply({"type": "case_finished", "result": result})
+            entry.apply({"type": "case_finished", "case": 0, "result": result})
         self.catalog.touch()

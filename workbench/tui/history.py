@@ -6,7 +6,8 @@ import zlib
 from collections import deque
 from dataclasses import dataclass, field
 
-from workbench.tui.snapshot import Data, Snapshot
+from workbench.runner.events import CaseStarted, StepFinished
+from workbench.tui.snapshot import Snapshot
 
 KEPT = 10_000
 _SHORTEST, _LONGEST = 250, 2500
@@ -20,22 +21,22 @@ class _Segment:
     """
 
     start: Snapshot
-    events: list[Data] = field(default_factory=list)
+    events: list[StepFinished] = field(default_factory=list)
     packed: bytes = b""
 
     def pack(self) -> None:
         if not self.packed:
             self.packed, self.events = zlib.compress(pickle.dumps(self.events), 1), []
 
-    def unpacked(self) -> list[Data]:
+    def unpacked(self) -> list[StepFinished]:
         return pickle.loads(zlib.decompress(self.packed)) if self.packed else self.events[:]
 
 
 class History:
     """One thread adds to it while another reads."""
 
-    def __init__(self, started: Data) -> None:
-        self.machine: Data = started["machine"]
+    def __init__(self, started: CaseStarted) -> None:
+        self.machine = started["machine"]
         self.next_line: int | None = None  # of a step that is next, takes long, or was cancelled
         self._now = Snapshot(started["changed"])
         self._segments = deque([_Segment(self._now.copy())])
@@ -49,7 +50,7 @@ class History:
     def first(self) -> int:
         return max(0, self.last - KEPT)
 
-    def add(self, event: Data) -> None:
+    def add(self, event: StepFinished) -> None:
         with self._lock:
             now, segment = self._now, self._segments[-1]
             # A large state is checkpointed less often, so that the copies stay small in sum.

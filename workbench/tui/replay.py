@@ -15,7 +15,7 @@ def replay(path: Path) -> Catalog:
             if event["type"] == "run_started":
                 catalog.machine = catalog.machine or event["machine"]
                 catalog.entries = catalog.entries or [Entry(case) for case in event["cases"]]
-            elif "case" in event:
+            elif event["type"] != "run_finished" and "case" in event:
                 catalog.entries[event["case"]].apply(event)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise UsageError(f"{path} is damaged: line {number} lacks part of its event") from None

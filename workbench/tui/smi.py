@@ -10,8 +10,8 @@ from pathlib import Path
 
 from textual.worker import get_current_worker
 
+from workbench.runner.events import MachineData
 from workbench.tui.catalog import Catalog
-from workbench.tui.snapshot import Data
 
 Gauge = Callable[[], int]
 _EVERY = 0.25
@@ -45,7 +45,7 @@ def _read(gauge: Gauge | None) -> int | None:
         return None
 
 
-def _open(vendor: str, bus_id: str) -> Gauge | None:
+def _open(vendor: str | None, bus_id: str) -> Gauge | None:
     """By bus id, since these libraries ignore the variables that renumber visible devices."""
     for make in (_nvml,) if vendor == "nvidia" else (_amd_smi, _amd_sysfs):
         try:
@@ -59,7 +59,7 @@ def _open(vendor: str, bus_id: str) -> Gauge | None:
 
 def poll(catalog: Catalog) -> None:
     """A thread worker that keeps `catalog.driver_used` fresh, for the catalog's machine."""
-    machine: Data | None = None
+    machine: MachineData | None = None
     gauges: list[Gauge | None] = []
     while not get_current_worker().cancelled_event.wait(_EVERY):
         if catalog.machine is not machine:

@@ -5,7 +5,9 @@ from collections import deque
 from copy import copy
 from typing import Any, NamedTuple
 
-Data = dict[str, Any]
+from workbench.runner.events import StepFinished
+
+Data = dict[str, Any]  # a resource, a region or some work, as `gpu.journal` describes it
 
 _STATUSES = ("", "passed", "failed", "skipped", "error")
 _MOST_MARKS = 2000  # enough to name every stretch of a measured loop's timeline
@@ -37,17 +39,17 @@ class Snapshot:
 
     def __init__(self, things: list[Data] | None = None) -> None:
         self.position = 0  # how many step events it holds
-        self.event: Data | None = None
+        self.event: StepFinished | None = None
         self.things: dict[int, Data] = {}
         # By line. A dict would make each copy slow where a file has 100,000 of them.
         self._statuses, self._runs = bytearray(), array("I")
-        self.noted: dict[int, Data] = {}  # the last event of the lines that have more to say
+        self.noted: dict[int, StepFinished] = {}  # the last event of lines with more to say
         self.marks: deque[Mark] = deque(maxlen=_MOST_MARKS)
         self.usage: deque[tuple[int, ...]] = deque(maxlen=_MOST_USAGE)  # `used`, by step
         self.used: tuple[int, ...] = ()  # by device
         self.resets: dict[int, str] = {}  # buffer: the stream whose end cleared its association
         self.timed: tuple[Stretch, ...] = ()
-        self.timed_loop: Data | None = None  # the repeat that `timed` is of, if it is of one
+        self.timed_loop: StepFinished | None = None  # the repeat that `timed` is of, if any
         self._dead: dict[int, None] = {}
         self._devices: tuple[int, ...] = ()
         self._change(things or [])
@@ -69,7 +71,7 @@ class Snapshot:
         known = line < len(self._runs)
         return (_STATUSES[self._statuses[line]], self._runs[line]) if known else ("", 0)
 
-    def fold(self, event: Data) -> None:
+    def fold(self, event: StepFinished) -> None:
         self.position += 1
         self.event, line = event, event["line"]
         if (short := line + 1 - len(self._runs)) > 0:
@@ -88,7 +90,7 @@ class Snapshot:
             self._mark(event, work)
         for key in event.get("gone", ()):
             self._forget(key)
-        detail = (event["finding"] or {}).get("detail", {})
+        detail = event["finding"].get("detail", {}) if event["finding"] else {}
         if (earlier := detail.get("earlier")) and event["op"] != "repeat":
             against = (earlier["n"], earlier["stream"])
             self.marks.append(Mark(event["n"], "race", detail["stream"], "", event["op"], against))
@@ -117,7 +119,7 @@ class Snapshot:
         self.things.pop(key, None)
         self._dead.pop(key, None)
 
-    def _mark(self, event: Data, work: Data) -> None:
+    def _mark(self, event: StepFinished, work: Data) -> None:
         kind, stream = work["kind"], work["stream"]
         if kind == "work":
             subject = work["uses"][-1][1] if work["uses"] else ""
@@ -129,7 +131,7 @@ class Snapshot:
         lane = None if kind == "sync" else stream
         self.marks.append(Mark(event["n"], kind, lane, subject, event["op"]))
 
-    def _time(self, event: Data) -> None:
+    def _time(self, event: StepFinished) -> None:
         metrics = event["metrics"]
         if timeline := metrics.get("timeline"):
             labels = {m.n: f"{m.op} {m.subject}" for m in self.marks if m.kind == "work"}

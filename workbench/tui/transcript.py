@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from workbench.runner.events import StepFinished
 from workbench.scenario import document
 from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Operations, Step, StepReader
-from workbench.tui.snapshot import Data
 from workbench.tui.typed import to_yaml
 
 _HEAD = ["steps:"]
@@ -53,12 +53,15 @@ class Transcript:
         self._kept.append(line)
         return steps[0]
 
-    def judge(self, event: Data) -> None:
+    def judge(self, event: StepFinished | None) -> None:
         """Amend the last step, given how it went, so that it passes when it is run again."""
-        line, finding = self._kept[-1], event["finding"]
-        if event["status"] == "passed" or not finding:
+        line = self._kept[-1]
+        if not event:
+            line.dropped = "cancelled"
             return
-        kind = finding["kind"]
+        if event["status"] == "passed" or not event["finding"]:
+            return
+        kind = event["finding"]["kind"]
         line.settings.pop("expect", None)
         if kind == "too-slow":
             line.settings["measure"] = "true"

@@ -129,9 +129,9 @@ class Viewer(App[None], inherit_bindings=False):
         snapshot = history.at(self.position) if history else Snapshot()
         past = bool(history) and self.position is not None
         self.position = snapshot.position if past else None
-        polled = (snapshot.event or {}).get("driver_used", ()) if past else catalog.driver_used
+        then = snapshot.event.get("driver_used", ()) if snapshot.event else ()
         machine = history.machine if history and history.machine else catalog.machine
-        self.scene = Scene(entry, snapshot, machine, polled, past)
+        self.scene = Scene(entry, snapshot, machine, then if past else catalog.driver_used, past)
         for panel in self.panels:
             panel.show(self.scene)
         self.sweeps.set_class(not self.sweeps.of_scene(), "empty")

@@ -6,10 +6,10 @@ from rich.text import Text
 from textual.widget import Widget
 
 from workbench.reports.wording import fallback_text
+from workbench.runner.events import MachineData
 from workbench.text import counted, rough_size
 from workbench.tui.catalog import Catalog
 from workbench.tui.look import MARKS, MUTED, plain, row, spread
-from workbench.tui.snapshot import Data
 
 _COUNTED = ("passed", "failed", "error", "skipped", "invalid")
 
@@ -19,7 +19,7 @@ class Banner(Widget):
         super().__init__()
         self._catalog = catalog
         self._saved = saved
-        self.machine: Data | None = None  # of the case on show, which may have had more devices
+        self.machine: MachineData | None = None  # of the case on show, which may have more devices
 
     def render(self) -> Text:
         machine, totals = self.machine or self._catalog.machine, self._catalog.totals()

@@ -7,16 +7,16 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from workbench.reports.wording import metrics_text
+from workbench.runner.events import CaseResult
 from workbench.text import time_text
 from workbench.tui.catalog import BAD, Catalog, Entry
 from workbench.tui.look import MARKS, MUTED, fitted, plain, row
-from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import ListPanel
 
 _FILTERS = {"all": (), "failed": BAD, "passed": ("passed",), "skipped": ("skipped",)}
 
 
-def _outcome(result: Data) -> Text:
+def _outcome(result: CaseResult) -> Text:
     if result["reason"] and result["status"] == "skipped":
         return plain(result["reason"], "yellow")
     if finding := result["finding"]:

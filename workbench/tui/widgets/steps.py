@@ -8,10 +8,10 @@ from functools import lru_cache
 from rich.text import Text
 
 from workbench.reports.wording import metrics_text, uncompiled_text, window_rows
+from workbench.runner.events import FindingData
 from workbench.text import printable
 from workbench.tui.catalog import Entry
 from workbench.tui.look import MARKS, MUTED, ON_BAD, ON_RELATED, fitted, plain, row, spread
-from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import ListPanel
 
 _SYNTAX = (
@@ -70,8 +70,8 @@ class Steps(ListPanel):
         if place != self._followed:
             self._followed, self._astray = place, True
             self.cursor_line = self._focus(entry, finding)
-        under_cursor = snapshot.noted.get(self.cursor_line, {}).get("finding")
-        self._interleave(self._notes(entry, under_cursor or finding))
+        noted = snapshot.noted.get(self.cursor_line)
+        self._interleave(self._notes(entry, (noted["finding"] if noted else None) or finding))
         self.cursor = min(bisect_left(self._numbers, self.cursor_line), len(self._items) - 1)
         return len(self._items)
 
@@ -90,16 +90,17 @@ class Steps(ListPanel):
         entry = self.scene.entry
         return entry.next_line if entry and not self.scene.past else None
 
-    def _finding(self, entry: Entry) -> Data | None:
+    def _finding(self, entry: Entry) -> FindingData | None:
         ending = entry.result["finding"] if entry.result and not self.scene.past else None
-        return ending or (self.scene.snapshot.event or {}).get("finding")
+        event = self.scene.snapshot.event
+        return ending or (event["finding"] if event else None)
 
-    def _focus(self, entry: Entry, finding: Data | None) -> int:
+    def _focus(self, entry: Entry, finding: FindingData | None) -> int:
         if entry.problems:
             return entry.problems[0].line
         if self._next_line and entry.status != "paused":
             return self._next_line
-        return int((finding or self.scene.snapshot.event or entry.heading)["line"])
+        return (finding or self.scene.snapshot.event or entry.heading)["line"]
 
     def _wrap(self, entry: Entry) -> None:
         first, last = entry.heading["line"], entry.heading["end_line"] or None
@@ -143,7 +144,7 @@ class Steps(ListPanel):
             for at, part in enumerate(rows)
         ]
 
-    def _notes(self, entry: Entry, finding: Data | None) -> dict[int, list[Text]]:
+    def _notes(self, entry: Entry, finding: FindingData | None) -> dict[int, list[Text]]:
         notes: dict[int, list[Text]] = defaultdict(list)
         self._tints = {}
         for problem in entry.problems[:100]:
@@ -164,7 +165,7 @@ class Steps(ListPanel):
             notes[entry.heading["line"]] += self._note(reason, "yellow", "↷ ")
         return notes
 
-    def _explain(self, finding: Data, notes: dict[int, list[Text]]) -> None:
+    def _explain(self, finding: FindingData, notes: dict[int, list[Text]]) -> None:
         line, (*related, (_, cause)) = finding["line"], finding["notes"]
         expected = self.scene.snapshot.of_line(line)[0] == "passed"
         kind = finding["kind"] + ", as expected" * expected
