@@ -1,6 +1,7 @@
 """The CPU's own memory, and work on it with NumPy."""
 
 import ctypes
+import math
 import mmap
 import sys
 from collections.abc import Iterator
@@ -66,7 +67,7 @@ def elements(pointer: int, count: int, dtype: Any = np.dtype("uint8")) -> Array:
 
 
 def array(operand: Operand) -> Array:
-    count = int(np.prod(operand.shape))
+    count = math.prod(operand.shape)
     return elements(operand.pointer, count, operand.dtype).reshape(operand.shape)
 
 

@@ -31,14 +31,15 @@ class Transfers:
         The CUDA driver crashes on one copy across a device stripe and a host stripe, and refuses
         one memset across two host stripes that the host may access. HIP is untested there.
         """
-        size, cuts = spans[0].size, set[int]()
+        cuts = {0, spans[0].size}
         for span in spans:
-            stripes = span.stripes() if span.region.kind == "mapped" else ()
-            if stripes and any(m and m.handle.location == "host" for _, _, m in stripes):
-                cuts.update(start for start, _, _ in stripes)
-        return list(pairwise(sorted({*cuts, size}))) if cuts else [(0, size)] * bool(size)
+            if any(m and m.handle.location == "host" for _, _, m in span.stripes()):
+                cuts.update(start for start, _, _ in span.stripes())
+        return list(pairwise(sorted(cuts)))
 
     def copy(self, to: Span, source: Span, stream: Stream, engine: Engine) -> Run:
+        if engine != "kernel" and to.size and "mapped" not in (to.region.kind, source.region.kind):
+            return partial(self.driver.copy, to.pointer, source.pointer, to.size, stream, engine)
         return self.copy_parts(to.pointer, source.pointer, self.parts(source, to), stream, engine)
 
     def copy_parts(
@@ -65,6 +66,8 @@ class Transfers:
 
     def memset(self, span: Span, pattern: bytes, stream: Stream) -> Run:
         memset, value, width = self.driver.memset, int.from_bytes(pattern, "little"), len(pattern)
+        if span.region.kind != "mapped":
+            return partial(memset, span.pointer, value, width, span.size // width, stream)
         return in_turn([
             partial(memset, span.pointer + start, value, width, (end - start) // width, stream)
             for start, end in self.parts(span)

@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from workbench.formula.syntax import BadValue, Expr, FormulaError, parse
@@ -23,6 +24,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"min": min, "max": max, "abs": abs, "int": int}
 
 
+@lru_cache(maxsize=1024)
 def number(text: str, measures: str | None = "size") -> Exact:
     """The value of some arithmetic whose units, if any, measure the given thing (None: any)."""
     if text.isascii() and text.isdigit() and len(text) < 20 and (text[0] != "0" or text == "0"):

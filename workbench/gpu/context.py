@@ -50,7 +50,7 @@ class Context:
 
     def metric(self, name: str, value: Any) -> None:
         """Add a figure to this step's entry in the report."""
-        self._core.notes.metrics[name] = plain(value)
+        self._core.notes.metrics = {**self._core.notes.metrics, name: plain(value)}
 
     def unjudged(self, reason: str, *could_find: str) -> None:
         """Count this step as one that only a GPU can judge, and name what a GPU might find."""

@@ -79,18 +79,18 @@ class MemoryCalls:
         core = self._core
         if listed:
             core.claim(name)
-        if stream and isinstance(allocator, DriverAllocator) and allocator.device is not None:
+        if stream and type(allocator) is DriverAllocator and allocator.device is not None:
             stream = core.bound(stream, allocator.device)
             self.check_stream(name, allocator.device, stream)
         allocator.preview(extent.size, None)
         block = allocator.allocate(extent.size, stream)
         block.region.name = block.region.name or name
         buffer = self.wrap(name, block, extent, allocator, listed=listed)
-        span = span_of(buffer)
-        mark(core, span, None)
+        if type(allocator) is not DriverAllocator:  # its blocks may have been used before
+            mark(core, span_of(buffer), None)
         if stream and block.region.ordered and allocator.touches_memory:
-            core.commit(Work(core.site, stream, (span.footprint(Mode.ALLOCATE),)))
-        if listed:
+            core.commit(Work(core.site, stream, (span_of(buffer).footprint(Mode.ALLOCATE),)))
+        if listed and stream:
             self.associate(buffer, stream)
         return buffer
 
@@ -148,14 +148,15 @@ class MemoryCalls:
         return core.bound(stream, buffer.device or 0) if stream else core.association(buffer)
 
     def owner(self, buffer: Buffer) -> Allocator:
-        if not isinstance(buffer.allocator, Allocator):
+        allocator: Allocator | None = buffer.allocator
+        if allocator is None:
             raise Finding(
                 "invalid-argument",
                 f"{buffer.name} is a view, so it owns no memory",
                 related=[explain.made(buffer)],
                 hint="name the buffer that it is a view of",
             )
-        return buffer.allocator
+        return allocator
 
     def waits_for(self, buffer: Buffer) -> Sequence[int]:
         """The devices that releasing the buffer with no stream waits for."""
@@ -172,7 +173,8 @@ class MemoryCalls:
 
     def end(self, buffer: Buffer, note: str) -> None:
         """End the name of a buffer whose memory has been released."""
-        self.associate(buffer, None)
+        if buffer.stream:
+            self.associate(buffer, None)
         if buffer.workbench_id:
             self._core.retire(buffer, note)
 

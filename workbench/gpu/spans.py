@@ -14,6 +14,8 @@ from workbench.text import counted
 
 
 def checked_span(core: Core, buffer: Buffer, offset: int, size: int | None, unit: int = 1) -> Span:
+    if size is None and not offset and unit == 1:
+        return Span(buffer, 0, buffer.size)
     if size is None:
         size = max(buffer.size - offset, 0)
     call = Slice(core.site, buffer, buffer.start, buffer.size, offset, size, unit)

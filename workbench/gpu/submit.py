@@ -1,7 +1,6 @@
 """The path that every call takes: check, do, commit, announce."""
 
-from collections.abc import Callable, Container
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from workbench.backends.driver import Driver, Run
@@ -15,12 +14,11 @@ from workbench.model.sites import Line
 from workbench.model.work import Work
 
 
-@dataclass(slots=True)
 class StepNotes:
     """What a step has to report, other than a finding that stops it."""
 
     built_in: bool = False  # the operation is the workbench's, whose tests compile its kernels
-    metrics: dict[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, Any] = {}
     unjudged: str | None = None
     unknown: Finding | None = None  # it was to verify bytes that the simulator does not know
     uncompiled: str | None = None  # a kernel that no compiler has seen
@@ -37,7 +35,7 @@ def before(kind: str) -> Container[str]:
 class Submitter:
     def __init__(self, driver: Driver) -> None:
         self.driver, self.compute, self.transfers = driver, driver.compute, driver.transfers
-        self.checker = Checker()
+        self.checker = Checker(most_ended=16)  # a resource knows its own end
         self.site = Line(0, 0)
         self.unchecked = False
         self.notes = StepNotes()

@@ -46,7 +46,6 @@ class Allocate(NamedTuple):
         state.allocations[allocation] = Allocation(kind, device, size, address, granule)
         if address:
             state.addresses.assign(address, address + size, allocation)
-        state.addresses_changed()
 
 
 class Free(NamedTuple):
@@ -58,8 +57,7 @@ class Free(NamedTuple):
         if freed := state.allocations.pop(self.allocation, None):
             if freed.address:
                 state.addresses.assign(freed.address, freed.address + freed.size, None)
-            state.end(self.allocation, self.site)
-            state.addresses_changed()
+            state.ended.append((self.allocation, self.site))
 
 
 class Slice(NamedTuple):
@@ -122,7 +120,7 @@ class ReleaseHandle(NamedTuple):
 
     def apply(self, state: State) -> None:
         if state.handles.pop(self.handle, None):
-            state.end(self.handle, self.site)
+            state.ended.append((self.handle, self.site))
 
 
 class Map(NamedTuple):
@@ -137,7 +135,6 @@ class Map(NamedTuple):
         if reserved := state.allocations.get(allocation):
             mapping = Mapping(site, start, end, handle, state.handles.get(handle) or Memory())
             reserved.mappings.assign(start, end, mapping)
-            state.addresses_changed()
 
 
 class Unmap(NamedTuple):
@@ -149,7 +146,6 @@ class Unmap(NamedTuple):
     def apply(self, state: State) -> None:
         if reserved := state.allocations.get(self.allocation):
             reserved.mappings.assign(self.start, self.end, None)
-            state.addresses_changed()
 
 
 class SetAccess(NamedTuple):
@@ -189,7 +185,7 @@ class DestroyStream(NamedTuple):
     def apply(self, state: State) -> None:
         if self.stream in state.streams:
             state.clocks.destroy(self.stream)
-            state.end(self.stream, self.site)
+            state.ended.append((self.stream, self.site))
 
 
 class SyncStream(NamedTuple):
@@ -224,7 +220,7 @@ class DestroyEvent(NamedTuple):
 
     def apply(self, state: State) -> None:
         if state.events.pop(self.event, None):
-            state.end(self.event, self.site)
+            state.ended.append((self.event, self.site))
 
 
 class RecordEvent(NamedTuple):
@@ -280,7 +276,7 @@ class UnloadModule(NamedTuple):
         if module := state.modules.pop(self.module, None):
             for clock in module.launches.values():
                 clock.wait()
-            state.end(self.module, self.site)
+            state.ended.append((self.module, self.site))
 
 
 # Objects that the driver does not know: views, a pool's blocks, a library's handles
@@ -309,4 +305,4 @@ class Release(NamedTuple):
     def apply(self, state: State) -> None:
         if self.subject in state.objects:
             state.objects.remove(self.subject)
-            state.end(self.subject, self.site)
+            state.ended.append((self.subject, self.site))

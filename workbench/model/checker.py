@@ -4,28 +4,41 @@ from collections.abc import Container, Iterable, Iterator
 
 from workbench.model import rules  # noqa: F401 - importing them declares them
 from workbench.model.calls import Call
-from workbench.model.hazards import RULES, Hazard
-from workbench.model.state import State
+from workbench.model.hazards import RULES, WORK_RULES, Hazard
+from workbench.model.state import Resolved, State
+from workbench.model.work import Work
 
 
 class Checker:
-    def __init__(self) -> None:
-        self.state = State()
+    def __init__(self, most_ended: int = 4096) -> None:
+        """A hazard says where its object was released if that is one of the last `most_ended`."""
+        self.state = State(most_ended)
+        self._sound: Work | None = None  # work that was just found to have no hazard
+        self._touched: Resolved = []  # and what it touches
 
     def judge(self, call: Call, kinds: Container[str] | None = None) -> Hazard | None:
         """The call's first hazard in order of precedence, of any kind or of these. No effect."""
         state = self.state
-        for kind, find in RULES[type(call)]:
-            if (kinds is None or kind in kinds) and (evidence := find(state, call)):
+        if type(call) is not Work:
+            for kind, rule in RULES[type(call)]:
+                if (kinds is None or kind in kinds) and (evidence := rule(state, call)):
+                    return Hazard(kind, call, evidence)
+            return None
+        touched = state.resolve(call.footprints)
+        for kind, work_rule in WORK_RULES:
+            if (kinds is None or kind in kinds) and (evidence := work_rule(state, call, touched)):
                 return Hazard(kind, call, evidence)
         if kinds is None:
-            state.sound = call
+            self._sound, self._touched = call, touched
         return None
 
     def commit(self, call: Call) -> None:
         """The call was made, sound or not."""
-        call.apply(self.state)
-        self.state.sound = None
+        if call is self._sound:
+            self._sound.apply(self.state, self._touched)
+        else:
+            call.apply(self.state)
+        self._sound = None
 
     def check(self, calls: Iterable[Call]) -> Iterator[Hazard]:
         """The hazards of a program that went on after each of them."""

@@ -127,8 +127,11 @@ class Clocks:
         self._devices: dict[int, _Device] = defaultdict(_Device)
         self._lanes = 0
 
-    def next(self, queue: Queue, after: Clock = HOST) -> Clock:
-        """The clock that the stream's next work would have."""
+    def past(self, queue: Queue) -> Clock:
+        """What the stream's next work would run after."""
+        return queue.last if queue.kind == "nonblocking" else self._next(queue, HOST)
+
+    def _next(self, queue: Queue, after: Clock) -> Clock:
         last = queue.last
         clock = Clock(last.lane, last.tick + 1, last.root)
         if queue.kind == "blocking":
@@ -142,8 +145,8 @@ class Clocks:
         """Queue one item of work."""
         device = self._devices[queue.device]
         if queue.last is HOST:
-            queue.last = self._start(device, self.next(queue, after))
-        queue.last = clock = self.next(queue, after)
+            queue.last = self._start(device, queue, after)
+        queue.last = clock = self._next(queue, after)
         device.pending[clock.lane] = clock
         if queue.kind == "blocking":
             device.unjoined[clock.lane] = clock
@@ -151,10 +154,10 @@ class Clocks:
             device.legacy, device.unjoined = clock, {}
         return clock
 
-    def _start(self, device: _Device, first: Clock) -> Clock:
+    def _start(self, device: _Device, queue: Queue, after: Clock) -> Clock:
         """A stream takes over the lane of a destroyed one that it follows, so lanes stay few."""
         if destroyed := device.destroyed:
-            if first.follows(destroyed[0].lane, destroyed[0].tick):
+            if self._next(queue, after).follows(destroyed[0].lane, destroyed[0].tick):
                 return destroyed.popleft()
             destroyed.rotate(-1)
         self._lanes += 1
@@ -166,10 +169,9 @@ class Clocks:
 
     def after_devices(self, clock: Clock, devices: Iterable[int]) -> Clock:
         """As the clock would be if the host waited for these devices first."""
-        clock = Clock(clock.lane, clock.tick + 1, clock.root)
         for device in devices:
             for other in self._devices[device].pending.values():
-                clock = clock.after(other)
+                clock = Clock(clock.lane, clock.tick + 1, clock.root).after(other)
         return clock
 
     def sync_stream(self, queue: Queue) -> None:

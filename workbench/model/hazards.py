@@ -1,7 +1,9 @@
 """What a rule finds. A hazard is a value, and its words are made elsewhere."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from workbench.model.addresses import Mapping
@@ -10,7 +12,8 @@ from workbench.model.findings import KINDS
 from workbench.model.footprint import Footprint, Id, Runs
 from workbench.model.history import Access
 from workbench.model.sites import Site
-from workbench.model.state import State
+from workbench.model.state import Resolved, State
+from workbench.model.work import Work
 
 
 class Evidence(NamedTuple):
@@ -32,18 +35,25 @@ class Hazard(NamedTuple):
 
 
 Rule = Callable[[State, Any], Evidence | None]
+WorkRule = Callable[[State, Work, Resolved], Evidence | None]  # it gets what the work touches too
 R = TypeVar("R", bound=Rule)
+W = TypeVar("W", bound=WorkRule)
 
-RULES: dict[type, list[tuple[str, Rule]]] = defaultdict(list)  # each in order of precedence
+# Each list is in order of precedence.
+RULES: dict[type, list[tuple[str, Rule]]] = defaultdict(list)
+WORK_RULES: list[tuple[str, WorkRule]] = []
 
 
 def rule(kind: str, *calls: type[Call]) -> Callable[[R], R]:
     """Declare a function that looks for one kind of hazard in these calls."""
+    return partial(_declare, kind, [RULES[call] for call in calls])
 
-    def add(function: R) -> R:
-        for call in calls:
-            RULES[call].append((kind, function))
-            RULES[call].sort(key=lambda entry: KINDS.index(entry[0]))
-        return function
 
-    return add
+def work_rule(kind: str) -> Callable[[W], W]:
+    return partial(_declare, kind, [WORK_RULES])
+
+
+def _declare(kind: str, lists: list[Any], function: Any) -> Any:
+    for rules in lists:
+        insort(rules, (kind, function), key=lambda entry: KINDS.index(entry[0]))
+    return function

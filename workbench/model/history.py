@@ -86,7 +86,8 @@ class History:
         """Add it beside the last write. With its clock, it replaces its like that it follows."""
         self._only_reads &= access.races_as == "read"
         alone: _Chain = (access, None, _FEW)
-        for low, high, older in self._others.cover(start, end):
+        same = self._others.throughout(start, end)
+        for low, high, older in [(start, end, same)] if same else self._others.cover(start, end):
             if older and clock and _replaces(access, clock, older[0]):
                 older = older[1]
             if older and clock and older[2] <= 0:

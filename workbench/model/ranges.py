@@ -49,6 +49,9 @@ class RangeMap(Generic[T]):
         if start >= end:
             return
         starts, ends, values = self.starts, self._ends, self._values
+        if len(starts) == 1 and starts[0] == start and ends[0] == end and value is not None:
+            values[0] = value
+            return
         first, after = bisect_left(ends, start), bisect_right(starts, end)
         if first < after and starts[first] < start:
             if values[first] is value:

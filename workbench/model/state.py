@@ -1,6 +1,6 @@
 """What the calls so far have left behind. Rules read it, and only a commit changes it."""
 
-from collections import OrderedDict, defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,8 +14,6 @@ from workbench.model.sites import Site
 
 if TYPE_CHECKING:
     from workbench.model.calls import LoadModule
-
-_MOST_ENDED = 4096
 
 # A footprint, its allocation unless that is gone, and its physical bytes.
 Resolved = list[tuple[Footprint, Allocation | None, Sequence[Piece]]]
@@ -33,9 +31,9 @@ class Module(NamedTuple):
 
 
 class State:
-    """Each table holds only what is alive."""
+    """Each table holds only what is alive, and `ended` says where the others were released."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_ended: int) -> None:
         self.clocks = Clocks()
         self.streams = self.clocks.streams
         self.events: dict[Id, Event] = {}
@@ -45,25 +43,12 @@ class State:
         self.modules: dict[Id, Module] = {}
         self.objects: set[Id] = set()
         self.peers: dict[int, dict[int, Dependents]] = defaultdict(dict)
-        self.ended: OrderedDict[Id, Site] = OrderedDict()  # the latest few, to bound the memory
-        self.sound: object = None  # the call that was just judged, if it has no hazard
-        self._footprints: Sequence[Footprint] = ()
-        self._resolved: Resolved = []
-
-    def end(self, subject: Id, site: Site) -> None:
-        self.ended[subject] = site
-        if len(self.ended) > _MOST_ENDED:
-            self.ended.popitem(last=False)
+        self.ended: deque[tuple[Id, Site]] = deque(maxlen=most_ended)
 
     def resolve(self, footprints: Sequence[Footprint]) -> Resolved:
-        """The answer is kept, since each rule of a call asks, and then its commit."""
-        if footprints is not self._footprints:
-            self._footprints, self._resolved = footprints, []
-            for footprint in footprints:
-                allocation = self.allocations.get(footprint.allocation)
-                pieces = allocation.pieces(footprint.runs) if allocation else ()
-                self._resolved.append((footprint, allocation, pieces))
-        return self._resolved
-
-    def addresses_changed(self) -> None:
-        self._footprints, self._resolved = (), []
+        resolved: Resolved = []
+        for footprint in footprints:
+            allocation = self.allocations.get(footprint.allocation)
+            pieces = allocation.pieces(footprint.runs) if allocation else ()
+            resolved.append((footprint, allocation, pieces))
+        return resolved

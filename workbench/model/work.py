@@ -39,13 +39,15 @@ class Work(NamedTuple):
     content: Content | None = None  # of its writes; by default as certain as what it reads
     launch: KernelLaunch | None = None
 
-    def apply(self, state: State) -> None:
+    def apply(self, state: State, judged: Resolved | None = None) -> None:
+        """Work that was just judged to be sound brings what it touches."""
         site, stream, footprints, device, _, _, content, launch = self
         queue = state.streams.get(stream)
         clock = state.clocks.advance(queue) if queue else HOST
         if launch and (module := state.modules.get(launch.module)):
             module.launches[clock.lane] = clock
-        resolved, sound = state.resolve(footprints), state.sound is self
+        sound = judged is not None
+        resolved = state.resolve(footprints) if judged is None else judged
         for footprint, allocation, pieces in resolved:
             access = Access(site, stream, footprint, clock)
             for memory, start, end, mapping in pieces:

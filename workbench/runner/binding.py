@@ -10,15 +10,17 @@ from workbench.resources.memory import Buffer
 from workbench.scenario.kinds import Reference
 from workbench.scenario.types import Mark
 
-_NESTED = (list, tuple, dict, Formula)
+_NESTED = frozenset((list, tuple, dict, Formula))
 
 
 def bind(core: Core, arguments: dict[str, Any]) -> dict[str, Any]:
     faults: list[Finding] = []
-    bound = dict(arguments)
+    bound, names = arguments.copy(), core.names
     for keyword, value in arguments.items():
         if type(value) is Reference:
-            bound[keyword] = _resource(core, value.name, value.resource, value.mark, faults)
+            found = bound[keyword] = names.get(value.name)
+            if not isinstance(found, value.resource) or found.workbench_end:
+                bound[keyword] = _nested(core, value, faults)
         elif type(value) in _NESTED:
             bound[keyword] = _nested(core, value, faults)
     if faults:
@@ -52,5 +54,5 @@ def _nested(core: Core, value: Any, faults: list[Finding]) -> Any:
     elif type(value) is dict:
         return {_nested(core, k, faults): _nested(core, v, faults) for k, v in value.items()}
     elif type(value) in (list, tuple):
-        return type(value)(_nested(core, item, faults) for item in value)
+        return type(value)([_nested(core, item, faults) for item in value])
     return value

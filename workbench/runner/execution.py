@@ -54,7 +54,8 @@ class Execution:
         self._operations = registry.operations
         self._emit = emit
         self._unchecked = unchecked
-        self._fixed: dict[Step, Values] = {}
+        self._fixed: dict[Step, Values] = {}  # of steps in loops that use no counter
+        self._earlier: dict[Step, Values] = {}  # and of the first turn of the others
         self._reported: set[int] = set()
         self._loops: list[Values] = []
         self._passed_over: dict[Step, None] = {}  # repeats that had no turn
@@ -79,7 +80,8 @@ class Execution:
         self.ending = self._unknown
         for step in (inner for loop in self._passed_over for inner in loop.walk()):
             if step.id not in self._reported and self._is_check(step):
-                self.core.notes = StepNotes(unjudged="a repeat of 0 times never ran this step")
+                self.core.notes = StepNotes()
+                self.core.notes.unjudged = "a repeat of 0 times never ran this step"
                 self._report(step, _UNREAD, "skipped", None, time.perf_counter())
 
     def _is_check(self, step: Step) -> bool:
@@ -104,13 +106,12 @@ class Execution:
             return values
         problems: list[Problem] = []
         self._scope.begin()
-        values = read_values(step, self._operations, self._scope, problems)
+        values = read_values(step, self._operations, self._scope, problems, self._earlier.get(step))
         if problems:
             raise _Unreadable(values, problems[0])
-        if self._loops and not any(
-            n in self._scope.counters and n not in BUILT_IN for n in self._scope.used
-        ):
-            self._fixed[step] = values
+        if self._loops and step not in self._earlier:
+            varies = self._scope.used.intersection(self._scope.counters).difference(BUILT_IN)
+            (self._earlier if varies else self._fixed)[step] = values
         return values
 
     def _begin(self, step: Step) -> float:
@@ -120,7 +121,8 @@ class Execution:
 
     def _run(self, step: Step) -> Outcome | None:
         core, began = self.core, self._begin(step)
-        core.unchecked = core.site.step == self._unchecked
+        if self._unchecked:
+            core.unchecked = core.site.step == self._unchecked
         values, finding = _UNREAD, None
         try:
             values = self._values(step)
@@ -238,7 +240,7 @@ class Execution:
             "line": step.line,
             "status": status,
             "finding": finding,
-            "metrics": core.notes.metrics,
+            "metrics": dict(core.notes.metrics),
             "unjudged": core.notes.unjudged,
             "label": values.label,
         }

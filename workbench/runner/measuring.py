@@ -1,6 +1,7 @@
 """Measuring a step, and holding the result against its limits."""
 
 import gc
+from collections.abc import Mapping
 from typing import Any
 
 from workbench.gpu.core import Core
@@ -39,7 +40,7 @@ class Measured:
         try:
             if error or not measure:
                 return
-            core.notes.metrics = meter.finish(core.drain) | core.notes.metrics
+            core.notes.metrics = {**meter.finish(core.drain), **core.notes.metrics}
         finally:
             meter.close()
             if not core.meters:
@@ -58,7 +59,7 @@ def has_limits(measure: Measure) -> bool:
     return bool(measure.min_rate or measure.max_time or measure.min_overlap)
 
 
-def check_limits(measure: Measure, metrics: dict[str, Any]) -> None:
+def check_limits(measure: Measure, metrics: Mapping[str, Any]) -> None:
     """A step that times parts of its own lists them under `transfers`, and each must keep up."""
     for part in metrics.get("transfers") or [metrics]:
         if measure.min_rate and "seconds" in part:
@@ -74,7 +75,7 @@ def check_limits(measure: Measure, metrics: dict[str, Any]) -> None:
         )
 
 
-def _check_rate(least: float, metrics: dict[str, Any]) -> None:
+def _check_rate(least: float, metrics: Mapping[str, Any]) -> None:
     subject, rate = metrics.get("name", "it"), metrics["gb_per_s"]
     if not metrics["bytes"]:
         raise Finding("invalid-argument", "this step moves no bytes, so it has no rate")

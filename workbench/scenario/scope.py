@@ -87,7 +87,10 @@ class Scope:
                 raise Problem(node, "this ${ is not closed")
             if match[0] == "$$":
                 return "$"
-            if inner is None or name.isidentifier():
+            if name in self.counters:
+                self.used.add(name)
+                part = str(self.counters[name])
+            elif inner is None or name.isidentifier():
                 value = self.resolve(self._value(name, node, depth), depth + 1)
                 if not isinstance(value.value, str):
                     raise Problem(

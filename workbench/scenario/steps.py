@@ -174,9 +174,16 @@ class StepReader:
 
 
 def read_values(
-    step: Step, operations: Operations, scope: Scope, problems: list[Problem]
+    step: Step,
+    operations: Operations,
+    scope: Scope,
+    problems: list[Problem],
+    earlier: Values | None = None,
 ) -> Values:
-    """What cannot be read is left out, and added to `problems`."""
+    """What cannot be read is left out, and added to `problems`.
+
+    Arguments that are plain text are taken from an `earlier` turn of the same step.
+    """
 
     def read(name: str, kind: Kind, node: Node) -> Any:
         try:
@@ -193,7 +200,10 @@ def read_values(
         for name, node in step.arguments.items():
             parameter = parameters.get(name) or parameters["**"]
             keyword = name if parameter.name == "**" else parameter.keyword
-            arguments[keyword] = read(name, parameter.kind, node)
+            if earlier and isinstance(node.value, str) and "$" not in node.value:
+                arguments[keyword] = earlier.arguments[keyword]
+            else:
+                arguments[keyword] = read(name, parameter.kind, node)
     if not step.settings:
         return Values(arguments, None, None, None)
     expect, measure, label = (

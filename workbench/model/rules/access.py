@@ -2,14 +2,14 @@
 
 from workbench.model.addresses import Allocation, in_allocation
 from workbench.model.calls import SetAccess, Unmap
-from workbench.model.hazards import Evidence, rule
-from workbench.model.state import State
+from workbench.model.hazards import Evidence, rule, work_rule
+from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
 
-@rule("unmapped", Work)
-def touches_gap(state: State, work: Work) -> Evidence | None:
-    for footprint, _, pieces in state.resolve(work.footprints):
+@work_rule("unmapped")
+def touches_gap(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    for footprint, _, pieces in touched:
         for memory, start, end, _ in pieces:
             if not memory and footprint.mode.touches:
                 return Evidence(footprint=footprint, runs=((start, end),))
@@ -25,10 +25,10 @@ def names_gap(state: State, call: Unmap | SetAccess) -> Evidence | None:
     return None
 
 
-@rule("no-access", Work)
-def out_of_reach(state: State, work: Work) -> Evidence | None:
+@work_rule("no-access")
+def out_of_reach(state: State, work: Work, touched: Resolved) -> Evidence | None:
     device = work.device
-    for footprint, allocation, pieces in state.resolve(work.footprints):
+    for footprint, allocation, pieces in touched:
         if not allocation or (allocation.device == device and allocation.memory):
             continue
         if not pieces or not footprint.mode.touches:

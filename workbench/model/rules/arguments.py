@@ -3,16 +3,16 @@
 import math
 
 from workbench.model import calls
-from workbench.model.hazards import Evidence, rule
-from workbench.model.state import State
+from workbench.model.hazards import Evidence, rule, work_rule
+from workbench.model.state import Resolved, State
 from workbench.model.work import Dimensions, Work
 
 MOST_BLOCK = (1024, 1024, 64)
 MOST_GRID = (2**31 - 1, 65535, 65535)
 
 
-@rule("invalid-argument", Work)
-def bad_launch(state: State, work: Work) -> Evidence | None:
+@work_rule("invalid-argument")
+def bad_launch(state: State, work: Work, touched: Resolved) -> Evidence | None:
     if not (launch := work.launch) or not (module := state.modules.get(launch.module)):
         return None
     if not _within(launch.block, MOST_BLOCK) or math.prod(launch.block) > 1024:
@@ -54,8 +54,8 @@ def destroys_default(state: State, call: calls.DestroyStream) -> Evidence | None
     return Evidence("default") if queue and queue.kind == "legacy" else None
 
 
-@rule("wrong-device", Work)
-def work_elsewhere(state: State, work: Work) -> Evidence | None:
+@work_rule("wrong-device")
+def work_elsewhere(state: State, work: Work, touched: Resolved) -> Evidence | None:
     if queue := state.streams.get(work.stream):
         module = work.launch and state.modules.get(work.launch.module)
         if module and module.load.device != queue.device:

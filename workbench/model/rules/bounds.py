@@ -3,8 +3,8 @@
 from workbench.model.addresses import overlap
 from workbench.model.calls import Allocate, CreateHandle, Map, SetAccess, Slice, Unmap
 from workbench.model.footprint import COPY, WRITE
-from workbench.model.hazards import Evidence, rule
-from workbench.model.state import State
+from workbench.model.hazards import Evidence, rule, work_rule
+from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
 
@@ -14,9 +14,9 @@ def leaves_buffer(state: State, call: Slice) -> Evidence | None:
     return None if 0 <= offset <= length and offset + size <= length else Evidence()
 
 
-@rule("out-of-bounds", Work)
-def leaves_allocation(state: State, work: Work) -> Evidence | None:
-    for footprint, allocation, _ in state.resolve(work.footprints):
+@work_rule("out-of-bounds")
+def leaves_allocation(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    for footprint, allocation, _ in touched:
         runs = footprint.runs
         if allocation and runs and (runs[0][0] < 0 or runs[-1][1] > allocation.size):
             return Evidence(footprint=footprint)
@@ -51,11 +51,10 @@ def part_of_a_granule(state: State, call: CreateHandle) -> Evidence | None:
     return Evidence("size") if call.size % call.granule else None
 
 
-@rule("overlap", Work)
-def copy_onto_itself(state: State, work: Work) -> Evidence | None:
-    resolved = state.resolve(work.footprints)
-    for source, _, read in resolved:
-        for target, _, written in resolved if source.mode is COPY else ():
+@work_rule("overlap")
+def copy_onto_itself(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    for source, _, read in touched:
+        for target, _, written in touched if source.mode is COPY else ():
             if target.mode is WRITE and overlap(read, written):
                 return Evidence(subject=source, footprint=target)
     return None

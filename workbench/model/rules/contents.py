@@ -2,14 +2,14 @@
 
 from workbench.model.addresses import all_written, in_allocation
 from workbench.model.footprint import ATOMIC, READ, scattered
-from workbench.model.hazards import Evidence, rule
-from workbench.model.state import State
+from workbench.model.hazards import Evidence, work_rule
+from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
 
-@rule("uninitialized", Work)
-def never_written(state: State, work: Work) -> Evidence | None:
-    for footprint, _, pieces in state.resolve(work.footprints):
+@work_rule("uninitialized")
+def never_written(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    for footprint, _, pieces in touched:
         if (footprint.mode is READ or footprint.mode is ATOMIC) and not all_written(pieces):
             gaps = scattered(
                 in_allocation((memory, low, high, mapping))

@@ -1,57 +1,64 @@
 """An object is used only while it is alive."""
 
-from collections.abc import Container
-
 from workbench.model import calls
 from workbench.model.footprint import Id
-from workbench.model.hazards import Evidence, rule
-from workbench.model.state import State
+from workbench.model.hazards import Evidence, rule, work_rule
+from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
 
-def _dead(state: State, subject: Id, alive: Container[Id]) -> Evidence | None:
-    return None if subject in alive else Evidence(subject=subject, ended=state.ended.get(subject))
+def _ended(state: State, subject: Id) -> Evidence:
+    sites = (site for ended, site in reversed(state.ended) if ended == subject)
+    return Evidence(subject=subject, ended=next(sites, None))
 
 
-@rule("use-after-free", Work)
-def dead_memory(state: State, work: Work) -> Evidence | None:
-    for footprint, allocation, _ in state.resolve(work.footprints):
+@work_rule("use-after-free")
+def dead_memory(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    for footprint, allocation, _ in touched:
         if not allocation:
-            subject = footprint.allocation
-            return Evidence(subject=subject, ended=state.ended.get(subject), footprint=footprint)
-    return _dead(state, work.launch.module, state.modules) if work.launch else None
+            return _ended(state, footprint.allocation)._replace(footprint=footprint)
+    if work.launch and work.launch.module not in state.modules:
+        return _ended(state, work.launch.module)
+    return None
 
 
 @rule("use-after-free", calls.Map, calls.Unmap, calls.SetAccess)
 @rule("double-free", calls.Free)
 def dead_allocation(state: State, call: calls.Free | calls.Map) -> Evidence | None:
-    return _dead(state, call.allocation, state.allocations)
+    return None if call.allocation in state.allocations else _ended(state, call.allocation)
 
 
 @rule("use-after-free", calls.Map)
 @rule("double-free", calls.ReleaseHandle)
 def dead_handle(state: State, call: calls.ReleaseHandle | calls.Map) -> Evidence | None:
-    return _dead(state, call.handle, state.handles)
+    return None if call.handle in state.handles else _ended(state, call.handle)
 
 
 @rule("use-after-free", calls.RecordEvent, calls.WaitEvent, calls.SyncEvent)
 @rule("double-free", calls.DestroyEvent)
 def dead_event(state: State, call: calls.DestroyEvent | calls.WaitEvent) -> Evidence | None:
-    return _dead(state, call.event, state.events)
+    return None if call.event in state.events else _ended(state, call.event)
 
 
 @rule("double-free", calls.UnloadModule)
 def dead_module(state: State, call: calls.UnloadModule) -> Evidence | None:
-    return _dead(state, call.module, state.modules)
+    return None if call.module in state.modules else _ended(state, call.module)
 
 
 @rule("use-after-free", calls.Use)
 @rule("double-free", calls.Release)
 def dead_object(state: State, call: calls.Use | calls.Release) -> Evidence | None:
-    return _dead(state, call.subject, state.objects)
+    return None if call.subject in state.objects else _ended(state, call.subject)
 
 
-@rule("dangling-stream", Work, calls.Free, calls.RecordEvent, calls.WaitEvent)
+@rule("dangling-stream", calls.Free, calls.RecordEvent, calls.WaitEvent)
 @rule("dangling-stream", calls.SyncStream, calls.DestroyStream)
-def dead_stream(state: State, call: Work | calls.SyncStream) -> Evidence | None:
-    return None if call.stream is None else _dead(state, call.stream, state.streams)
+def dead_stream(state: State, call: calls.Free | calls.SyncStream) -> Evidence | None:
+    stream = call.stream
+    return None if stream in state.streams or stream is None else _ended(state, stream)
+
+
+@work_rule("dangling-stream")
+def on_dead_stream(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    stream = work.stream
+    return None if stream in state.streams or stream is None else _ended(state, stream)

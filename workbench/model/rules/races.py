@@ -5,8 +5,8 @@ from itertools import product
 from workbench.model.calls import Free, SetAccess, SetPeerAccess, SyncEvent, Unmap, WaitEvent
 from workbench.model.clocks import HOST
 from workbench.model.footprint import Footprint, Mode
-from workbench.model.hazards import Evidence, rule
-from workbench.model.state import State
+from workbench.model.hazards import Evidence, rule, work_rule
+from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
 
@@ -16,13 +16,13 @@ def never_recorded(state: State, call: WaitEvent | SyncEvent) -> Evidence | None
     return Evidence(subject=call.event) if event and not event.clock else None
 
 
-@rule("stream-race", Work)
-def unordered(state: State, work: Work) -> Evidence | None:
+@work_rule("stream-race")
+def unordered(state: State, work: Work, touched: Resolved) -> Evidence | None:
     queue = state.streams.get(work.stream)
-    clock = state.clocks.next(queue) if queue else HOST
+    clock = state.clocks.past(queue) if queue else HOST
     if work.after:
         clock = state.clocks.after_devices(clock, work.after)
-    for footprint, _, pieces in state.resolve(work.footprints):
+    for footprint, _, pieces in touched:
         races_as = footprint.mode.races_as
         for memory, start, end, _ in pieces:
             if memory and (earlier := memory.history.conflict(start, end, clock, races_as)):
@@ -34,13 +34,13 @@ def unordered(state: State, work: Work) -> Evidence | None:
 def freed_in_use(state: State, call: Free) -> Evidence | None:
     allocation = state.allocations.get(call.allocation)
     whole = Footprint(Mode.FREE, call.allocation, ((0, allocation.size if allocation else 0),))
-    return unordered(state, Work(call.site, call.stream, (whole,)))
+    return unordered(state, Work(call.site, call.stream), state.resolve([whole]))
 
 
 @rule("stream-race", Unmap)
 def unmapped_in_use(state: State, call: Unmap) -> Evidence | None:
     footprint = Footprint(Mode.UNMAP, call.allocation, ((call.start, call.end),))
-    return unordered(state, Work(call.site, None, (footprint,)))
+    return unordered(state, Work(call.site, None), state.resolve([footprint]))
 
 
 @rule("stream-race", SetAccess)
