@@ -1,21 +1,33 @@
-"""How the simulator's speed and memory scale. It needs no GPU."""
+"""How fast the checker and the simulator are, and how they scale. It needs no GPU."""
 
+import argparse
+import json
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from table import Table
 
 from workbench.backends.sim.driver import Simulator
+from workbench.model import calls
+from workbench.model.checker import Checker
+from workbench.model.footprint import COPY, READ, WRITE, Footprint, Mode
+from workbench.model.sites import Line
+from workbench.model.work import KernelLaunch, Work
 from workbench.runner.batch import Options, run_case
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry
 from workbench.runner.worker import Worker
 from workbench.scenario.loader import Case, load_file
 
+ROOT = Path(__file__).parents[1]
 BEFORE = [
     "alloc: {name: a, size: 1 MiB}",
     "alloc: {name: b, size: 1 MiB}",
@@ -25,38 +37,139 @@ BEFORE = [
     "fill: b",
     "device.sync",
 ]
-MANY_STREAMS = "repeat: {times: 63, as: k, steps: [stream.create: s$k]}"
-LOOPS = {
-    "steps": [
+
+
+def loop(*steps: str, times: str = "$n") -> str:
+    return f"repeat: {{times: {times}, as: k, steps: [{', '.join(steps)}]}}"
+
+
+# What there is more of: the smaller count, and the steps.
+SHAPES = {
+    "steps": (4000, [loop(
         "fill: {buffer: a, size: 256, stream: s}",
         "event.record: {event: e, stream: s}",
         "stream.wait: {stream: t, event: e}",
         "copy: {from: a, to: b, size: 256, stream: t}",
         "stream.sync: t",
-    ],
-    "live buffers": ["alloc: {name: x$k, size: 64}", "fill: x$k"],
-    "disjoint ranges": ["fill: {buffer: a, offset: 16 * $k, size: 8, stream: s}"],
-    "streams made and destroyed": [
-        'stream.create: "s${(k + 63) % 64}"',
-        'copy: {from: b, to: a, to_offset: 16 * $k, size: 8, stream: "s${k % 64}"}',
-        'stream.destroy: "s${k % 64}"',
-    ],
-}
-TIMES = 4000
+    )]),
+    "buffers made, verified and freed": (500, [loop(
+        "alloc: {name: x, count: 64, dtype: int32, stream: s}",
+        "write: {buffer: x, value: i, stream: s}",
+        "verify: {buffer: x, equals: i, stream: s}",
+        "free: x",
+    )]),
+    "live buffers": (2000, [loop("alloc: {name: x$k, size: 64}", "fill: x$k")]),
+    "disjoint ranges": (2000, [loop("fill: {buffer: a, offset: 16 * $k, size: 8, stream: s}")]),
+    "streams made and destroyed": (1000, [
+        loop("stream.create: s$k", times="63"),
+        loop(
+            'stream.create: "s${(k + 63) % 64}"',
+            'copy: {from: b, to: a, to_offset: 16 * $k, size: 8, stream: "s${k % 64}"}',
+            'stream.destroy: "s${k % 64}"',
+        ),
+    ]),
+    "live streams, with the default stream between": (400, [loop(
+        "stream.create: s$k",
+        "fill: {buffer: a, size: 8, stream: s$k}",
+        "fill: {buffer: a, size: 8}",
+    )]),
+    "streams that fork and join twice": (400, [
+        loop("stream.create: {name: s$k, nonblocking: true}"),
+        *2 * [
+            "event.record: {event: e, stream: s}",
+            loop("stream.wait: {stream: s$k, event: e}"),
+            loop(
+                "fill: {buffer: a, offset: 8 * $k, size: 8, stream: s$k}",
+                "event.record: {event: e, stream: s$k}",
+                "stream.wait: {stream: s, event: e}",
+            ),
+        ],
+    ]),
+    "holes in a zone": (1000, [
+        "zone.create: {name: z, size: 2048 * $n}",
+        loop(*(f"zone.alloc: {{name: {name}$k, zone: z, size: 512}}" for name in "xy")),
+        loop("free: x$k"),
+        loop("zone.alloc: {name: x$k, zone: z, size: 1024}"),
+    ]),
+}  # fmt: skip
+STEPS = 5 * SHAPES["steps"][0]
 
 
-def looped(registry: Registry, name: str, times: int) -> Case:
-    loop = f"repeat: {{times: {times}, as: k, steps: [{', '.join(LOOPS[name])}]}}"
-    steps = [*BEFORE, *[MANY_STREAMS] * name.startswith("streams"), loop]
-    source = "timeout: 600 s\nsteps:\n" + "".join(f"- {step}\n" for step in steps)
-    return load_file(Path(name), registry.operations, registry.resources, source=source).cases[0]
+def source(name: str, scale: float = 1) -> str:
+    count, steps = SHAPES[name]
+    head = f"timeout: 600 s\nvars: {{n: {int(count * scale)}}}\nsteps:\n"
+    return head + "".join(f"- {step}\n" for step in [*BEFORE, *steps])
 
 
-def seconds(worker: Worker, case: Case, *, detail: bool = False) -> float:
-    """The best of three, through the worker."""
-    runs = [run_case(worker, case, 0, Options(detail=detail), lambda event: None) for _ in range(3)]
+def case(registry: Registry, text: str) -> Case:
+    return load_file(Path("bench"), registry.operations, registry.resources, source=text).cases[0]
+
+
+def mix(rounds: int) -> list[calls.Call]:
+    """Four streams. Each copies in what its neighbour has computed, and computes on that."""
+    site, size = Line(1), 1 << 20
+
+    def whole(mode: Mode, *allocation: object) -> Footprint:
+        return Footprint(mode, allocation, ((0, size),))
+
+    made: list[calls.Call] = [calls.LoadModule(site, "kernel")]
+    for stream in range(4):
+        made += [
+            calls.CreateStream(site, stream, 0, "nonblocking"),
+            calls.CreateEvent(site, stream),
+        ]
+        for name in ("in", "weights", "out"):
+            made.append(calls.Allocate(site, (name, stream), "device", 0, size))
+            made.append(Work(site, stream, (whole(WRITE, name, stream),), 0))
+        made.append(calls.RecordEvent(site, stream, stream))
+    for turn in range(rounds):
+        stream, before = turn % 4, (turn - 1) % 4
+        copied = whole(COPY, "out", before), whole(WRITE, "in", stream)
+        reads = whole(READ, "in", stream), whole(READ, "weights", stream)
+        computed = (*reads, whole(WRITE, "out", stream))
+        made += [
+            calls.WaitEvent(site, stream, before),
+            Work(site, stream, copied, 0, driver_copy=True),
+            Work(site, stream, computed, 0, launch=KernelLaunch("kernel")),
+            calls.RecordEvent(site, stream, stream),
+            *[calls.SyncStream(site, stream)] * (turn % 5 == 0),
+        ]
+    return made
+
+
+def checking(made: list[calls.Call]) -> float:
+    began = time.perf_counter()
+    assert not list(Checker().check(made))
+    return time.perf_counter() - began
+
+
+def running(worker: Worker, case: Case, *, detail: bool = False, times: int = 1) -> float:
+    """The mean, through the worker."""
+    options = Options(detail=detail)
+    runs = [run_case(worker, case, 0, options, lambda event: None) for _ in range(times)]
     assert all(run["status"] == "passed" for run in runs), runs[0]["finding"]
-    return min(run["seconds"] for run in runs)
+    return statistics.mean(run["seconds"] for run in runs)
+
+
+def running_in(checkout: Path, text: str) -> float:
+    """Through the command line of another checkout, which shares this one's dependencies."""
+    env = os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{checkout / 'plugins'}"}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "case.yaml").write_text(text)
+        run = ["run", "case.yaml", "--backend", "sim", "--json", "report.json"]
+        workbench(*run, cwd=folder, env=env)
+        return json.loads(Path(folder, "report.json").read_text())["cases"][0]["seconds"]
+
+
+def workbench(*args: str, **options: object) -> float:
+    began, command = time.perf_counter(), [sys.executable, "-m", "workbench", *args]
+    subprocess.run(command, check=True, capture_output=True, **options)
+    return time.perf_counter() - began
+
+
+def best(*measures: Callable[[], float]) -> list[float]:
+    """Of five, taken in turns so that all meet the same noise."""
+    return [min(each) for each in zip(*([m() for m in measures] for _ in range(5)), strict=True)]
 
 
 def peak_memory(registry: Registry, case: Case) -> int:
@@ -70,33 +183,36 @@ def peak_memory(registry: Registry, case: Case) -> int:
     return peak
 
 
-def process_seconds(*args: str) -> float:
-    samples = []
-    for _ in range(3):
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "workbench", *args], check=True, capture_output=True)
-        samples.append(time.perf_counter() - began)
-    return statistics.median(samples)
-
-
 def main() -> None:
-    table, registry = Table(), Registry()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", type=Path, help="a checkout to be no slower than")
+    against, table, registry = parser.parse_args().against, Table(), Registry()
+    rate = len(made := mix(25_000)) / best(partial(checking, made))[0]
+    table.add("calls through the checker alone", rate, "a second", "the target", 100_000, 1)
     with Worker("sim") as worker:
-        case, steps = looped(registry, "steps", TIMES), TIMES * len(LOOPS["steps"])
+        steps = case(registry, source("steps"))
         for name, detail in (("small checked steps", False), ("with an event for each", True)):
-            rate = steps / seconds(worker, case, detail=detail)
+            rate = STEPS / best(partial(running, worker, steps, detail=detail))[0]
             table.add(name, rate, "a second", "the target", 20_000, 1)
-        for name in LOOPS:
-            few, many = (seconds(worker, looped(registry, name, n)) for n in (TIMES, 10 * TIMES))
-            table.add(f"ten times the {name}", many, "s", "a tenth", few, None, 13)
-    peak_memory(registry, looped(registry, "steps", 10))  # fills the caches
-    few, many = (peak_memory(registry, looped(registry, "steps", n)) for n in (500, 5000))
+        for name in SHAPES:
+            # Ten short runs against one long one: the best of short ones alone would be luckier.
+            few = partial(running, worker, case(registry, source(name)), times=10)
+            few, many = best(few, partial(running, worker, case(registry, source(name, 10))))
+            table.add(f"ten times the {name}", many, "s", "a tenth", few, None, 12)
+    for name in SHAPES if against else ():
+        new, old = best(
+            *(partial(running_in, at.resolve(), source(name, 2)) for at in (ROOT, against))
+        )
+        table.add(name, new, "s", against.name, old, None, 1)
+    few, many = [peak_memory(registry, case(registry, source("steps", n))) for n in (0.1, 0.1, 1)][
+        1:
+    ]
     table.add("memory, ten times the steps", many / 1024, "KiB", "a tenth", few / 1024, None, 1.2)
     for name, args, most in (
         ("the bundled suite, whole process", ("run", "--backend", "sim"), 5),
         ("`--help`", ("--help",), 0.2),
     ):
-        table.add(name, process_seconds(*args), "s", "the target", most, None, 1)
+        table.add(name, best(partial(workbench, *args))[0], "s", "the target", most, None, 1)
     sys.exit(table.finish())
 
 
