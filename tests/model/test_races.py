@@ -1,218 +1,156 @@
-"""The race checker against a brute-force happens-before graph, through whole scenarios.
-
-The graph knows only the five ordering rules. Each step that it finds racing gets an `expect`, so a
-race that is missed and one that is invented both fail the scenario.
-"""
+"""The checker's races against a brute-force happens-before graph, on calls alone."""
 
 import random
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 
 import pytest
 
-from support import results
+from workbench.model import calls
+from workbench.model.checker import Checker
+from workbench.model.footprint import ATOMIC, READ, WRITE, Footprint, scattered, strided
+from workbench.model.sites import Line
+from workbench.model.work import Work
 
-DEVICES = (0, 1)
-SIZE = 8
-
-
-@dataclass(eq=False)
-class Queue:
-    name: str
-    device: int
-    blocking: bool
-    work: list = field(default_factory=list)
-
-    @property
-    def where(self):
-        return f"stream: {self.name}, device: {self.device}"
-
-
-@dataclass(eq=False)
-class Memory:
-    name: str
-    kind: str
-    device: int | None
-    cells: list  # for each byte, all its accesses: (node, is a write)
-    stream: Queue | None = None
-    slot: int | None = None
+DEVICES = (0, 1)  # each is also the id of its default stream
+SIZE = 48
 
 
 class Program:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.edges = []  # for each node, the nodes that it directly follows
-        self.waited = set()
-        self.defaults = [Queue("default", device, True) for device in DEVICES]
-        self.every_queue = list(self.defaults)
-        self.queues = list(self.defaults)
-        self.events = {f"e{device}{n}": [device, None] for device in DEVICES for n in (0, 1)}
-        self.buffers = []
-        self.zone = [[[] for _ in range(SIZE)] for _ in range(2)]
-        self.races = 0
-        self.steps = [f"event.create: {{name: {e}, device: {e[1]}}}" for e in self.events]
-        self.steps += ["peer.enable: {from: 0, to: 1}", "peer.enable: {from: 1, to: 0}"]
-        self.steps.append(f"zone.create: {{name: z, size: {2 * SIZE}, unit: {SIZE}}}")
+    """Each call is a bit, and what it runs after is a mask of them all. Nothing is forgotten."""
 
-    def past(self, nodes):
-        seen, stack = set(), [*nodes, *self.waited]
-        while stack:
-            if (node := stack.pop()) not in seen:
-                seen.add(node)
-                stack += self.edges[node]
-        return seen
+    def __init__(self, seed, streams, goes_on):
+        self.random, self.most_streams, self.goes_on = random.Random(seed), streams, goes_on
+        self.checker, self.verdicts = Checker(), Counter()
+        self.line = self.waited = 0
+        self.made = {}  # every stream that there has been: its device and kind
+        self.live = []
+        self.queued = defaultdict(int)  # for each stream, its work and all that this runs after
+        self.events = {}
+        self.cells = defaultdict(list)  # for each byte, all its accesses
+        for device in DEVICES:
+            self.create(device, "legacy")
+        self.call(calls.Allocate, "memory", "pinned", None, SIZE)
+        self.call(Work, None, (Footprint(WRITE, "memory", ((0, SIZE),)),))
 
-    def work_of(self, devices, blocking_only=False):
-        queues = [q for q in self.every_queue if q.device in devices]
-        return [node for q in queues if q.blocking or not blocking_only for node in q.work]
+    def site(self):
+        self.line += 1
+        return Line(self.line)
 
-    def follows(self, queue):
-        if queue in self.defaults:
-            return self.work_of([queue.device], blocking_only=True)
-        return queue.work + (self.defaults[queue.device].work if queue.blocking else [])
+    def call(self, kind, *arguments):
+        assert not list(self.checker.check([kind(self.site(), *arguments)]))
 
-    def attempt(self, text, queue, accesses=(), after=()):
-        """Add the step, and do it unless it races. A queue of None is the host."""
-        before = [*after, *(self.follows(queue) if queue else ())]
-        past = self.past(before)
-        if any(
-            (write or wrote) and node not in past
-            for cells, write in accesses
-            for cell in cells
-            for node, wrote in cell
-        ):
-            self.steps.append(f"{text}\n    expect: stream-race")
-            self.races += 1
-            return False
-        self.steps.append(text)
-        node = len(self.edges)
-        self.edges.append([*before, *self.waited])
-        if queue:
-            queue.work.append(node)
-        else:
-            self.waited.add(node)
-        for cells, write in accesses:
-            for cell in cells:
-                cell.append((node, write))
-        return True
+    def work_of(self, device, kinds):
+        mask = 0
+        for stream, (its_device, kind) in self.made.items():
+            mask |= self.queued[stream] if its_device == device and kind in kinds else 0
+        return mask
 
-    def name(self, prefix):
-        return f"{prefix}{len(self.steps)}"
+    def past(self, stream):
+        if stream is None:
+            return self.waited
+        device, kind = self.made[stream]
+        implied = {"legacy": ["blocking"], "blocking": ["legacy"], "nonblocking": []}[kind]
+        return self.waited | self.queued[stream] | self.work_of(device, implied)
 
-    def part(self):
-        size = self.random.choice((1, 3, SIZE))
-        return size, *(self.random.randint(0, SIZE - size) for _ in range(2))
+    def queue(self, stream, after=0):
+        self.queued[stream] = self.past(stream) | after | 1 << self.line
 
-    def create(self, queue):
-        new = Queue(self.name("s"), queue.device, self.random.random() < 0.5)
-        options = f"device: {new.device}, nonblocking: {not new.blocking}"
-        self.steps.append(f"stream.create: {{name: {new.name}, {options}}}")
-        self.queues.append(new)
-        self.every_queue.append(new)
+    def create(self, device, kind):
+        stream = len(self.made)
+        self.call(calls.CreateStream, stream, device, kind)
+        self.made[stream] = device, kind
+        self.live.append(stream)
 
-    def destroy(self, queue):
-        if queue not in self.defaults:
-            self.steps.append(f"stream.destroy: {queue.name}")
-            self.queues.remove(queue)
-            for buffer in self.buffers:
-                buffer.stream = None if buffer.stream is queue else buffer.stream
+    def destroy(self, stream):
+        if stream not in DEVICES:
+            self.call(calls.DestroyStream, stream)
+            self.live.remove(stream)
 
-    def alloc(self, queue):
-        kind = self.random.choice(("device", "ordered", "pinned", "pageable", "zone"))
-        new = Memory(self.name("b"), kind, queue.device, [[] for _ in range(SIZE)])
-        extent = f"name: {new.name}, size: {SIZE}"
-        if kind == "zone":
-            free = sorted({0, 1} - {buffer.slot for buffer in self.buffers})
-            if not free:
-                return
-            new.slot, new.cells, new.device = free[0], self.zone[free[0]], 0
-            self.steps.append(f"zone.alloc: {{{extent}, zone: z}}")
-        elif kind == "ordered":
-            new.stream = queue
-            self.attempt(f"alloc: {{{extent}, {queue.where}}}", queue, [(new.cells, True)])
-        else:
-            self.steps.append(f"alloc: {{{extent}, memory: {kind}, device: {queue.device}}}")
-            new.device = queue.device if kind == "device" else None
-        self.buffers.append(new)
+    def record(self, stream):
+        event = self.made[stream][0], self.random.randrange(self.most_streams)
+        if event not in self.events:
+            self.call(calls.CreateEvent, event, event[0])
+        self.call(calls.RecordEvent, event, stream)
+        self.queue(stream)
+        self.events[event] = self.queued[stream]
+        return event
 
-    def free(self, queue, buffer):
-        named = buffer.device is not None and queue not in self.defaults
-        named = named and self.random.random() < 0.4
-        text = f"free: {{buffer: {buffer.name}{f', stream: {queue.name}' * named}}}"
-        queue = queue if named else buffer.stream
-        if not queue and buffer.kind == "ordered":
-            queue = self.defaults[buffer.device]
-        waits = {"device": [buffer.device], "pinned": DEVICES}.get(buffer.kind, [])
-        after = () if queue else self.work_of(waits)
-        if buffer.kind == "zone":
-            self.steps.append(text)
-        elif not self.attempt(text, queue, [(buffer.cells, True)], after):
-            return
-        self.buffers.remove(buffer)
+    def wait(self, stream, event=None):
+        if event := event or self.random.choice([*self.events] or [None]):
+            self.call(calls.WaitEvent, stream, event)
+            self.queue(stream, self.events[event])
 
-    def write(self, queue, buffer):
-        size, at, _ = self.part()
-        text = (
-            f"write: {{buffer: {buffer.name}, value: 1, offset: {at}, size: {size}, {queue.where}}}"
-        )
-        executor = None if buffer.device is None else queue
-        self.attempt(text, executor, [(buffer.cells[at : at + size], True)])
+    def join(self, stream):
+        self.wait(stream, self.record(self.random.choice(self.live)))
 
-    def copy(self, queue, source):
-        to = self.random.choice(self.buffers)
-        if to is source:
-            return
-        size, a, b = self.part()
-        ranges = f"from_offset: {a}, to_offset: {b}, size: {size}"
-        text = f"copy: {{from: {source.name}, to: {to.name}, {ranges}, {queue.where}}}"
-        accesses = [(to.cells[b : b + size], True)]
-        if source.kind != "pageable":
-            accesses.append((source.cells[a : a + size], False))
-        synchronous = to.kind == "pageable" or (to.device is None and source.device is None)
-        if self.attempt(text, queue, accesses) and synchronous:
-            self.waited.add(queue.work[-1])
+    def sync(self, stream):
+        device, kind = self.made[stream]
+        covered = self.past(stream) if kind == "legacy" else self.queued[stream]
+        everything = self.work_of(device, ["legacy", "blocking", "nonblocking"])
+        options = [(calls.SyncStream, stream, covered)] * 4
+        options += [(calls.SyncDevice, device, everything)]
+        options += [(calls.SyncEvent, *event) for event in self.events.items()][:3]
+        call, subject, mask = self.random.choice(options)
+        self.call(call, subject)
+        self.waited |= mask
 
-    def record(self, queue):
-        event = f"e{queue.device}{self.random.randint(0, 1)}"
-        self.attempt(f"event.record: {{event: {event}, stream: {queue.name}}}", queue)
-        self.events[event][1] = queue.work[-1]
+    def footprint(self):
+        start = self.random.randrange(SIZE - 12)
+        bytes_at = self.random.sample(range(SIZE), 2)
+        runs = strided(start, 1, 3, 5), scattered((at, at + 1) for at in bytes_at)
+        mode = self.random.choice((READ, READ, ATOMIC, WRITE))
+        return Footprint(mode, "memory", self.random.choice([*runs, ((start, start + 4),)]))
 
-    def wait(self, queue):
-        event, (_, node) = self.random.choice(list(self.events.items()))
-        if node is not None:
-            self.attempt(f"stream.wait: {{event: {event}, {queue.where}}}", queue, after=[node])
-
-    def sync(self, queue):
-        event, (_, node) = self.random.choice(list(self.events.items()))
-        covered = self.follows(queue) if queue in self.defaults else queue.work
-        options = [
-            (f"stream.sync: {{{queue.where}}}", covered),
-            (f"device.sync: {queue.device}", self.work_of([queue.device])),
-            *[(f"event.sync: {event}", [node])] * (node is not None),
+    def work(self, stream):
+        stream = stream if self.random.random() < 0.95 else None
+        footprints = tuple(self.footprint() for _ in range(self.random.choice((1, 1, 2))))
+        touched = [
+            (self.cells[byte], footprint.mode)
+            for footprint in footprints
+            for run in footprint.runs
+            for byte in range(*run)
         ]
-        text, nodes = self.random.choice(options)
-        self.attempt(text, None, after=nodes)
+        past = self.past(stream)
+        racing = {
+            line
+            for cell, mode in touched
+            for line, other in cell
+            if (mode is WRITE or mode is not other) and not past >> line & 1
+        }
+        # The CPU's own accesses are over when its call returns, and a GPU's are not.
+        call = Work(
+            self.site(), stream, footprints, None if stream is None else self.made[stream][0]
+        )
+        hazard = self.checker.judge(call)
+        assert bool(hazard) == bool(racing), call
+        assert not hazard or hazard.evidence.earlier.site.line in racing
+        self.verdicts[hazard and hazard.kind] += 1
+        if self.goes_on or not hazard:
+            self.checker.commit(call)
+            if stream is not None:
+                self.queue(stream)
+                for cell, mode in touched:
+                    cell.append((self.line, mode))
 
-    def grow(self, length):
-        while len(self.steps) < length:
-            queue = self.random.choice(self.queues)
-            moves = [self.record] * 3 + [self.wait] * 4 + [self.sync, self.destroy]
-            moves += [self.create] * 2 * (len(self.queues) < 6)
-            moves += [self.alloc] * 3 * (len(self.buffers) < 4)
-            if self.buffers and self.random.random() < 0.5:
-                use = self.random.choice([self.write] * 3 + [self.copy] * 6 + [self.free])
-                use(queue, self.random.choice(self.buffers))
+    def run(self, length):
+        moves = [self.work] * 8 + [self.join] * 12 + [self.record, self.wait] * 2
+        moves += [self.sync, self.destroy]
+        while self.line < length:
+            if len(self.live) < self.most_streams:
+                kind = self.random.choice(("blocking", "nonblocking"))
+                self.create(self.random.choice(DEVICES), kind)
             else:
-                self.random.choice(moves)(queue)
-        return "steps:\n" + "".join(f"  - {step}\n" for step in self.steps)
+                self.random.choice(moves)(self.random.choice(self.live))
+        return self.verdicts
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_no_race_is_missed_and_none_is_invented(sim, batch):
-    races = 0
-    for seed in range(batch * 60, batch * 60 + 60):
-        program = Program(seed)
-        text = program.grow(140)
-        (result,) = results(sim, text)
-        assert result["status"] == "passed", (seed, result["finding"], text)
-        races += program.races
-    assert races > 300
+@pytest.mark.parametrize("goes_on", [False, True], ids=["refused", "committed"])
+@pytest.mark.parametrize(
+    ("streams", "seeds", "length"), [(4, 40, 400), (40, 8, 2000), (300, 1, 5000)]
+)
+def test_no_race_is_missed_and_none_is_invented(streams, seeds, length, goes_on):
+    """With 40 and 300 streams, a clock is a tree of two and of three levels."""
+    runs = (Program(seed, streams, goes_on).run(length) for seed in range(seeds))
+    verdicts = sum(runs, Counter())
+    assert verdicts.keys() == {None, "stream-race"}
+    assert min(verdicts.values()) > 20
