@@ -102,7 +102,9 @@ def source(name: str, scale: float = 1) -> str:
 
 
 def case(registry: Registry, text: str) -> Case:
-    return load_file(Path("bench"), registry.operations, registry.resources, source=text).cases[0]
+    return load_file(Path("case.yaml"), registry.operations, registry.resources, source=text).cases[
+        0
+    ]
 
 
 def mix(rounds: int) -> list[calls.Call]:
@@ -152,13 +154,14 @@ def running(worker: Worker, case: Case, *, detail: bool = False, times: int = 1)
 
 
 def running_in(checkout: Path, text: str) -> float:
-    """Through the command line of another checkout, which shares this one's dependencies."""
+    """The best of eight, by the command line of a checkout that shares these dependencies."""
     env = os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{checkout / 'plugins'}"}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "case.yaml").write_text(text)
-        run = ["run", "case.yaml", "--backend", "sim", "--json", "report.json"]
+        run = ["run", "case.yaml", "--backend", "sim", "--count", "8", "--json", "report.json"]
         workbench(*run, cwd=folder, env=env)
-        return json.loads(Path(folder, "report.json").read_text())["cases"][0]["seconds"]
+        report = json.loads(Path(folder, "report.json").read_text())
+    return min(each["seconds"] for each in report["cases"])
 
 
 def workbench(*args: str, **options: object) -> float:
@@ -201,12 +204,11 @@ def main() -> None:
             table.add(f"ten times the {name}", many, "s", "a tenth", few, None, 12)
     for name in SHAPES if against else ():
         new, old = best(
-            *(partial(running_in, at.resolve(), source(name, 2)) for at in (ROOT, against))
+            *(partial(running_in, at.resolve(), source(name, 0.5)) for at in (ROOT, against))
         )
         table.add(name, new, "s", against.name, old, None, 1)
-    few, many = [peak_memory(registry, case(registry, source("steps", n))) for n in (0.1, 0.1, 1)][
-        1:
-    ]
+    scales = 0.1, 0.1, 1  # the first run fills caches
+    _, few, many = (peak_memory(registry, case(registry, source("steps", n))) for n in scales)
     table.add("memory, ten times the steps", many / 1024, "KiB", "a tenth", few / 1024, None, 1.2)
     for name, args, most in (
         ("the bundled suite, whole process", ("run", "--backend", "sim"), 5),
