@@ -1,6 +1,7 @@
 """The checker on calls alone: no scenario, back end or resource."""
 
 import pytest
+from msgspec.structs import replace
 
 from workbench.model import calls as c
 from workbench.model.checker import Checker
@@ -77,7 +78,7 @@ MISTAKES = [
     ("wrong-device", [c.LoadModule(AT, "other", 1)], launch("other"), launch()),
     ("unmapped", [], work("s", part(WRITE, "range", end=65)), MAPPED),
     ("unmapped", [], c.Unmap(AT, "range", 64, 128), c.Unmap(AT, "range", 0, 64)),
-    ("no-access", [], FROM_FAR, FROM_FAR._replace(driver_copy=True)),
+    ("no-access", [], FROM_FAR, replace(FROM_FAR, driver_copy=True)),
     ("no-access", [], work("s", part(WRITE, "host")), work(None, part(WRITE, "host"), device=None)),
     ("no-access", [c.SetAccess(AT, "range", 0, 64, (0,), "r")], MAPPED,
         work("s", part(READ, "range"))),
@@ -159,5 +160,5 @@ def test_a_hazard_hands_back_the_stacks_of_a_program():
 def test_the_first_kind_in_precedence_is_reported_unless_others_are_asked_for():
     checker, call = after(WRITING), work("t", part(READ, end=65))
     assert checker.judge(call).kind == "out-of-bounds"
-    assert checker.judge(call, ["stream-race"]).kind == "stream-race"
-    assert checker.judge(call, ["no-access"]) is None
+    assert checker.judge(call, ("stream-race",)).kind == "stream-race"
+    assert checker.judge(call, ("no-access",)) is None

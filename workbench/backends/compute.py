@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from workbench.backends.driver import Run
 from workbench.formula.terms import Array, Dtype, Term, Tolerance
@@ -21,8 +21,7 @@ class Operand(NamedTuple):
     shape: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """A formula over `count` elements. Every pointer is at the element whose index is `first`."""
 
     term: Term
@@ -41,7 +40,7 @@ class Job:
         return Job(self.term, target, self.first + start, count, inputs)
 
 
-class Comparison(NamedTuple):
+class Comparison(Struct, frozen=True):
     """Indices count from the start of the range."""
 
     wrong: int = 0
@@ -50,7 +49,7 @@ class Comparison(NamedTuple):
     zeros_pass: bool = False  # zeros would have passed too, though not all expected values are zero
 
 
-class Check(NamedTuple):
+class Check(Struct, frozen=True):
     run: Run
     result: Callable[[], Comparison]  # waits for the work
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from workbench.backends.compute import Check, Comparison, Job, Operand
 from workbench.backends.driver import DriverError
@@ -130,7 +131,7 @@ def compare(job: Job, tolerance: Tolerance | None) -> Comparison:
         if zeros_pass:
             zeros_pass = bool(arrays.matches(np.zeros_like(values), values, tolerance).all())
             nonzero = nonzero or bool((values != 0).any())
-    return found._replace(zeros_pass=zeros_pass and nonzero)
+    return replace(found, zeros_pass=zeros_pass and nonzero)
 
 
 def compare_pattern(pointer: int, size: int, pattern: bytes, unit: int) -> Comparison:

@@ -21,10 +21,10 @@ COMPARE: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
+@np.errstate(all="ignore")
 def evaluate(term: Term, leaves: Mapping[Any, Any], xp: Any = np) -> Any:
     """`leaves` holds inputs by number, buffers by name, and the indices under None."""
-    with np.errstate(all="ignore"):
-        return xp.asarray(_value(term, leaves, xp))
+    return xp.asarray(_value(term, leaves, xp))
 
 
 def _value(term: Term, leaves: Mapping[Any, Any], xp: Any) -> Any:

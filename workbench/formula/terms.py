@@ -1,6 +1,5 @@
 """The typed tree that both evaluators walk."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,10 +41,11 @@ class Term(NamedTuple):
     fault: str = ""  # why it has no value
     lossy: bool = False  # it does not fit the width, or was rounded to 0 or infinity
 
-    def walk(self) -> Iterator["Term"]:
-        yield self
+    def walk(self) -> list["Term"]:
+        terms = [self]
         for arg in self.args:
-            yield from arg.walk()
+            terms += arg.walk()
+        return terms
 
 
 class Plan(NamedTuple):

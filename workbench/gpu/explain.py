@@ -97,7 +97,7 @@ def _out_of_bounds(kind: str, call: Any, evidence: Evidence) -> Finding:
     if not isinstance(call, calls.Slice):
         part = range_text(call.allocation.name, call.start, call.end - call.start)
         return Finding(kind, f"{part} leaves the {size_text(call.allocation.size)} reserved")
-    _, buffer, _, length, offset, size, _ = call
+    buffer, length, offset, size = call.buffer, call.length, call.offset, call.size
     beyond = size_text(offset + size - length)
     how = "starts before" if offset < 0 else f"ends {beyond} past the end of"
     return Finding(

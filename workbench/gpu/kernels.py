@@ -1,10 +1,10 @@
 """`ctx.kernels`: compiling and launching."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from workbench.backends import host
 from workbench.backends.compute import Operand
@@ -118,7 +118,8 @@ class KernelCalls:
         launch = Launch(kernel.module, _three(grid), _three(block), raw, shared)
         sizes = tuple(8 if isinstance(arg, Pointer) else arg.itemsize for arg in raw)
         stands_in = not (core.driver.runs_kernels or kernel.twin)
-        work = work_on(core, stream, read, written)._replace(
+        work = replace(
+            work_on(core, stream, read, written),
             launch=KernelLaunch(kernel, launch.grid, launch.block, shared, sizes),
             content=Content.UNKNOWN if stands_in else None,
         )

@@ -141,13 +141,18 @@ class MappingCalls:
         after: Sequence[int],
     ) -> None:
         """Unmapping counts as a write: in stream order, or by the host after some devices."""
-        self._core.check(self._unmapping(buffer, mappings, stream)._replace(after=tuple(after)))
+        self._core.check(self._unmapping(buffer, mappings, stream, after))
 
     def _unmapping(
-        self, buffer: Buffer, mappings: Sequence[Mapping], stream: Stream | None
+        self,
+        buffer: Buffer,
+        mappings: Sequence[Mapping],
+        stream: Stream | None,
+        after: Sequence[int] = (),
     ) -> Work:
         spans = (Span(buffer, mapping.offset, mapping.handle.size) for mapping in mappings)
-        return Work(self._core.site, stream, tuple(span.footprint(Mode.UNMAP) for span in spans))
+        footprints = tuple(span.footprint(Mode.UNMAP) for span in spans)
+        return Work(self._core.site, stream, footprints, after=tuple(after))
 
     def unmap(self, buffer: Buffer, offset: int = 0, size: int | None = None) -> None:
         """With no size, gaps between the mappings are passed over."""

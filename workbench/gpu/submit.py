@@ -1,6 +1,6 @@
 """The path that every call takes: check, do, commit, announce."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from workbench.backends.driver import Driver, Run
@@ -10,6 +10,7 @@ from workbench.gpu.meter import Meter
 from workbench.model.calls import Call
 from workbench.model.checker import Checker
 from workbench.model.findings import KINDS, Finding
+from workbench.model.hazards import Kinds
 from workbench.model.sites import Line
 from workbench.model.work import Work
 
@@ -27,7 +28,7 @@ class StepNotes:
     let_through: Finding | None = None
 
 
-def before(kind: str) -> Container[str]:
+def before(kind: str) -> Kinds:
     """The kinds that take precedence over this one."""
     return KINDS[: KINDS.index(kind)]
 
@@ -76,11 +77,11 @@ class Submitter:
         for end in ends:
             end()
 
-    def judge(self, call: Call, kinds: Container[str] | None = None) -> Finding | None:
+    def judge(self, call: Call, kinds: Kinds | None = None) -> Finding | None:
         hazard = self.checker.judge(call, kinds)
         return explain(hazard) if hazard else None
 
-    def check(self, *calls: Call, kinds: Container[str] | None = None) -> None:
+    def check(self, *calls: Call, kinds: Kinds | None = None) -> None:
         """Refuse now what any of the calls would meet, so that none of them has an effect."""
         if findings := [finding for call in calls if (finding := self.judge(call, kinds))]:
             self.hazard(min(findings, key=lambda finding: finding.rank))

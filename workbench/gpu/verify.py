@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from workbench.backends.compute import Comparison, Job, Operand
 from workbench.formula.terms import Array, Dtype, Tolerance
@@ -43,7 +44,7 @@ def verify(
     works = [work_on(core, None, by_cpu, ())] if by_cpu else []
     if queue:
         queued = work_on(core, queue, [read for read in reads if read not in by_cpu], ())
-        works.append(queued if executor else queued._replace(driver_copy=True))
+        works.append(queued if executor else replace(queued, driver_copy=True))
     core.check(*works)
     if isinstance(expected, Bound):
         expected.check_defined(executor, queue)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
+import msgspec
+
 from workbench.model.footprint import Id, Runs
 from workbench.model.history import Dependents, History
 from workbench.model.ranges import RangeMap
@@ -31,12 +33,9 @@ WRITTEN = Content.WRITTEN
 Contents = list[tuple[int, int, Content | None]]
 
 
-class Memory:
-    __slots__ = ("content", "history")
-
-    def __init__(self) -> None:
-        self.history = History()
-        self.content: RangeMap[Content] = RangeMap()
+class Memory(msgspec.Struct, eq=False):
+    history: History = msgspec.field(default_factory=History)
+    content: RangeMap[Content] = msgspec.field(default_factory=RangeMap)
 
 
 @dataclass(eq=False)
@@ -60,18 +59,16 @@ class Mapping:
 Piece = tuple[Memory | None, int, int, Mapping | None]
 
 
-class Allocation:
+class Allocation(msgspec.Struct, eq=False):
     """A range of addresses with one Memory behind it, or with mappings."""
 
-    __slots__ = ("address", "device", "granule", "kind", "mappings", "memory", "size")
-
-    def __init__(
-        self, kind: MemoryKind, device: int | None, size: int, address: int, granule: int
-    ) -> None:
-        self.kind, self.device = kind, device
-        self.size, self.address, self.granule = size, address, granule
-        self.memory = None if kind == "mapped" else Memory()
-        self.mappings: RangeMap[Mapping] = RangeMap()
+    kind: MemoryKind
+    device: int | None
+    size: int
+    address: int
+    granule: int
+    memory: Memory | None
+    mappings: RangeMap[Mapping] = msgspec.field(default_factory=RangeMap)
 
     def pieces(self, runs: Runs) -> list[Piece]:
         found: list[Piece] = []

@@ -3,7 +3,7 @@
 A call is applied even if it is a mistake, so it ignores whatever is no longer alive.
 """
 
-from typing import NamedTuple, Protocol
+from msgspec import Struct
 
 from workbench.model.addresses import (
     Allocation,
@@ -16,24 +16,24 @@ from workbench.model.addresses import (
 )
 from workbench.model.clocks import HOST, Queue, StreamKind
 from workbench.model.footprint import Footprint, Id
-from workbench.model.history import Dependents
+from workbench.model.history import Dependents, History
 from workbench.model.sites import Site
 from workbench.model.state import Event, Module, State
 
 
-class Call(Protocol):
-    @property
-    def site(self) -> Site: ...
-    def apply(self, state: State) -> None: ...
+class Call(Struct, frozen=True):
+    site: Site
+
+    def apply(self, state: State) -> None:
+        """Some calls change nothing."""
 
 
 # Memory
 
 
-class Allocate(NamedTuple):
+class Allocate(Call, frozen=True):
     """Or reserve, if the kind is `mapped`. In stream order, work with an ALLOCATE follows it."""
 
-    site: Site
     allocation: Id
     kind: MemoryKind
     device: int | None
@@ -42,28 +42,29 @@ class Allocate(NamedTuple):
     granule: int = 1
 
     def apply(self, state: State) -> None:
-        _, allocation, kind, device, size, address, granule = self
-        state.allocations[allocation] = Allocation(kind, device, size, address, granule)
-        if address:
-            state.addresses.assign(address, address + size, allocation)
+        memory = None if self.kind == "mapped" else Memory()
+        made = Allocation(self.kind, self.device, self.size, self.address, self.granule, memory)
+        state.allocations[self.allocation] = made
+        if self.address:
+            state.addresses.assign(self.address, self.address + self.size, self.allocation)
 
 
-class Free(NamedTuple):
-    site: Site
+class Free(Call, frozen=True):
     allocation: Id
     stream: Id = None
 
     def apply(self, state: State) -> None:
         if freed := state.allocations.pop(self.allocation, None):
+            if freed.memory:  # its labels may lead back to it, and collecting cycles is slow
+                freed.memory.history = History()
             if freed.address:
                 state.addresses.assign(freed.address, freed.address + freed.size, None)
             state.ended.append((self.allocation, self.site))
 
 
-class Slice(NamedTuple):
+class Slice(Call, frozen=True):
     """Take a part of a buffer of `length` bytes, which lies at `start` in its allocation."""
 
-    site: Site
     buffer: Id
     start: int
     length: int
@@ -71,14 +72,10 @@ class Slice(NamedTuple):
     size: int
     unit: int = 1
 
-    def apply(self, state: State) -> None:
-        """It changes nothing."""
 
-
-class SetContent(NamedTuple):
+class SetContent(Call, frozen=True):
     """Say what bytes hold, as a sub-allocator must of a block that it hands out again."""
 
-    site: Site
     footprint: Footprint
     content: Content | None
 
@@ -88,8 +85,7 @@ class SetContent(NamedTuple):
                 memory.content.assign(start, end, self.content)
 
 
-class SetPeerAccess(NamedTuple):
-    site: Site
+class SetPeerAccess(Call, frozen=True):
     device: int
     peer: int
     enabled: bool
@@ -104,8 +100,7 @@ class SetPeerAccess(NamedTuple):
 # Mapping
 
 
-class CreateHandle(NamedTuple):
-    site: Site
+class CreateHandle(Call, frozen=True):
     handle: Id
     size: int
     granule: int = 1
@@ -114,8 +109,7 @@ class CreateHandle(NamedTuple):
         state.handles[self.handle] = Memory()
 
 
-class ReleaseHandle(NamedTuple):
-    site: Site
+class ReleaseHandle(Call, frozen=True):
     handle: Id
 
     def apply(self, state: State) -> None:
@@ -123,22 +117,20 @@ class ReleaseHandle(NamedTuple):
             state.ended.append((self.handle, self.site))
 
 
-class Map(NamedTuple):
-    site: Site
+class Map(Call, frozen=True):
     allocation: Id
     start: int
     end: int
     handle: Id
 
     def apply(self, state: State) -> None:
-        site, allocation, start, end, handle = self
-        if reserved := state.allocations.get(allocation):
-            mapping = Mapping(site, start, end, handle, state.handles.get(handle) or Memory())
-            reserved.mappings.assign(start, end, mapping)
+        if reserved := state.allocations.get(self.allocation):
+            memory = state.handles.get(self.handle) or Memory()
+            mapping = Mapping(self.site, self.start, self.end, self.handle, memory)
+            reserved.mappings.assign(self.start, self.end, mapping)
 
 
-class Unmap(NamedTuple):
-    site: Site
+class Unmap(Call, frozen=True):
     allocation: Id
     start: int
     end: int
@@ -148,8 +140,7 @@ class Unmap(NamedTuple):
             reserved.mappings.assign(self.start, self.end, None)
 
 
-class SetAccess(NamedTuple):
-    site: Site
+class SetAccess(Call, frozen=True):
     allocation: Id
     start: int
     end: int
@@ -166,10 +157,9 @@ class SetAccess(NamedTuple):
 # Streams and events
 
 
-class CreateStream(NamedTuple):
+class CreateStream(Call, frozen=True):
     """A device's default stream is created too, as `legacy`."""
 
-    site: Site
     stream: Id
     device: int = 0
     kind: StreamKind = "blocking"
@@ -178,8 +168,7 @@ class CreateStream(NamedTuple):
         state.streams[self.stream] = Queue(self.device, self.kind)
 
 
-class DestroyStream(NamedTuple):
-    site: Site
+class DestroyStream(Call, frozen=True):
     stream: Id
 
     def apply(self, state: State) -> None:
@@ -188,8 +177,7 @@ class DestroyStream(NamedTuple):
             state.ended.append((self.stream, self.site))
 
 
-class SyncStream(NamedTuple):
-    site: Site
+class SyncStream(Call, frozen=True):
     stream: Id
 
     def apply(self, state: State) -> None:
@@ -197,16 +185,14 @@ class SyncStream(NamedTuple):
             state.clocks.sync_stream(queue)
 
 
-class SyncDevice(NamedTuple):
-    site: Site
+class SyncDevice(Call, frozen=True):
     device: int
 
     def apply(self, state: State) -> None:
         state.clocks.sync_device(self.device)
 
 
-class CreateEvent(NamedTuple):
-    site: Site
+class CreateEvent(Call, frozen=True):
     event: Id
     device: int = 0
 
@@ -214,8 +200,7 @@ class CreateEvent(NamedTuple):
         state.events[self.event] = Event(self.device)
 
 
-class DestroyEvent(NamedTuple):
-    site: Site
+class DestroyEvent(Call, frozen=True):
     event: Id
 
     def apply(self, state: State) -> None:
@@ -223,8 +208,7 @@ class DestroyEvent(NamedTuple):
             state.ended.append((self.event, self.site))
 
 
-class RecordEvent(NamedTuple):
-    site: Site
+class RecordEvent(Call, frozen=True):
     event: Id
     stream: Id
 
@@ -233,8 +217,7 @@ class RecordEvent(NamedTuple):
             event.clock = state.clocks.advance(queue)
 
 
-class WaitEvent(NamedTuple):
-    site: Site
+class WaitEvent(Call, frozen=True):
     stream: Id
     event: Id
 
@@ -243,8 +226,7 @@ class WaitEvent(NamedTuple):
             state.clocks.advance(queue, event.clock or HOST)
 
 
-class SyncEvent(NamedTuple):
-    site: Site
+class SyncEvent(Call, frozen=True):
     event: Id
 
     def apply(self, state: State) -> None:
@@ -255,8 +237,7 @@ class SyncEvent(NamedTuple):
 # Modules
 
 
-class LoadModule(NamedTuple):
-    site: Site
+class LoadModule(Call, frozen=True):
     module: Id
     device: int = 0
     most_shared: int = 48 << 10
@@ -266,10 +247,9 @@ class LoadModule(NamedTuple):
         state.modules[self.module] = Module(self, {})
 
 
-class UnloadModule(NamedTuple):
+class UnloadModule(Call, frozen=True):
     """The host first waits for its launches."""
 
-    site: Site
     module: Id
 
     def apply(self, state: State) -> None:
@@ -282,24 +262,18 @@ class UnloadModule(NamedTuple):
 # Objects that the driver does not know: views, a pool's blocks, a library's handles
 
 
-class Create(NamedTuple):
-    site: Site
+class Create(Call, frozen=True):
     subject: Id
 
     def apply(self, state: State) -> None:
         state.objects.add(self.subject)
 
 
-class Use(NamedTuple):
-    site: Site
+class Use(Call, frozen=True):
     subject: Id
 
-    def apply(self, state: State) -> None:
-        """It changes nothing."""
 
-
-class Release(NamedTuple):
-    site: Site
+class Release(Call, frozen=True):
     subject: Id
 
     def apply(self, state: State) -> None:

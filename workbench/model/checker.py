@@ -1,10 +1,11 @@
 """The one way in to the rules."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 from workbench.model import rules  # noqa: F401 - importing them declares them
 from workbench.model.calls import Call
-from workbench.model.hazards import RULES, WORK_RULES, Hazard
+from workbench.model.hazards import RULES, WORK_RULES, Hazard, Kinds, WorkRule
 from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
@@ -16,17 +17,19 @@ class Checker:
         self._sound: Work | None = None  # work that was just found to have no hazard
         self._touched: Resolved = []  # and what it touches
 
-    def judge(self, call: Call, kinds: Container[str] | None = None) -> Hazard | None:
+    def judge(self, call: Call, kinds: Kinds | None = None) -> Hazard | None:
         """The call's first hazard in order of precedence, of any kind or of these. No effect."""
         state = self.state
         if type(call) is not Work:
             for kind, rule in RULES[type(call)]:
-                if (kinds is None or kind in kinds) and (evidence := rule(state, call)):
+                if (evidence := rule(state, call)) and (kinds is None or kind in kinds):
                     return Hazard(kind, call, evidence)
             return None
+        if call is self._sound:
+            return None
         touched = state.resolve(call.footprints)
-        for kind, work_rule in WORK_RULES:
-            if (kinds is None or kind in kinds) and (evidence := work_rule(state, call, touched)):
+        for kind, work_rule in WORK_RULES if kinds is None else _work_rules(kinds):
+            if evidence := work_rule(state, call, touched):
                 return Hazard(kind, call, evidence)
         if kinds is None:
             self._sound, self._touched = call, touched
@@ -46,3 +49,8 @@ class Checker:
             if hazard := self.judge(call):
                 yield hazard
             self.commit(call)
+
+
+@cache
+def _work_rules(kinds: Kinds) -> list[tuple[str, WorkRule]]:
+    return [entry for entry in WORK_RULES if entry[0] in kinds]

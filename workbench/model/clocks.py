@@ -10,6 +10,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec import Struct
+
 from workbench.model.footprint import Id
 
 StreamKind = Literal["legacy", "blocking", "nonblocking"]
@@ -27,23 +29,19 @@ class Lane:
             self.path += (number % _FAN_OUT,)
 
 
-class _Node:
-    __slots__ = ("children", "lane", "tick", "ticks")
-
-    def __init__(
-        self, lane: Lane, tick: int, ticks: dict[Lane, int], children: "dict[int, _Node]"
-    ) -> None:
-        self.lane, self.tick = lane, tick
-        self.ticks, self.children = ticks, children
+class _Node(Struct, frozen=True, eq=False):
+    lane: Lane
+    tick: int
+    ticks: dict[Lane, int]
+    children: "dict[int, _Node]"
 
 
-class Clock:
+class Clock(Struct, frozen=True, eq=False):
     """One item of work, as a tick of a lane, with all that it runs after."""
 
-    __slots__ = ("lane", "root", "tick")
-
-    def __init__(self, lane: Lane, tick: int, root: _Node) -> None:
-        self.lane, self.tick, self.root = lane, tick, root
+    lane: Lane
+    tick: int
+    root: _Node
 
     def follows(self, lane: Lane, tick: int) -> bool:
         if tick <= lane.waited:

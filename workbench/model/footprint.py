@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from enum import Enum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+
+from msgspec import Struct
 
 # Whatever the caller knows an object by: anything hashable that is not used for another one.
 Id: TypeAlias = Any
@@ -27,7 +29,7 @@ class Mode(Enum):
 READ, COPY, WRITE, ATOMIC = Mode.READ, Mode.COPY, Mode.WRITE, Mode.ATOMIC
 
 
-class Footprint(NamedTuple):
+class Footprint(Struct, frozen=True):
     """Runs count from the allocation's start. `label` is the caller's, for wording a hazard."""
 
     mode: Mode

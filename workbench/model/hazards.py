@@ -34,6 +34,7 @@ class Hazard(NamedTuple):
     evidence: Evidence
 
 
+Kinds = tuple[str, ...]
 Rule = Callable[[State, Any], Evidence | None]
 WorkRule = Callable[[State, Work, Resolved], Evidence | None]  # it gets what the work touches too
 R = TypeVar("R", bound=Rule)

@@ -3,21 +3,23 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
+from msgspec import Struct, field
+
 from workbench.model.clocks import Clock, Lane
 from workbench.model.footprint import Footprint, Id
 from workbench.model.ranges import RangeMap
 from workbench.model.sites import Site
 
 
-class Access:
+class Access(Struct, frozen=True, eq=False):
     """A footprint of work that was queued. A stream of None is the host."""
 
-    __slots__ = ("footprint", "lane", "races_as", "site", "stream", "tick")
-
-    def __init__(self, site: Site, stream: Id, footprint: Footprint, clock: Clock) -> None:
-        self.site, self.stream, self.footprint = site, stream, footprint
-        self.lane, self.tick = clock.lane, clock.tick
-        self.races_as = footprint.mode.races_as
+    site: Site
+    stream: Id
+    footprint: Footprint
+    races_as: str
+    lane: Lane
+    tick: int
 
 
 # Newest first: (access, the older ones, how many more may join before the chain is pruned).
@@ -25,20 +27,17 @@ _Chain: TypeAlias = "tuple[Access, _Chain | None, int]"
 _FEW = 4
 
 
-class History:
+class History(Struct, eq=False):
     """For each byte, the last write and the other accesses that it does not follow.
 
     Order is transitive, so that is enough.
     """
 
-    __slots__ = ("_only_reads", "_others", "_writers", "writes")
-
-    def __init__(self) -> None:
-        self.writes: RangeMap[Access] = RangeMap()
-        self._others: RangeMap[_Chain] = RangeMap()
-        self._only_reads = True  # whether that is all the others have ever been
-        # Writes that between them follow all writes, while there are few: it spares a long scan.
-        self._writers: dict[Lane, int] | None = {}
+    writes: RangeMap[Access] = field(default_factory=RangeMap)
+    _others: RangeMap[_Chain] = field(default_factory=RangeMap)
+    _only_reads: bool = True  # whether that is all the others have ever been
+    # Writes that between them follow all writes, while there are few: it spares a long scan.
+    _writers: dict[Lane, int] | None = field(default_factory=dict)
 
     def conflict(self, start: int, end: int, clock: Clock, races_as: str) -> Access | None:
         """An earlier access that this one would race with."""

@@ -3,18 +3,17 @@
 from bisect import bisect_left, bisect_right
 from typing import Generic, TypeVar
 
+from msgspec import Struct, field
+
 T = TypeVar("T")
 
 
-class RangeMap(Generic[T]):
+class RangeMap(Struct, Generic[T], eq=False):
     """Ranges are half open. Neighbours that hold the very same object are merged."""
 
-    __slots__ = ("_ends", "_values", "starts")
-
-    def __init__(self) -> None:
-        self.starts: list[int] = []
-        self._ends: list[int] = []
-        self._values: list[T] = []
+    starts: list[int] = field(default_factory=list)
+    _ends: list[int] = field(default_factory=list)
+    _values: list[T] = field(default_factory=list)
 
     def throughout(self, start: int, end: int) -> T | None:
         """The value, if all of [start, end) has the same one."""
@@ -51,6 +50,9 @@ class RangeMap(Generic[T]):
         starts, ends, values = self.starts, self._ends, self._values
         if len(starts) == 1 and starts[0] == start and ends[0] == end and value is not None:
             values[0] = value
+            return
+        if not starts and value is not None:
+            self.starts, self._ends, self._values = [start], [end], [value]
             return
         first, after = bisect_left(ends, start), bisect_right(starts, end)
         if first < after and starts[first] < start:

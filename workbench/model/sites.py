@@ -1,22 +1,22 @@
 """Where a call came from. The checker only hands it back, in its hazards."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     """A scenario's line, and how many steps had begun when it ran."""
 
     line: int
     step: int = 0
 
 
-class Frame(NamedTuple):
+class Frame(Struct, frozen=True):
     file: str
     line: int
     function: str
 
 
-class Stack(NamedTuple):
+class Stack(Struct, frozen=True):
     """A program's frames, innermost first."""
 
     frames: tuple[Frame, ...]

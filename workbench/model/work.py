@@ -1,6 +1,6 @@
 """The call that touches bytes. A copy, a fill and a kernel differ only to a back end."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from workbench.model.addresses import (
     WRITTEN,
@@ -12,16 +12,16 @@ from workbench.model.addresses import (
     least_certain,
     set_contents,
 )
+from workbench.model.calls import Call
 from workbench.model.clocks import HOST
 from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Id
 from workbench.model.history import Access
-from workbench.model.sites import Site
 from workbench.model.state import Resolved, State
 
 Dimensions = tuple[int, int, int]
 
 
-class KernelLaunch(NamedTuple):
+class KernelLaunch(Struct, frozen=True):
     module: Id
     grid: Dimensions = (1, 1, 1)
     block: Dimensions = (1, 1, 1)
@@ -29,8 +29,7 @@ class KernelLaunch(NamedTuple):
     argument_sizes: tuple[int, ...] = ()
 
 
-class Work(NamedTuple):
-    site: Site
+class Work(Call, frozen=True):
     stream: Id  # None happens at once
     footprints: tuple[Footprint, ...] = ()
     device: int | None = None  # the one that touches the bytes, or None for the CPU
@@ -41,15 +40,17 @@ class Work(NamedTuple):
 
     def apply(self, state: State, judged: Resolved | None = None) -> None:
         """Work that was just judged to be sound brings what it touches."""
-        site, stream, footprints, device, _, _, content, launch = self
+        site, stream, device, launch = self.site, self.stream, self.device, self.launch
         queue = state.streams.get(stream)
         clock = state.clocks.advance(queue) if queue else HOST
         if launch and (module := state.modules.get(launch.module)):
             module.launches[clock.lane] = clock
         sound = judged is not None
-        resolved = state.resolve(footprints) if judged is None else judged
+        resolved = state.resolve(self.footprints) if judged is None else judged
         for footprint, allocation, pieces in resolved:
-            access = Access(site, stream, footprint, clock)
+            access = Access(
+                site, stream, footprint, footprint.mode.races_as, clock.lane, clock.tick
+            )
             for memory, start, end, mapping in pieces:
                 if not memory or not allocation:
                     continue
@@ -59,7 +60,7 @@ class Work(NamedTuple):
                     memory.history.add_write(start, end, access, clock, sound)
                 elif queue and allocation.kind != "pageable":  # that is read by the time of return
                     memory.history.add(start, end, access, clock)
-        _write(resolved, content)
+        _write(resolved, self.content)
 
     def _depend(
         self, state: State, access: Access, allocation: Allocation, mapping: Mapping | None

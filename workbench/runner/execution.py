@@ -102,8 +102,6 @@ class Execution:
         return None
 
     def _values(self, step: Step) -> Values:
-        if values := self._fixed.get(step):
-            return values
         problems: list[Problem] = []
         self._scope.begin()
         values = read_values(step, self._operations, self._scope, problems, self._earlier.get(step))
@@ -125,7 +123,7 @@ class Execution:
             core.unchecked = core.site.step == self._unchecked
         values, finding = _UNREAD, None
         try:
-            values = self._values(step)
+            values = self._fixed.get(step) or self._values(step)
             operation = self._operations[step.op]
             function, core.notes.built_in = operation.function, operation.built_in
             arguments = bind(core, values.arguments)
@@ -157,7 +155,7 @@ class Execution:
         core, counters, began = self.core, self._scope.counters, self._begin(step)
         values, finding, ending = _UNREAD, None, None
         try:
-            values = self._values(step)
+            values = self._fixed.get(step) or self._values(step)
             if not values.arguments["times"]:
                 self._passed_over[step] = None
             self._loops.append(values)

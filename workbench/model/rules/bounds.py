@@ -10,8 +10,8 @@ from workbench.model.work import Work
 
 @rule("out-of-bounds", Slice)
 def leaves_buffer(state: State, call: Slice) -> Evidence | None:
-    _, _, _, length, offset, size, _ = call
-    return None if 0 <= offset <= length and offset + size <= length else Evidence()
+    inside = 0 <= call.offset <= call.length and call.offset + call.size <= call.length
+    return None if inside else Evidence()
 
 
 @work_rule("out-of-bounds")
@@ -33,8 +33,10 @@ def leaves_reservation(state: State, call: Map | Unmap | SetAccess) -> Evidence 
 
 @rule("misaligned", Slice)
 def breaks_unit(state: State, call: Slice) -> Evidence | None:
-    _, _, start, _, offset, size, unit = call
-    return Evidence() if unit > 1 and (size % unit or offset % unit or start % unit) else None
+    broken = call.unit > 1 and (
+        call.size % call.unit or call.offset % call.unit or call.start % call.unit
+    )
+    return Evidence() if broken else None
 
 
 @rule("misaligned", Map, Unmap, SetAccess)
