@@ -117,7 +117,6 @@ class Program:
             for line, other in cell
             if (mode is WRITE or mode is not other) and not past >> line & 1
         }
-        # The CPU's own accesses are over when its call returns, and a GPU's are not.
         call = Work(
             self.site(), stream, footprints, None if stream is None else self.made[stream][0]
         )
@@ -127,7 +126,7 @@ class Program:
         self.verdicts[hazard and hazard.kind] += 1
         if self.goes_on or not hazard:
             self.checker.commit(call)
-            if stream is not None:
+            if stream is not None:  # the CPU's own accesses are over when its call returns
                 self.queue(stream)
                 for cell, mode in touched:
                     cell.append((self.line, mode))

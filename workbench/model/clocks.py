@@ -16,7 +16,7 @@ from workbench.model.footprint import Id
 
 StreamKind = Literal["legacy", "blocking", "nonblocking"]
 
-_FAN_OUT = 16
+_FAN_OUT = 8
 
 
 class Lane:
@@ -29,14 +29,15 @@ class Lane:
             self.path += (number % _FAN_OUT,)
 
 
-class _Node(Struct, frozen=True, eq=False):
+# Neither leads back to itself, so the cycle collector need not scan them.
+class _Node(Struct, frozen=True, eq=False, gc=False):
     lane: Lane
     tick: int
     ticks: dict[Lane, int]
     children: "dict[int, _Node]"
 
 
-class Clock(Struct, frozen=True, eq=False):
+class Clock(Struct, frozen=True, eq=False, gc=False):
     """One item of work, as a tick of a lane, with all that it runs after."""
 
     lane: Lane
