@@ -7,7 +7,7 @@ from workbench.model import calls as c
 from workbench.model.checker import Checker
 from workbench.model.findings import HAZARDS
 from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, scattered, strided
-from workbench.model.sites import Frame, Line, Stack
+from workbench.model.sites import Line, Stack
 from workbench.model.work import KernelLaunch, Work
 
 AT = Line(1)
@@ -152,9 +152,9 @@ def test_racy_work_that_went_on_does_not_hide_what_it_raced_with():
 
 
 def test_a_hazard_hands_back_the_stacks_of_a_program():
-    freed, used = (Stack((Frame("train.py", line, "step"),)) for line in (7, 9))
+    freed, used = Stack(7), Stack(9)
     hazard = after(c.Free(freed, "a")).judge(work("s", part(READ), site=used))
-    assert (hazard.evidence.ended, hazard.call.site.line) == (freed, 9)
+    assert (hazard.evidence.ended, hazard.call.site) == (freed, used)
 
 
 def test_the_first_kind_in_precedence_is_reported_unless_others_are_asked_for():

@@ -123,6 +123,8 @@ class Program:
         hazard = self.checker.judge(call)
         assert bool(hazard) == bool(racing), call
         assert not hazard or hazard.evidence.earlier.site.line in racing
+        listed = {race.earlier.site.line for race in self.checker.races(call)}
+        assert listed <= racing and bool(listed) == bool(racing)
         self.verdicts[hazard and hazard.kind] += 1
         if self.goes_on or not hazard:
             self.checker.commit(call)
@@ -153,3 +155,12 @@ def test_no_race_is_missed_and_none_is_invented(streams, seeds, length, goes_on)
     verdicts = sum(runs, Counter())
     assert verdicts.keys() == {None, "stream-race"}
     assert min(verdicts.values()) > 20
+
+
+@pytest.mark.parametrize("goes_on", [False, True], ids=["refused", "committed"])
+def test_accesses_that_are_kept_whole_race_like_the_others(goes_on, monkeypatch):
+    monkeypatch.setattr("workbench.model.work.MANY_RUNS", 1)
+    monkeypatch.setattr("workbench.model.rules.races.MANY_RUNS", 1)
+    monkeypatch.setattr("workbench.model.history._MOST_SCATTERED", 5)
+    verdicts = sum((Program(seed, 4, goes_on).run(400) for seed in range(40)), Counter())
+    assert min(verdicts[None], verdicts["stream-race"]) > 20

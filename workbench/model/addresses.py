@@ -89,11 +89,13 @@ def in_allocation(piece: Piece) -> tuple[int, int]:
 
 def overlap(some: Sequence[Piece], others: Sequence[Piece]) -> bool:
     """Whether they share physical bytes."""
+    if len(some) == len(others) == 1:
+        (memory, start, end, _), (other, low, high, _) = some[0], others[0]
+        return memory is other and memory is not None and start < high and low < end
+    taken: dict[Memory | None, RangeMap[bool]] = defaultdict(RangeMap)
     for memory, start, end, _ in some:
-        for other, low, high, _ in others:
-            if memory is other and memory and start < high and low < end:
-                return True
-    return False
+        taken[memory].assign(start, end, True)
+    return any(memory and taken[memory].within(start, end) for memory, start, end, _ in others)
 
 
 def contents(pieces: Sequence[Piece]) -> Contents:

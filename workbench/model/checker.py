@@ -3,23 +3,27 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from workbench.model import rules  # noqa: F401 - importing them declares them
 from workbench.model.calls import Call
-from workbench.model.hazards import RULES, WORK_RULES, Hazard, Kinds, WorkRule
+from workbench.model.hazards import RULES, WORK_RULES, Evidence, Hazard, Kinds, WorkRule
+from workbench.model.rules.races import every_race  # importing the package declares all rules
 from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
 
 class Checker:
-    def __init__(self, most_ended: int = 4096) -> None:
-        """A hazard says where its object was released if that is one of the last `most_ended`."""
-        self.state = State(most_ended)
+    def __init__(self, most_ended: int = 4096, kinds: Kinds | None = None) -> None:
+        """A hazard says where its object was released if that is one of the last `most_ended`.
+
+        With `kinds`, which must hold stream-race, it looks for no others.
+        """
+        self.state = State(most_ended, contents=kinds is None or "uninitialized" in kinds)
+        self._kinds = kinds
         self._sound: Work | None = None  # work that was just found to have no hazard
         self._touched: Resolved = []  # and what it touches
 
     def judge(self, call: Call, kinds: Kinds | None = None) -> Hazard | None:
         """The call's first hazard in order of precedence, of any kind or of these. No effect."""
-        state = self.state
+        state, kinds = self.state, self._kinds if kinds is None else kinds
         if type(call) is not Work:
             for kind, rule in RULES[type(call)]:
                 if (evidence := rule(state, call)) and (kinds is None or kind in kinds):
@@ -31,9 +35,13 @@ class Checker:
         for kind, work_rule in WORK_RULES if kinds is None else _work_rules(kinds):
             if evidence := work_rule(state, call, touched):
                 return Hazard(kind, call, evidence)
-        if kinds is None:
+        if kinds is self._kinds:
             self._sound, self._touched = call, touched
         return None
+
+    def races(self, work: Work) -> list[Evidence]:
+        """All that the work would race with, where `judge` names only the first."""
+        return every_race(self.state, work, self.state.resolve(work.footprints))
 
     def commit(self, call: Call) -> None:
         """The call was made, sound or not."""

@@ -1,6 +1,7 @@
 """Which bytes an access touches, and how."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any, TypeAlias
 
@@ -47,6 +48,14 @@ def scattered(runs: Iterable[tuple[int, int]]) -> Runs:
         elif start < end:
             merged.append((start, end))
     return tuple(merged)
+
+
+def clipped(runs: Runs, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Their parts from `start` up to `end`."""
+    for at in range(bisect_right(runs, start, key=lambda run: run[1]), len(runs)):
+        if runs[at][0] >= end or start >= end:
+            return
+        yield max(start, runs[at][0]), min(end, runs[at][1])
 
 
 def strided(start: int, size: int, rows: int, pitch: int) -> Runs:

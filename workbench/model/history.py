@@ -6,7 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from workbench.model.clocks import Clock, Lane
-from workbench.model.footprint import Footprint, Id
+from workbench.model.footprint import Footprint, Id, clipped
 from workbench.model.ranges import RangeMap
 from workbench.model.sites import Site
 
@@ -25,6 +25,8 @@ class Access(Struct, frozen=True, eq=False):
 # Newest first: (access, the older ones, how many more may join before the chain is pruned).
 _Chain: TypeAlias = "tuple[Access, _Chain | None, int]"
 _FEW = 4
+MANY_RUNS = 32
+_MOST_SCATTERED = 64
 
 
 class History(Struct, eq=False):
@@ -38,9 +40,16 @@ class History(Struct, eq=False):
     _only_reads: bool = True  # whether that is all the others have ever been
     # Writes that between them follow all writes, while there are few: it spares a long scan.
     _writers: dict[Lane, int] | None = field(default_factory=dict)
+    # Accesses with many runs are kept whole: mostly the host waits for one before any can race.
+    _scattered: tuple[Access, ...] = ()
 
     def conflict(self, start: int, end: int, clock: Clock, races_as: str) -> Access | None:
         """An earlier access that this one would race with."""
+        for other in self._scattered:
+            clash = races_as == "write" or other.races_as != races_as
+            if clash and not clock.follows(other.lane, other.tick):
+                for _ in clipped(other.footprint.runs, start, end):
+                    return other
         if self._others.starts and not (races_as == "read" and self._only_reads):
             for _, _, chain in self._others.within(start, end):
                 for other in _each(chain):
@@ -71,6 +80,15 @@ class History(Struct, eq=False):
             if len(writers) > _FEW:
                 self._prune_writers(writers, clock)
 
+    def unordered(self, start: int, end: int, clock: Clock) -> list[tuple[int, int, Access]]:
+        """The accesses to these bytes that the clock does not follow."""
+        return self._unordered(start, end, clock) + [
+            (low, high, other)
+            for other in self._scattered
+            if not clock.follows(other.lane, other.tick)
+            for low, high in clipped(other.footprint.runs, start, end)
+        ]
+
     def _unordered(self, start: int, end: int, clock: Clock) -> list[tuple[int, int, Access]]:
         found = self.writes.within(start, end)
         for low, high, chain in self._others.within(start, end):
@@ -93,6 +111,22 @@ class History(Struct, eq=False):
                 older = _pruned(older, access, clock)
             self._others.assign(low, high, (access, older, older[2] - 1) if older else alone)
 
+    def add_scattered(self, access: Access, clock: Clock) -> None:
+        """Add all its runs at once. They must count from the start of this memory."""
+        kept = [
+            older
+            for older in self._scattered
+            if older.tick > older.lane.waited
+            and not (
+                _replaces(access, clock, older) and older.footprint.runs == access.footprint.runs
+            )
+        ]
+        if len(kept) >= _MOST_SCATTERED:
+            oldest = kept.pop(0)
+            for start, end in oldest.footprint.runs:
+                self.add(start, end, oldest, None)
+        self._scattered = (*kept, access)
+
 
 def _each(chain: "_Chain | None") -> Iterator[Access]:
     while chain:
@@ -107,8 +141,10 @@ def _replaces(access: Access, clock: Clock, older: Access) -> bool:
 def _pruned(chain: _Chain, access: Access, clock: Clock) -> "_Chain | None":
     newest: dict[tuple[Lane, str], Access] = {}
     for older in _each(chain):
-        if older.tick > older.lane.waited and not _replaces(access, clock, older):
-            newest.setdefault((older.lane, older.races_as), older)
+        if older.tick <= older.lane.waited or _replaces(access, clock, older):
+            continue
+        if newest.setdefault(key := (older.lane, older.races_as), older).tick < older.tick:
+            newest[key] = older  # a scattered access joins the chain late
     kept: _Chain | None = None
     for older in reversed(newest.values()):
         kept = (older, kept, len(newest) + _FEW)

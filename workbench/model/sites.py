@@ -10,20 +10,11 @@ class Line(Struct, frozen=True):
     step: int = 0
 
 
-class Frame(Struct, frozen=True):
-    file: str
-    line: int
-    function: str
-
-
 class Stack(Struct, frozen=True):
-    """A program's frames, innermost first."""
+    """A program's call, by the number of its stack. Its lines are looked up after the run."""
 
-    frames: tuple[Frame, ...]
-
-    @property
-    def line(self) -> int:
-        return self.frames[0].line if self.frames else 0
+    number: int
+    line: int = 0
 
 
 Site = Line | Stack

@@ -33,7 +33,8 @@ class Module(NamedTuple):
 class State:
     """Each table holds only what is alive, and `ended` says where the others were released."""
 
-    def __init__(self, most_ended: int) -> None:
+    def __init__(self, most_ended: int, *, contents: bool = True) -> None:
+        self.contents = contents  # whether to keep track of which bytes have been written
         self.clocks = Clocks()
         self.streams = self.clocks.streams
         self.events: dict[Id, Event] = {}

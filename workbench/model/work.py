@@ -15,7 +15,7 @@ from workbench.model.addresses import (
 from workbench.model.calls import Call
 from workbench.model.clocks import HOST
 from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Id
-from workbench.model.history import Access
+from workbench.model.history import MANY_RUNS, Access
 from workbench.model.state import Resolved, State
 
 Dimensions = tuple[int, int, int]
@@ -51,6 +51,17 @@ class Work(Call, frozen=True):
             access = Access(
                 site, stream, footprint, footprint.mode.races_as, clock.lane, clock.tick
             )
+            if (
+                len(pieces) > MANY_RUNS
+                and queue
+                and allocation
+                and allocation.memory
+                and allocation.kind != "pageable"
+            ):
+                if allocation.device != device and footprint.mode.touches:
+                    self._depend(state, access, allocation, None)
+                allocation.memory.history.add_scattered(access, clock)
+                continue
             for memory, start, end, mapping in pieces:
                 if not memory or not allocation:
                     continue
@@ -60,7 +71,8 @@ class Work(Call, frozen=True):
                     memory.history.add_write(start, end, access, clock, sound)
                 elif queue and allocation.kind != "pageable":  # that is read by the time of return
                     memory.history.add(start, end, access, clock)
-        _write(resolved, self.content)
+        if state.contents:
+            _write(resolved, self.content)
 
     def _depend(
         self, state: State, access: Access, allocation: Allocation, mapping: Mapping | None

@@ -1,11 +1,14 @@
 """Accesses that conflict are ordered, and a wait has something to wait for."""
 
+from collections import defaultdict
 from itertools import product
 
+from workbench.model.addresses import Allocation, in_allocation
 from workbench.model.calls import Free, SetAccess, SetPeerAccess, SyncEvent, Unmap, WaitEvent
-from workbench.model.clocks import HOST
-from workbench.model.footprint import Footprint, Mode
+from workbench.model.clocks import HOST, Clock
+from workbench.model.footprint import Footprint, Mode, scattered
 from workbench.model.hazards import Evidence, rule, work_rule
+from workbench.model.history import MANY_RUNS, Access
 from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
@@ -16,14 +19,44 @@ def never_recorded(state: State, call: WaitEvent | SyncEvent) -> Evidence | None
     return Evidence(subject=call.event) if event and not event.clock else None
 
 
-@work_rule("stream-race")
-def unordered(state: State, work: Work, touched: Resolved) -> Evidence | None:
+def _past(state: State, work: Work) -> Clock:
     queue = state.streams.get(work.stream)
     clock = state.clocks.past(queue) if queue else HOST
-    if work.after:
-        clock = state.clocks.after_devices(clock, work.after)
-    for footprint, _, pieces in touched:
+    return state.clocks.after_devices(clock, work.after) if work.after else clock
+
+
+def _sound_without_gaps(footprint: Footprint, allocation: Allocation | None, clock: Clock) -> bool:
+    """It spares looking at each of many runs."""
+    if not allocation or not allocation.memory:
+        return False
+    start, end = footprint.runs[0][0], footprint.runs[-1][1]
+    return not allocation.memory.history.conflict(start, end, clock, footprint.mode.races_as)
+
+
+def every_race(state: State, work: Work, touched: Resolved) -> list[Evidence]:
+    """One for each footprint and earlier access, with the bytes that they share."""
+    clock, found = _past(state, work), []
+    for footprint, allocation, pieces in touched:
         races_as = footprint.mode.races_as
+        if len(pieces) > MANY_RUNS and _sound_without_gaps(footprint, allocation, clock):
+            continue
+        shared: dict[Access, list[tuple[int, int]]] = defaultdict(list)
+        for memory, start, end, mapping in pieces:
+            for low, high, earlier in memory.history.unordered(start, end, clock) if memory else ():
+                if races_as == "write" or earlier.races_as != races_as:
+                    shared[earlier].append(in_allocation((memory, low, high, mapping)))
+        for earlier, runs in shared.items():
+            found.append(Evidence(footprint=footprint, runs=scattered(runs), earlier=earlier))
+    return found
+
+
+@work_rule("stream-race")
+def unordered(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    clock = _past(state, work)
+    for footprint, allocation, pieces in touched:
+        races_as = footprint.mode.races_as
+        if len(pieces) > MANY_RUNS and _sound_without_gaps(footprint, allocation, clock):
+            continue
         for memory, start, end, _ in pieces:
             if memory and (earlier := memory.history.conflict(start, end, clock, races_as)):
                 return Evidence(footprint=footprint, earlier=earlier)
