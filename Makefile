@@ -9,6 +9,9 @@ GPU ?= $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && [ -z '$(OLD)' ] && echo c
 # The tests compile every kernel, so without an NVIDIA GPU they take its compiler alone.
 COMPILER := $(if $(filter cuda%,$(GPU)),,$(if $(filter Linux,$(shell uname -s)),nvrtc))
 
+# They compile the recorder's shim too. Its wheels are CUDA 13's, for x86-64.
+RECORD := $(if $(filter cuda12,$(GPU)),,$(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),record))
+
 comma := ,
 extras = $(if $(strip $1),[$(subst $() ,$(comma),$(strip $1))])
 
@@ -33,9 +36,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.run-$(GPU): pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e '.$(call extras,$(GPU))'
+	$(BIN)/pip install -q -e '.$(call extras,$(GPU) $(if $(filter cuda,$(GPU)),$(RECORD)))'
 	@touch $@
 
 .venv/.dev-$(GPU): pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e '.$(call extras,dev $(GPU) $(COMPILER))'
+	$(BIN)/pip install -q -e '.$(call extras,dev $(GPU) $(COMPILER) $(RECORD))'
 	@touch $@

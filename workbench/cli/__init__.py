@@ -10,8 +10,8 @@ import click
 
 # Each is the `command` of the module of that name.
 COMMANDS = (
-    "tui", "run", "view", "compare", "list", "validate", "ops", "plugins", "devices", "schema",
-    "new", "fuzz", "export",
+    "record", "check", "tui", "run", "view", "compare", "list", "validate", "ops", "plugins",
+    "devices", "schema", "new", "fuzz", "export",
 )  # fmt: skip
 
 
@@ -52,7 +52,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="gpu-workbench")
 @click.pass_context
 def main(ctx: click.Context) -> None:
-    """Run scenarios of GPU operations, and get a verdict that names the line.
+    """Record a CUDA program or run scenarios, and get a verdict that names the line.
 
     With no command, this opens the terminal UI. With no terminal either, it is `workbench run`.
     """

@@ -1,5 +1,6 @@
 """Writing an output so that no reader sees half of it, and no file of the user's is lost."""
 
+import io
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from workbench.runner.suite import UsageError
 from workbench.text import read_text
@@ -84,15 +85,24 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
+    with (
+        replacing_bytes(path) as binary,
+        io.TextIOWrapper(binary, "utf-8", "backslashreplace") as file,
+    ):
+        yield file
+
+
+@contextmanager
+def replacing_bytes(path: Path) -> Iterator[BinaryIO]:
     if is_stream(path):
-        with writing(path), path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+        with writing(path), path.open("ab") as file:
             yield file
         return
     real = Path(os.path.realpath(path))
     draft = real.with_name(f".{real.name[:200]}.{os.getpid()}")
     try:
         with writing(path):
-            with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            with draft.open("wb") as file:
                 yield file
             draft.replace(real)
     finally:

@@ -77,7 +77,7 @@ def build(program: Program, arch: str) -> Binary:
         symbols = tuple(nvrtc.nvrtcGetLoweredName(unit, e.encode())[1] for e in program.entries)
         ptx = _output(nvrtc, "PTX", unit)
         image = _output(nvrtc, "CUBIN", unit) or ptx
-        return Binary(image, symbols, _parameter_sizes(ptx, symbols[0]))
+        return Binary(image, symbols, _parameter_sizes(ptx, symbols[0]) if symbols else None)
     finally:
         nvrtc.nvrtcDestroyProgram(unit)
 

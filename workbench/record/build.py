@@ -1,0 +1,156 @@
+"""Compiling the shim on first use. NVIDIA's library may not be redistributed, so no wheel can."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from workbench.backends.cuda import nvrtc
+from workbench.backends.driver import Program, Unavailable
+from workbench.model.findings import Finding
+
+SOURCES = Path(__file__).with_name("shim")
+_EXTRA = "install the record extra: pip install 'gpu-workbench[record]'"
+_COMPUTE_CAPABILITY = 75, 76  # CUdevice_attribute
+
+
+class Shim(NamedTuple):
+    library: Path
+    preload: Path
+    log: str = ""  # the compiler's, if it ran
+
+
+def architectures() -> set[str]:
+    """Of this machine's GPUs."""
+    elsewhere = "`workbench check` reads recordings on any machine"
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise Unavailable(f"it needs Linux on x86-64; {elsewhere}")
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise Unavailable(f"there is no NVIDIA driver: install 580 or later; {elsewhere}") from None
+
+    def ask(function: Callable[..., int], *arguments: int) -> int:
+        answer = ctypes.c_int()
+        function(ctypes.byref(answer), *arguments)
+        return answer.value
+
+    if ask(driver.cuDriverGetVersion) < 13000:
+        raise Unavailable("the NVIDIA driver is too old: install 580 or later")
+    if error := driver.cuInit(0):
+        fix = "check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        raise Unavailable(f"the driver finds no GPU (CUDA error {error}): {fix}")
+    return {
+        "sm_{}{}".format(
+            *(ask(driver.cuDeviceGetAttribute, a, device) for a in _COMPUTE_CAPABILITY)
+        )
+        for device in range(ask(driver.cuDeviceGetCount))
+    }
+
+
+def _folder_with(wheel: str, name: str) -> Path:
+    try:
+        files = metadata.files(wheel) or []
+    except metadata.PackageNotFoundError:
+        files = []
+    for file in files:
+        if file.name == name:
+            return Path(file.locate()).resolve().parent
+    raise Unavailable(f"{wheel} is missing: {_EXTRA}")
+
+
+def _cache(*settings: object) -> Path:
+    digest = hashlib.sha256(repr(settings).encode())
+    for source in sorted(SOURCES.iterdir()):
+        digest.update(source.read_bytes())
+    return platformdirs.user_cache_path("gpu-workbench") / f"record-{digest.hexdigest()[:16]}"
+
+
+def _make(target: Path, write: Callable[[Path], object]) -> None:
+    """Several runs may make it at once, so each has a draft of its own."""
+    if target.exists():
+        return
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as drafts:
+            write(draft := Path(drafts, target.name))
+            draft.replace(target)
+    except OSError as error:
+        fix = "set XDG_CACHE_HOME to a folder with room"
+        raise Unavailable(f"cannot write {target}: {error.strerror}: {fix}") from None
+
+
+def shim() -> Shim:
+    sanitizer = _folder_with("nvidia-cuda-sanitizer-api", "libsanitizer-public.so")
+    headers = _folder_with("nvidia-cuda-runtime", "cuda.h")
+    folder = _cache(sanitizer, metadata.version("nvidia-cuda-sanitizer-api"), platform.libc_ver())
+    logs: list[str] = []
+
+    def compiled(name: str, *arguments: str | Path) -> Path:
+        _make(folder / name, lambda draft: logs.append(_compile(*arguments, "-o", draft)))
+        return folder / name
+
+    preload = SOURCES / "preload.cpp"
+    # One unit, since each file would take seconds over the same headers.
+    parts = [f"-include{part}" for part in sorted(SOURCES.glob("*.cpp")) if part != preload]
+    library = compiled(
+        "workbench-shim.so",
+        *("-fvisibility=hidden", f"-isystem{headers}", f"-isystem{sanitizer}/include", *parts),
+        *("-xc++", os.devnull, f"-L{sanitizer}", "-lsanitizer-public", "-pthread"),
+        *("-Xlinker", f"-rpath={sanitizer}"),
+    )
+    helper = compiled("workbench-preload.so", "-fno-exceptions", preload)
+    return Shim(library, helper, "".join(logs))
+
+
+def _compile(*arguments: str | Path) -> str:
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    flags = ("-std=c++17", "-O2", "-shared", "-fPIC", "-Wall", "-Wextra", "-Wl,--as-needed,-z,now")
+    try:
+        done = subprocess.run(
+            [*compiler, *flags, *arguments, "-ldl"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    except OSError:
+        fix = "install g++, or name one in CXX"
+        raise Unavailable(f"there is no C++ compiler ({compiler[0]}): {fix}") from None
+    if done.returncode:
+        log = "\n".join(done.stderr.splitlines()[:20])
+        raise Unavailable(f"{compiler[0]} cannot compile the shim, which needs C++17:\n{log}")
+    return done.stderr
+
+
+def patches(architectures: Iterable[str]) -> Path:
+    """The folder that has the patch and the drain kernel for each architecture."""
+    try:
+        folder = _cache(nvrtc.version())
+    except Unavailable:
+        raise Unavailable(f"NVRTC does not load: {_EXTRA}") from None
+    for arch in architectures:
+        if nvrtc.too_old(arch):
+            raise Unavailable(f"kernels cannot be measured on {arch}: use --calls-only")
+        _cubin(folder, "patch", arch, "-Xptxas=--compile-as-tools-patch")
+        _cubin(folder, "drain", arch)
+    return folder
+
+
+def _cubin(folder: Path, name: str, arch: str, *options: str) -> None:
+    source = (SOURCES / f"{name}.cu").read_text()
+    program = Program(source, (), options=(f"-I{SOURCES}", *options), filename=f"{name}.cu")
+    try:
+        target = folder / f"{name}-{arch}.cubin"
+        _make(target, lambda draft: draft.write_bytes(nvrtc.build(program, arch).image))
+    except Finding as finding:
+        raise Unavailable(f"{finding.message}: use --calls-only") from None

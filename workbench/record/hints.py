@@ -1,0 +1,46 @@
+"""The fix for a finding, in the terms of the library that the program uses."""
+
+from workbench.record.verdict import Finding, Site
+
+# How the host waits, and how a stream does.
+_WAITS = {
+    "torch": ("Stream.synchronize or Event.synchronize", "wait_stream"),
+    "cupy": ("Stream.synchronize or Event.synchronize", "Stream.wait_event"),
+    "": ("cudaStreamSynchronize or cudaEventSynchronize", "cudaEventRecord, cudaStreamWaitEvent"),
+}
+
+
+def _library(finding: Finding) -> str:
+    frames = [frame for site in finding.sites for frame in site.origin.frames if not frame.users]
+    return next((name for name in _WAITS if any(name in frame.file for frame in frames)), "")
+
+
+def _line(site: Site) -> str:
+    own = site.origin.own
+    return f"line {own.line}" if own and own.line else "the second"
+
+
+def hint(finding: Finding) -> str:
+    last = finding.sites[-1]
+    return {
+        "use-after-free": f"free it after {_line(last)} has been queued and has run",
+        "out-of-bounds": "check the kernel's bounds against the size of the allocation",
+        "overlap": "copy through a buffer of its own",
+        "unmapped": "map those addresses first, and keep them mapped while they are in use",
+    }.get(finding.kind) or _for_race(finding)
+
+
+def _for_race(finding: Finding) -> str:
+    first, second = (site.side for site in finding.sites)
+    library, line = _library(finding), _line(finding.sites[1])
+    by_host, by_stream = _WAITS[library]
+    if first.work == "staged copy" and second.stream:
+        return f"copy with cudaMemcpyAsync on that stream, or wait for {first.stream} before {line}"
+    if not second.stream:
+        return f"wait for {first.stream} before {line} ({by_host})"
+    if first.stream == second.stream:
+        return f"add an edge between the nodes: in a capture, wait before {line} ({by_stream})"
+    wait = f"make {second.stream} wait for {first.stream} before {line} ({by_stream})"
+    if library == "torch" and "read" not in second.mode and finding.memory != "pinned":
+        return f"{wait}; if the tensor was freed in between, call record_stream on it"
+    return wait

@@ -1,0 +1,170 @@
+// A call of the program's to the driver, and the values that it is made of.
+#pragma once
+#include <signal.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "driver.h"
+#include "hooks.h"
+#include "table.h"
+
+using namespace std::chrono_literals;
+using Timer = std::chrono::steady_clock;
+
+inline bool forked;  // after CUDA had started, so this process cannot use it
+
+// Set while a thread runs our code, whose calls and faults are not the program's.
+inline thread_local int in_shim;
+struct InShim {
+  InShim() { in_shim++; }
+  ~InShim() { in_shim--; }
+};
+
+template <class Busy> void wait_while(Busy busy) {
+  for (auto began = Timer::now(); busy();) {
+    if (Timer::now() - began > 1ms) std::this_thread::sleep_for(100us);
+  }
+}
+
+template <class Done> void wait_until(Timer::duration patience, Done done) {
+  wait_while(
+      [&, deadline = Timer::now() + patience] { return !done() && Timer::now() < deadline; });
+}
+
+struct Run {
+  u64 start, end;
+};
+using Runs = std::vector<Run>;
+constexpr u64 PAGE = 4096;
+inline Run pages_of(Run run) { return {run.start & -PAGE, (run.end + PAGE - 1) & -PAGE}; }
+inline Run common(Run a, Run b) { return {std::max(a.start, b.start), std::min(a.end, b.end)}; }
+void merge(Runs& runs);  // into order, and apart
+bool meets(const Runs& merged, Run range);
+// Repeats the runs `count` times, `pitch` apart. False if they would be too many.
+bool repeat(Runs& runs, u64 count, u64 pitch);
+
+struct Access {
+  Kind kind;
+  Runs runs;
+  u32 stack = 0;  // unless it is the work's
+  bool writes() const { return kind != READ && kind != ATOMIC_LOAD && kind != MAY_READ; }
+};
+using Accesses = std::vector<Access>;
+
+// Events that reach the checker together, or not at all. events.py says what each holds.
+class Message {
+ public:
+  template <class... Fields> Message& add(const char* event, const Fields&... fields) {
+    count++;
+    header(0xdd, 1 + sizeof...(fields));
+    put(event);
+    (put(fields), ...);
+    return *this;
+  }
+  void send();
+  static bool connect();
+  static void disconnect();
+  static bool connected();
+
+ private:
+  void header(unsigned char type, u32 size);
+  void put(u64 number);
+  void put(const char* word);
+  void put(const std::string& bytes);
+  void put(const Access& access);
+  template <class T> void put(const std::vector<T>& items) {
+    header(0xdd, items.size());
+    for (auto& item : items) put(item);
+  }
+  std::string body;
+  u32 count = 0;
+};
+
+struct Stream {
+  u64 id = 0;  // 0 is none
+  CUcontext context = nullptr;
+  CUstream handle = nullptr;
+};
+
+using TensorMap = std::array<u32, MAP_WORDS>;
+struct Arguments {  // what a kernel's arguments tell before it has run
+  std::vector<TensorMap> maps;
+  bool pinned = false;
+};
+
+// For the launches of one call. Their ids on the device are these modulo LAUNCHES.
+struct Numbers {
+  u64 first = 0;  // 0 is none
+  u32 bits = 0;
+  u64 count() const { return 1ull << bits; }
+};
+
+struct Launch {
+  u64 number;
+  u32 stack;
+  CUfunction function;
+  Arguments arguments;
+  bool launches_kernels;
+};
+
+struct Node {
+  CUgraphNode handle;
+  CUgraphNodeType type;
+  u32 stack;
+  std::vector<u32> after;
+  Arguments arguments;
+  std::optional<CUDA_MEMCPY3D> copy;
+  u32 first_inner = 0, end_of_inner = 0;
+};
+
+// The nodes of child graphs and of conditional bodies stand in one list with the others.
+struct Graph {
+  u64 number = 0;
+  std::vector<Node> nodes;
+  std::unordered_map<CUgraphNode, u32> indexes;
+  std::vector<u32> announced;  // in the order in which the driver does that
+  bool allocates = false;
+};
+
+// A call of the program's to the driver, from its entry to its return.
+struct Call {
+  std::string_view name;  // without _v2 or _ptsz
+  const char* full_name = "";
+  const void* arguments = nullptr;
+  CUcontext context = nullptr;
+  Message events;
+  Stream stream;      // that it gave work to
+  Accesses accesses;  // of that work, as far as they are known
+  Numbers numbers;
+  std::vector<Launch> launches;  // whose accesses are measured
+  bool host_waits = false;       // for that work
+  std::shared_ptr<struct HostFunction> host_function;
+  std::shared_ptr<Graph> graph;  // that it launches
+  const Node* node = nullptr;    // of that graph, being announced
+  size_t announced = 0;
+
+  u32 stack();  // of the node, if there is one
+  u32 own_stack = 0;
+  bool is(std::string_view prefix) const { return name.substr(0, prefix.size()) == prefix; }
+  bool has(const char* part) const { return strstr(full_name, part); }
+  void unjudged(const char* reason) { events.add("unjudged", stack(), reason); }
+  void work(const Stream& on, const char* kind, const Accesses& known, u32 kernel = 0,
+            u64 number = 0);
+};
+inline thread_local Call* current_call;

@@ -1,0 +1,86 @@
+// Queued behind each launch, so that the host need never wait: it turns the launch's bitmaps
+// into runs, hands those to the host and frees their slots.
+#include "table.h"
+
+static __device__ void emit(Table* table, u32 id, u32 kind, u64 address, u32 size) {
+  Ring* ring = table->ring;
+  u64 at = atomicAdd(&table->head, 1);
+  while (at >= *(volatile u64*)&table->tail + RING) {
+    atomicMax(&table->tail, *(volatile u64*)&ring->tail);
+    __nanosleep(2000);
+  }
+  u64 rest = u64(size) << 32 | id << 8 | kind;
+  asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(&ring->entries[at % RING]), "l"(address),
+               "l"(rest)
+               : "memory");
+}
+
+// Returns false once the launch has too many.
+static __device__ bool emit_run(Table* table, u64 key, u32 first, u32 count) {
+  u32 id = key >> 44, shift = key >> 38 & 7;
+  auto& launch = table->launches[id];
+  if (__ldcg(&launch.runs) > MOST_RUNS || atomicAdd(&launch.runs, 1) >= MOST_RUNS) {
+    if (!(__ldcg(&launch.flags) & TOO_MUCH)) atomicOr(&launch.flags, TOO_MUCH);
+    return false;
+  }
+  u64 address = ((key << 26 >> 26) * SLOT_BITS + first) << shift;
+  if (address) emit(table, id, key >> 41 & 7, address, count << shift);
+  return true;
+}
+
+static __device__ void emit_bitmap(Table* table, u64 key, const u32* bits) {
+  u32 start = 0, inside = 0;
+  for (u32 i = 0; i <= SLOT_BITS / 32; i++) {
+    u32 word = i < SLOT_BITS / 32 ? bits[i] : 0;
+    for (u32 edges = word ^ (word << 1 | inside); edges; edges &= edges - 1) {
+      u32 at = i * 32 + __ffs(edges) - 1;
+      if ((inside ^= 1)) start = at;
+      else if (!emit_run(table, key, start, at - start)) return;
+    }
+  }
+}
+
+// A whole warp calls it, with neighbouring slots. A key of 0 is a slot to leave alone.
+static __device__ void drain_slot(Table* table, u32 slot, u64 key) {
+  uint4* quads = (uint4*)table->bits[slot];
+  u32 all = key ? ~0u : 0, lane = threadIdx.x % 32;
+  for (u32 i = 0; all && i < SLOT_BITS / 128; i++) {
+    all &= quads[i].x & quads[i].y & quads[i].z & quads[i].w;
+  }
+  u64 full = all == ~0u ? key : 0, before = __shfl_up_sync(~0u, full, 1);
+  bool follows = full && before + 1 == full;
+  u32 followers = __ballot_sync(~0u, follows);
+  if (!key) return;
+  if ((key >> 41 & 7) == TENSOR_MAP) {
+    for (u32 i = 0; i < MAP_WORDS; i++) {
+      emit(table, key >> 44, TENSOR_MAP, (slot + 1) * MAP_WORDS + i, table->bits[slot][i]);
+    }
+  } else if (!full) {
+    emit_bitmap(table, key, table->bits[slot]);
+  } else if (!follows) {
+    emit_run(table, key, 0, __ffs(~(followers >> lane >> 1)) * SLOT_BITS);
+  }
+  for (u32 i = 0; i < SLOT_BITS / 128; i++) quads[i] = {};
+  __threadfence();
+  *(volatile u64*)&table->keys[slot] = 0;
+}
+
+// For the launches with ids from `first` on. A graph has several.
+extern "C" __global__ void workbench_drain(Table* table, u32 first, u32 count) {
+  u32 threads = gridDim.x * blockDim.x;
+  for (u32 slot = blockIdx.x * blockDim.x + threadIdx.x; slot < SLOTS; slot += threads) {
+    u64 key = __ldcg(&table->keys[slot]);
+    if (u32(key >> 44) - first >= count) key = 0;
+    if (__any_sync(~0u, key != 0)) drain_slot(table, slot, key);
+  }
+  __threadfence();
+  __syncthreads();
+  bool last = !threadIdx.x && atomicAdd(&table->launches[first].blocks, 1) + 1 == gridDim.x;
+  if (!__syncthreads_or(last)) return;
+  for (u32 id = first + threadIdx.x; id < first + count; id += blockDim.x) {
+    if (u32 flags = __ldcg(&table->launches[id].flags)) emit(table, id, FLAGS, 1, flags);
+    table->launches[id] = {};
+  }
+  __syncthreads();
+  if (last) emit(table, first, DRAINED, 1, 0);
+}

@@ -1,0 +1,107 @@
+// The CPU touches a protected page. An access to pending bytes goes to the checker, and one
+// beside them is stepped over.
+#include "shim.h"
+
+namespace faults {
+
+constexpr u64 TRAP_FLAG = 0x100, WRITE_FAULT = 2;
+constexpr double MOST_STEPS = 20000, STEPS_A_SECOND = 4000;
+
+static void (*take_from_preloaded)();
+static thread_local bool stepping;
+static pid_t process;
+
+// Each piece of work is reported once. A host function may well be in order with it, though,
+// and then the other threads are still to be watched.
+static void report(Run bytes, bool writes, u32 stack) {
+  Access access = {writes ? WRITE : READ, {bytes}, stack};
+  bool by_host = !host_functions::note(access);
+  if (by_host) Message().add("work", stack, u64(0), "cpu", u64(0), Accesses{access}, u64(0)).send();
+  watch::reported(bytes, writes, by_host);
+}
+
+static bool may_step() {
+  static auto& lock = *new std::mutex;
+  static double left = MOST_STEPS;
+  static Timer::time_point last;
+  std::lock_guard held(lock);
+  auto now = Timer::now();
+  std::chrono::duration<double> passed = now - std::exchange(last, now);
+  left = std::min(MOST_STEPS, left + passed.count() * STEPS_A_SECOND);
+  return left >= 1 && left--;
+}
+
+static bool on_fault(u64 address, greg_t* registers, bool programs) {
+  Run page = pages_of({address, address + 1});
+  if (!watch::protects(page)) {
+    // Another thread may have given the page back since. If it keeps faulting, it is not ours.
+    static thread_local u64 retries;
+    return getpid() == process && !memory::on_host(page).empty() && ++retries % 4096;
+  }
+  u64 pc = registers[REG_RIP];
+  bool writes = registers[REG_ERR] & WRITE_FAULT;
+  size_t size = operand_size((unsigned char*)pc);
+  if (address == page.start && size > 8) size = 1;  // it may have begun on the page before
+  Run bytes = {address, address + size};
+  bool hit = watch::races(bytes, writes);
+  if (!programs || (hit && stacks::is_in_driver(pc))) {
+    watch::suspend(page);
+  } else if (hit) {
+    report(bytes, writes, stacks::of_fault(pc));
+  } else if (may_step()) {
+    watch::open(page);
+    stepping = true;
+    registers[REG_EFL] |= TRAP_FLAG;
+  } else {
+    watch::give_up(page);
+  }
+  return true;
+}
+
+static bool on_signal(int number, siginfo_t* info, void* context) {
+  greg_t* registers = ((ucontext_t*)context)->uc_mcontext.gregs;
+  bool programs = !in_shim && !current_call;
+  InShim ours;
+  if (number == SIGSEGV) {
+    return info->si_code == SEGV_ACCERR && on_fault(u64(info->si_addr), registers, programs);
+  }
+  if (!std::exchange(stepping, false)) return false;
+  registers[REG_EFL] &= ~TRAP_FLAG;
+  watch::close();
+  return true;
+}
+
+static bool before_io(size_t address, size_t size, bool writes) {
+  if (in_shim || !size || forked) return false;
+  InShim ours;
+  Run bytes = {address, address + size};
+  if (memory::on_host(pages_of(bytes)).empty()) return false;
+  // A read may deliver less than it asks for, and only its first byte is certain.
+  Run certain = {bytes.start, writes ? bytes.start + 1 : bytes.end};
+  if (!current_call && watch::races(certain, writes)) report(certain, writes, stacks::here(""));
+  watch::open(pages_of(bytes));
+  return true;
+}
+
+static void after_io() {
+  InShim ours;
+  watch::close();
+}
+
+static void before_exit() {
+  if (!in_shim && getpid() == process) footprints::finish();  // after vfork, it is another's
+}
+
+void start() {
+  static const Hooks hooks = {on_signal, before_io, after_io, before_exit};
+  process = getpid();
+  auto set_hooks = (decltype(&workbench_set_hooks))dlsym(RTLD_DEFAULT, "workbench_set_hooks");
+  if (!set_hooks) return;
+  set_hooks(&hooks);
+  take_from_preloaded = (void (*)())dlsym(RTLD_DEFAULT, "workbench_take_signals");
+}
+
+bool handled() { return take_from_preloaded; }
+void take_signals() { take_from_preloaded(); }
+
+}  // namespace faults

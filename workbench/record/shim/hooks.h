@@ -1,0 +1,14 @@
+// How the preloaded library reaches the shim, which the driver loads much later.
+#pragma once
+#include <signal.h>
+#include <stddef.h>
+
+struct Hooks {
+  bool (*signal)(int number, siginfo_t* info, void* context);   // true if it was the shim's
+  bool (*before_io)(size_t address, size_t size, bool writes);  // true if after_io is due
+  void (*after_io)();
+  void (*before_exit)();
+};
+
+extern "C" void workbench_set_hooks(const Hooks* hooks);
+extern "C" void workbench_take_signals();

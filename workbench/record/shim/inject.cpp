@@ -1,0 +1,82 @@
+// The driver loads the shim, and the sanitizer library then tells it of all that happens.
+#include "shim.h"
+
+static void on_resource(Call& call, u32 id, const void* data) {
+  auto& context = *(const Sanitizer_ResourceContextData*)data;
+  auto& module = *(const Sanitizer_ResourceModuleData*)data;
+  switch (id) {
+    case SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED:
+      return patching::on_context(context.context, context.device);
+    case SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+      footprints::on_context_end(context.context);
+      patching::on_context_end(context.context);
+      streams::sync_device(call, context.context);
+      waits::on_context_end(context.context);
+      return memory::on_context_end(call, context.context);
+    case SANITIZER_CBID_RESOURCE_STREAM_DESTROY_STARTING:
+      return streams::on_destroy(call, ((const Sanitizer_ResourceStreamData*)data)->hStream);
+    case SANITIZER_CBID_RESOURCE_MODULE_LOADED: {
+      // Its variables are not announced, and may lie where freed memory was.
+      if (patching::mentions(module, ".nv.global"))
+        Message().add("forget freed", u64(0), ~0ull).send();
+      return patching::on_module(module);
+    }
+    case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC ... SANITIZER_CBID_RESOURCE_MEMORY_FREE_ASYNC:
+      return memory::on_resource(call, id, *(const Sanitizer_ResourceMemoryData*)data);
+  }
+}
+
+static void dispatch(Call& call, Sanitizer_CallbackDomain domain, u32 id, const void* data) {
+  if (domain == SANITIZER_CB_DOMAIN_RESOURCE) {
+    on_resource(call, id, data);
+  } else if (domain == SANITIZER_CB_DOMAIN_GRAPHS) {
+    graph_launches::on_graph(call, id, data);
+  } else if (domain == SANITIZER_CB_DOMAIN_EVENTS) {
+    streams::on_event(call, id, *(const Sanitizer_EventData*)data);
+  } else if (domain == SANITIZER_CB_DOMAIN_BATCH_MEMOP) {
+    work::on_value(call, id, *(const Sanitizer_BatchMemopData*)data);
+  } else if (domain == SANITIZER_CB_DOMAIN_LAUNCH && id == SANITIZER_CBID_LAUNCH_BEGIN) {
+    work::on_launch(call, *(const Sanitizer_LaunchData*)data);
+  } else if (domain == SANITIZER_CB_DOMAIN_MEMCPY &&
+             id <= SANITIZER_CBID_MEMCPY_BATCH_ITEM_STARTING) {
+    work::on_copy(call, *(const Sanitizer_MemcpyData*)data);
+  } else if (domain == SANITIZER_CB_DOMAIN_MEMSET) {
+    auto& fill = *(const Sanitizer_MemsetData*)data;
+    work::on_fill(call, fill, streams::of(fill.context, fill.hStream, fill.stream));
+  }
+}
+
+static void on_callback(void*, Sanitizer_CallbackDomain domain, u32 id, const void* data) {
+  if (in_shim || forked) return;
+  InShim ours;
+  int error = errno;
+  if (domain == SANITIZER_CB_DOMAIN_DRIVER_API) {
+    calls::on_api(*(const Sanitizer_CallbackData*)data);
+  } else if (current_call) {
+    dispatch(*current_call, domain, id, data);
+  } else {  // NVIDIA's libraries have private ways into the driver
+    Call call;
+    dispatch(call, domain, id, data);
+    call.events.send();
+  }
+  errno = error;
+}
+
+extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
+  InShim ours;
+  if (Message::connected() || !Message::connect()) return 1;
+  Sanitizer_SubscriberHandle subscriber;
+  SanitizerResult result = sanitizerSubscribe(&subscriber, on_callback, nullptr);
+  for (auto domain :
+       {SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CB_DOMAIN_LAUNCH,
+        SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET, SANITIZER_CB_DOMAIN_BATCH_MEMOP,
+        SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CB_DOMAIN_EVENTS}) {
+    if (!result) result = sanitizerEnableDomain(1, subscriber, domain);
+  }
+  const char* reason = "unknown error";
+  if (result) sanitizerGetResultString(result, &reason), Message().add("refused", reason).send();
+  watch::start();
+  faults::start();
+  pthread_atfork(nullptr, nullptr, [] { forked = true, Message::disconnect(); });
+  return 1;
+}

@@ -1,0 +1,126 @@
+// Putting the patch into each module, and a table for it into each context.
+#include "shim.h"
+
+namespace patching {
+
+static auto& lock = *new std::mutex;
+static auto& contexts = *new std::map<CUcontext, Tools>;
+struct Module {
+  bool patched = true, launches = false;
+};
+static auto& modules = *new std::unordered_map<CUmodule, Module>;
+static thread_local CUcontext unprepared;
+static std::atomic<int> preparing;
+
+static const char* folder() {
+  static const char* given = getenv("WORKBENCH_RECORD_PATCHES");
+  static const char* kept = given ? strdup(given) : nullptr;
+  return kept;
+}
+
+bool wanted() { return folder(); }
+
+static std::string cubin(const char* name, CUdevice device) {
+  int major = 0, minor = 0;
+  CU(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  CU(cuDeviceGetAttribute)(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  return std::string(folder()) + "/" + name + "-sm_" + std::to_string(major * 10 + minor) +
+         ".cubin";
+}
+
+void on_context(CUcontext context, CUdevice device) {
+  if (!wanted() || sanitizerAddPatchesFromFile(cubin("patch", device).c_str(), context)) return;
+  std::lock_guard held(lock);
+  contexts[context] = {};
+  if (!std::exchange(unprepared, context)) preparing++;
+}
+
+static void prepare(CUcontext context) {
+  InContext current(context);
+  Tools made;
+  CUdevice device;
+  CUmodule module;
+  void* block;
+  if (CU(cuCtxGetDevice)(&device) || CU(cuModuleLoad)(&module, cubin("drain", device).c_str()) ||
+      CU(cuModuleGetFunction)(&made.drain, module, "workbench_drain") ||
+      sanitizerAlloc(context, &block, sizeof(Table) + LAUNCHES) ||
+      sanitizerAllocHost(context, (void**)&made.ring, sizeof(Ring))) {
+    return;
+  }
+  made.table = (Table*)((u64(block) + LAUNCHES - 1) & ~u64(LAUNCHES - 1));
+  memset((void*)made.ring, 0, sizeof(Ring));
+  Sanitizer_StreamHandle legacy;
+  if (sanitizerGetStreamHandle(context, nullptr, &legacy) ||
+      sanitizerMemset(made.table, 0, sizeof(Table), legacy) ||
+      sanitizerMemcpyHostToDeviceAsync(&made.table->ring, &made.ring, sizeof made.ring, legacy) ||
+      sanitizerStreamSynchronize(legacy)) {
+    return;
+  }
+  footprints::add_ring(context, made.ring);
+  std::lock_guard held(lock);
+  contexts[context] = made;
+}
+
+// Not before the call that made the context returns: until then the driver refuses modules.
+void prepare_contexts() {
+  if (unprepared) prepare(std::exchange(unprepared, nullptr)), preparing--;
+  // Other threads may have the context already, and their launches would go unmeasured.
+  wait_until(10s, [] { return !preparing; });
+}
+
+void on_context_end(CUcontext context) {
+  std::lock_guard held(lock);
+  contexts.erase(context);
+}
+
+std::optional<Tools> tools(CUcontext context) {
+  std::lock_guard held(lock);
+  auto it = contexts.find(context);
+  return it == contexts.end() ? std::nullopt : std::optional(it->second);
+}
+
+void on_module(const Sanitizer_ResourceModuleData& data) {
+  static const std::pair<Sanitizer_InstructionId, const char*> points[] = {
+      {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "on_access"},
+      {SANITIZER_INSTRUCTION_MEMCPY_ASYNC, "on_async_copy"},
+      {SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, "on_bulk_load"},
+      {SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, "on_bulk_store"},
+      {SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, "on_bulk_reduction"},
+      {SANITIZER_INSTRUCTION_TMA_LOAD, "on_tensor_load"},
+      {SANITIZER_INSTRUCTION_DEVICE_SIDE_MALLOC, "on_malloc"},
+      {SANITIZER_INSTRUCTION_DEVICE_ALIGNED_MALLOC, "on_malloc"}};
+  if (!wanted()) return;
+  bool failed = false;
+  for (auto [point, name] : points)
+    failed |= bool(sanitizerPatchInstructions(point, data.module, name));
+  failed |= bool(sanitizerPatchModule(data.module));
+  bool launches = mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch");
+  std::lock_guard held(lock);
+  modules[data.module] = {!failed, launches};
+}
+
+bool mentions(const Sanitizer_ResourceModuleData& data, std::string_view name) {
+  return data.pCubin && memmem(data.pCubin, data.cubinSize, name.data(), name.size());
+}
+
+bool launches_kernels(CUmodule module) {
+  std::lock_guard held(lock);
+  return modules[module].launches;
+}
+
+u64 measure(const Sanitizer_LaunchData& data, Numbers numbers) {
+  auto context = tools(data.context);
+  if (!context) return 0;
+  // Even with no table: a patched kernel must not run with what an earlier launch was given.
+  bool possible = context->table && numbers.first;
+  u64 given =
+      possible ? u64(numbers.bits) << SPAN_SHIFT | (u64(context->table) + numbers.first % LAUNCHES)
+               : 0;
+  possible &=
+      !sanitizerSetLaunchCallbackData(data.hLaunch, data.function, data.hStream, (void*)given);
+  std::lock_guard held(lock);
+  return possible && modules[data.module].patched ? numbers.first + data.gridId % numbers.count()
+                                                  : 0;
+}
+
+}  // namespace patching

@@ -1,0 +1,72 @@
+// The calling thread's Python frames. They cannot change meanwhile, so we read them without
+// Python's lock: its holder may be waiting for the driver.
+#include "shim.h"
+
+namespace python {
+
+// Offsets in PyThreadState, _PyCFrame, the frame and PyCodeObject. -1 is for a step not needed.
+struct Layout {
+  int minor, frame, current, code, previous, file, name;
+};
+constexpr Layout LAYOUTS[] = {
+    {10, 24, -1, 32, 24, 104, 112}, {11, 56, 8, 32, 48, 112, 120}, {12, 56, 0, 0, 8, 112, 120},
+    {13, 72, -1, 0, 8, 112, 120},   {14, 72, -1, 0, 8, 112, 120},
+};
+constexpr int INSTRUCTION_3_11 = 56, BYTECODE_3_11 = 184, OB_TYPE = 8;
+constexpr size_t MOST_FRAMES = 200;
+
+template <class T> static T symbol(const char* name) { return (T)dlsym(RTLD_DEFAULT, name); }
+static char* field(char* object, int offset) { return *(char**)(object + offset); }
+
+static const Layout* find_layout() {
+  auto version = symbol<const char* (*)()>("Py_GetVersion");
+  if (!version || strstr(version(), "free-threading")) return nullptr;
+  for (auto& layout : LAYOUTS)
+    if (layout.minor == atoi(version() + 2)) return &layout;
+  return nullptr;
+}
+
+// PyUnicode_AsUTF8 might allocate, which needs the lock.
+static std::string text(char* string) {
+  static auto length = symbol<ssize_t (*)(void*)>("PyUnicode_GetLength");
+  static auto read = symbol<u32 (*)(void*, ssize_t)>("PyUnicode_ReadChar");
+  std::string bytes;
+  for (ssize_t i = 0, size = length(string); i < size; i++) {
+    u32 c = read(string, i);
+    bool raw = c < 0x80 || (c >= 0xdc80 && c <= 0xdcff);  // the latter was a byte of a file name
+    int more = raw ? 0 : c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+    bytes += char(raw ? c : 0xff80 >> more | c >> 6 * more);
+    while (more--) bytes += char(0x80 | (c >> 6 * more & 0x3f));
+  }
+  return bytes;
+}
+
+static int line(int minor, char* frame, char* code) {
+  static auto of_frame = symbol<int (*)(void*)>(
+      minor == 10 ? "PyFrame_GetLineNumber" : "PyUnstable_InterpreterFrame_GetLine");
+  static auto of_offset = symbol<int (*)(void*, int)>("PyCode_Addr2Line");
+  if (minor != 11) return of_frame(frame);
+  return of_offset(code, field(frame, INSTRUCTION_3_11) - (code + BYTECODE_3_11));
+}
+
+std::vector<Frame> frames() {
+  static const Layout* layout = find_layout();
+  static auto running = symbol<int (*)()>("Py_IsInitialized");
+  static auto this_thread = symbol<char* (*)()>("PyGILState_GetThisThreadState");
+  static auto code_type = symbol<char*>("PyCode_Type");
+  std::vector<Frame> found;
+  char* thread = layout && running() ? this_thread() : nullptr;
+  char* frame = thread ? field(thread, layout->frame) : nullptr;
+  if (frame && layout->current >= 0) frame = field(frame, layout->current);
+  for (; frame && found.size() < MOST_FRAMES; frame = field(frame, layout->previous)) {
+    char* code = (char*)(u64(field(frame, layout->code)) & ~7ull);  // 3.14 tags it
+    if (!code || field(code, OB_TYPE) != code_type) continue;
+    std::string file = text(field(code, layout->file));
+    if (file == "<shim>") continue;  // 3.12's entry into the interpreter
+    found.push_back(
+        {file, std::max(0, line(layout->minor, frame, code)), text(field(code, layout->name))});
+  }
+  return found;
+}
+
+}  // namespace python

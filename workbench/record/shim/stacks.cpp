@@ -1,0 +1,128 @@
+// Where a call came from. Each frame, stack and kernel name is sent once, and then has a number.
+#include <cxxabi.h>
+#include <link.h>
+#include <unwind.h>
+
+#include "shim.h"
+
+namespace stacks {
+
+constexpr size_t MOST_FRAMES = 96, MOST_STACKS = 1 << 18;
+
+struct Native {
+  u32 number;
+  bool ours, driver, interpreter;
+};
+
+static auto& lock = *new std::mutex;
+static auto& natives = *new std::unordered_map<u64, Native>;
+static auto& numbers = *new std::unordered_map<std::string, u32>;
+static auto& latest_python = *new std::vector<u32>;
+static u32 last_number;
+
+static std::string demangled(const char* name) {
+  char* plain = strncmp(name, "_Z", 2) ? nullptr : abi::__cxa_demangle(name, 0, 0, 0);
+  std::string text = plain ? plain : name;
+  free(plain);
+  return text;
+}
+
+template <class... Fields>
+static u32 number_of(const std::string& key, const char* event, const Fields&... fields) {
+  std::lock_guard held(lock);
+  if (auto known = numbers.find(key); known != numbers.end()) return known->second;
+  if (numbers.size() >= MOST_STACKS) return 0;
+  Message().add(event, ++last_number, fields...).send();
+  return numbers[key] = last_number;
+}
+
+static Native native(u64 pc) {
+  {
+    std::lock_guard held(lock);
+    if (auto known = natives.find(pc); known != natives.end()) return known->second;
+  }
+  Dl_info info = {}, ours = {};
+  link_map* module = nullptr;
+  dladdr1((void*)pc, &info, (void**)&module, RTLD_DL_LINKMAP);
+  dladdr((void*)native, &ours);
+  char* path = module ? realpath(*module->l_name ? module->l_name : "/proc/self/exe", 0) : nullptr;
+  std::string file = path ? path : "", symbol = info.dli_sname ? info.dli_sname : "";
+  free(path);
+  auto is = [&](const char* name) { return file.find(name) != file.npos; };
+  Native made = {
+      0, info.dli_fbase == ours.dli_fbase || is("/workbench-preload") || is("/libsanitizer-public"),
+      is("/libcuda.so"), symbol == "_PyEval_EvalFrameDefault"};
+  if (!made.ours && !made.driver) {
+    made.number = number_of("n" + std::to_string(pc), "native frame", file,
+                            pc - (module ? module->l_addr : 0), demangled(symbol.c_str()));
+  }
+  std::lock_guard held(lock);
+  return natives[pc] = made;
+}
+
+// Calls `visit` for each frame, from the one at `from` if that is given, until it returns false.
+static void unwind(u64 from, std::function<bool(const Native&)> visit) {
+  size_t seen = 0;
+  std::function<bool(_Unwind_Context*)> step = [&](_Unwind_Context* context) {
+    int exact;
+    u64 pc = _Unwind_GetIPInfo(context, &exact);
+    if (from && pc != from) return true;
+    from = 0;
+    return pc && seen++ < MOST_FRAMES && visit(native(pc - !exact));
+  };
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* step) {
+        bool more = (*(std::function<bool(_Unwind_Context*)>*)step)(context);
+        return more ? _URC_NO_REASON : _URC_END_OF_STACK;
+      },
+      &step);
+}
+
+static u32 capture(const char* call, u64 from) {
+  std::vector<u32> frames, scripted;
+  for (auto& [file, line, function] : python::frames()) {
+    std::string key = "p" + file + '\0' + function + '\0' + std::to_string(line);
+    scripted.push_back(number_of(key, "python frame", file, line, function));
+  }
+  unwind(from, [&](const Native& frame) {
+    if (frame.interpreter && !scripted.empty()) return false;
+    if (frame.number) frames.push_back(frame.number);
+    return true;
+  });
+  // A library's worker, such as autograd's, acts for the thread that runs Python.
+  bool borrowed = scripted.empty();
+  {
+    std::lock_guard held(lock);
+    if (borrowed) scripted = latest_python;
+    else latest_python = scripted;
+  }
+  std::vector<u32> other_thread;
+  if (borrowed) other_thread = scripted;
+  else frames.insert(frames.end(), scripted.begin(), scripted.end());
+  std::string key = std::string("s") + call + '\0';
+  for (auto& part : {frames, other_thread}) key.append((char*)part.data(), part.size() * 4) += '|';
+  return number_of(key, "stack", call, frames, other_thread);
+}
+
+u32 here(const char* call) { return capture(call, 0); }
+u32 of_fault(u64 pc) { return capture("", pc); }
+
+u32 kernel(const char* mangled) {
+  std::string key = std::string("k") + (mangled ? mangled : "");
+  {
+    std::lock_guard held(lock);
+    if (auto known = numbers.find(key); known != numbers.end()) return known->second;
+  }
+  return number_of(key, "kernel", demangled(&key[1]));
+}
+
+bool is_in_driver(u64 pc) {
+  bool found = false;
+  unwind(pc, [&](const Native& frame) {
+    found = frame.driver;
+    return !found && !frame.interpreter && !frame.ours;  // we call host functions
+  });
+  return found;
+}
+
+}  // namespace stacks

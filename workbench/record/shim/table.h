@@ -1,0 +1,56 @@
+// What the patch, the drain kernel and the host share. NVRTC reads it too, so it includes nothing.
+#pragma once
+
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+constexpr u32 LAUNCHES = 1 << 20;  // a launch's id counts up to this, and starts again
+constexpr u32 SLOTS = 1 << 21;
+constexpr u32 SLOT_BITS = 1024;
+constexpr u32 RING = 1 << 20;
+constexpr u32 SPAN_SHIFT = 56;
+constexpr u32 MOST_RUNS = 1 << 21;  // of one launch
+constexpr u32 MAP_WORDS = 16;       // the part of a tensor map that holds anything
+
+// The first seven fit in a key.
+enum Kind : u32 {
+  READ = 1,
+  WRITE,
+  ATOMIC,
+  ATOMIC_LOAD,
+  ATOMIC_STORE,
+  SYSTEM_ATOMIC,
+  TENSOR_MAP,
+  FLAGS,
+  DRAINED,
+  MAY_READ,
+  MAY_WRITE,
+};
+enum Flag : u32 { TOO_MUCH = 1, DEVICE_HEAP = 2, POLLS = 4 };
+
+// A hash table of bitmaps. A bit stands for one aligned access of 1 << shift bytes, so the
+// result is exact to the byte, and wide accesses take little room.
+//
+// The table lies at a multiple of LAUNCHES, and a launch's callback data is that plus its id.
+// The kernels of a graph cannot each be given their own, so there the top byte says how many
+// bits of a kernel's grid id to add.
+struct Table {
+  u64 keys[SLOTS];  // id << 44 | kind << 41 | shift << 38 | (address >> shift) / SLOT_BITS
+  u32 bits[SLOTS][SLOT_BITS / 32];
+  struct {
+    u32 flags, runs, blocks;
+  } launches[LAUNCHES];
+  struct Ring* ring;
+  u64 head, tail;  // of the ring; this tail may lag
+};
+
+// In host memory. Neither half of an entry is ever 0, so the host sees when it has arrived.
+struct alignas(16) Entry {
+  u64 address;
+  u64 rest;  // size << 32 | id << 8 | kind
+};
+struct Ring {
+  Entry entries[RING];
+  u64 tail;
+  u32 poller;  // 1 + the id of the latest launch that may be waiting for a flag
+};
