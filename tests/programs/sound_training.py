@@ -7,7 +7,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 with torch.device("cuda"):
     model = GPT2LMHeadModel(GPT2Config())
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-batches = torch.utils.data.DataLoader(torch.randint(50000, (20, 256)), batch_size=4, pin_memory=True)
+batches = torch.utils.data.DataLoader(torch.randint(50000, (20, 256)), 4, pin_memory=True)
 prefetch = torch.cuda.Stream()
 for step, batch in enumerate(batches):
     began = time.perf_counter()

@@ -148,7 +148,9 @@ def patches(architectures: Iterable[str]) -> Path:
 
 def _cubin(folder: Path, name: str, arch: str, *options: str) -> None:
     source = (SOURCES / f"{name}.cu").read_text()
-    program = Program(source, (), options=(f"-I{SOURCES}", *options), filename=f"{name}.cu")
+    program = Program(
+        source, (), options=(f"-I{SOURCES}", "--no-cache", *options), filename=f"{name}.cu"
+    )
     try:
         target = folder / f"{name}-{arch}.cubin"
         _make(target, lambda draft: draft.write_bytes(nvrtc.build(program, arch).image))

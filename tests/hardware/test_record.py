@@ -1,0 +1,133 @@
+"""`workbench record` on a real GPU."""
+
+import json
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from marked import PROGRAMS, RUNS, SOURCES, assert_as_marked, record
+from support import cli, write
+from workbench.backends.choose import gpu_present
+
+pytestmark = [
+    pytest.mark.skipif(gpu_present() != "cuda", reason="needs an NVIDIA GPU"),
+    pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc"),
+]
+
+
+def reported(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_bug_is_found_at_its_lines_and_sound_code_passes(run, tmp_path):
+    source = SOURCES[run.removesuffix("-fixed")].read_text()
+    for library in ("torch", "cupy", "jax", "triton", "transformers"):
+        if f" {library}" in source and not find_spec(library):
+            pytest.skip(f"needs {library}")
+    done = record(run, tmp_path, "--json", "report.json")
+    assert_as_marked(run, done.returncode, reported(tmp_path))
+
+
+@pytest.mark.parametrize("run", ["handoff", "bytes", "staging", "graph_fork"])
+@pytest.mark.parametrize("flags", ["-g -O3", "-g -cudart=shared -default-stream=per-thread"])
+def test_the_lines_are_the_same_in_other_builds(run, flags, tmp_path):
+    done = record(run, tmp_path, "--json", "report.json", flags=flags.split())
+    assert_as_marked(run, done.returncode, reported(tmp_path))
+
+
+def test_without_debug_information_the_function_is_named(tmp_path):
+    done = record("handoff", tmp_path, flags=())
+    assert done.returncode == 1
+    assert "main in handoff" in done.stderr and "compile with -g" in done.stderr
+
+
+def test_calls_only_judges_copies_and_counts_kernels_as_unjudged(tmp_path):
+    assert record("pitched", tmp_path, "--calls-only").returncode == 1
+    done = record("handoff", tmp_path, "--calls-only")
+    assert done.returncode == 0
+    assert "0 findings in 3 launches; 3 unjudged" in done.stderr
+
+
+def built(folder, body, *flags, kernels=""):
+    text = f'#include <unistd.h>\n#include "common.cuh"\n{kernels}\nint main() {{\n{body}\n}}\n'
+    source = write(folder, text, "program.cu")
+    nvcc = ["nvcc", "-g", "-arch=native", f"-I{PROGRAMS}", *flags, source, "-o", folder / "program"]
+    subprocess.run(nvcc, check=True)
+    return folder / "program"
+
+
+def recorded(folder, *program):
+    outcome = cli("record", "--json", folder / "report.json", "--", *program)
+    return outcome.code, reported(folder)
+
+
+RACE = "int* a = zeros(); for (int k : {0, 1}) produce<<<BLOCKS, 256, 0, new_stream()>>>(a);"
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("abort();", -6),
+        ("_exit(0);", 0),
+        ("cudaDeviceReset();", 0),
+        ("cudaDeviceSynchronize(); *(volatile int*)8 = 0;", -11),
+        ("cudaDeviceSynchronize(); kill(getpid(), SIGKILL);", -9),
+    ],
+)
+def test_a_race_is_found_however_the_program_ends(ending, code, tmp_path):
+    program = built(tmp_path, RACE + ending, kernels="#include <signal.h>")
+    _, report = recorded(tmp_path, program)
+    assert (report["exit"], report["summary"]["findings"], report["unjudged"]) == (code, 1, [])
+
+
+def test_recording_goes_on_after_a_reset(tmp_path):
+    body = "produce<<<BLOCKS, 256>>>(zeros()); cudaDeviceReset();" + RACE
+    _, report = recorded(tmp_path, built(tmp_path, body))
+    assert (report["summary"]["findings"], report["unjudged"]) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("reason", "kernel"),
+    [
+        ("unfinished", "*(int*)8 = 0;"),
+        ("unfinished", "while (!*(volatile int*)a) {}"),
+        ("device heap", "int* p = (int*)malloc(4); *p = *a; *(int**)a = p;"),
+        ("device launch", "produce<<<1, 256>>>(a);"),
+        ("too scattered", "for (int i = threadIdx.x; i < 1 << 22; i += 256) a[2 * i] = 1;"),
+    ],
+)
+def test_what_cannot_be_measured_is_unjudged(reason, kernel, tmp_path):
+    body = "int* a; cudaMalloc(&a, 64 << 20); cudaMemset(a, 0, 8); k<<<1, 256>>>(a); _exit(0);"
+    flags = ["-rdc=true"] * (reason == "device launch")
+    program = built(tmp_path, body, *flags, kernels=f"__global__ void k(int* a) {{ {kernel} }}")
+    code, report = recorded(tmp_path, program)
+    assert (code, [each["reason"] for each in report["unjudged"]]) == (0, [reason])
+
+
+def test_kernels_that_wait_for_each_other_finish_in_managed_memory_too(tmp_path):
+    kernels = """__global__ void k(int* f, int me) {
+        atomicExch(f + me, 1); while (!atomicAdd(f + 1 - me, 0)) {} }"""
+    body = """int* f; cudaMallocManaged(&f, 8); f[0] = f[1] = 0;
+        for (int me : {0, 1}) k<<<1, 1, 0, new_stream()>>>(f, me);
+        OK(cudaDeviceSynchronize()); OK(f[0] + f[1] != 2);"""
+    code, report = recorded(tmp_path, built(tmp_path, body, kernels=kernels))
+    assert (code, report["findings"]) == (0, [])
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_a_second_tool_is_refused(tmp_path):
+    outcome = cli("record", "--", "compute-sanitizer", built(tmp_path, RACE))
+    assert outcome.code == 3, outcome.output
+    assert "run" in outcome.output and "without" in outcome.output
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_a_profiler_is_refused(tmp_path):
+    program = "import torch\nwith torch.profiler.profile(): torch.ones(9, device='cuda')"
+    outcome = cli("record", "--", sys.executable, "-c", program)
+    assert outcome.code == 3, outcome.output
+    assert "without" in outcome.output

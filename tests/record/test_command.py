@@ -1,0 +1,229 @@
+"""`workbench record` with the real shim, over a stand-in driver."""
+
+import json
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from support import COMMAND, cli, write
+from workbench.record import build
+
+HERE = Path(__file__).parent
+pytestmark = pytest.mark.skipif(
+    platform.machine() != "x86_64"
+    or not shutil.which("c++")
+    or not any(metadata.distributions(name="nvidia-cuda-sanitizer-api")),
+    reason="needs a C++ compiler and the record extra",
+)
+
+
+@pytest.fixture(scope="session")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    sanitizer = build._folder_with("nvidia-cuda-sanitizer-api", "sanitizer_callbacks.h")
+    headers = build._folder_with("nvidia-cuda-runtime", "cuda.h")
+    warnings = build._compile(
+        *(HERE / "stand_in.cpp", f"-isystem{sanitizer}", f"-isystem{headers}", "-pthread"),
+        *("-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"),
+    )
+    # Shared by parallel workers, and with a space, at which LD_PRELOAD splits.
+    cache = (
+        tmp_path_factory.getbasetemp().parent
+        / f"a cache {os.getenv('PYTEST_XDIST_TESTRUNUID', os.getpid())}"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(cache))
+        assert warnings + build.shim().log == ""
+    (installed := folder / "site-packages").mkdir()
+    shutil.copy(HERE / "stand_in.py", installed)
+    return os.environ | {
+        "LD_LIBRARY_PATH": str(folder),
+        "PYTHONPATH": str(installed),
+        "XDG_CACHE_HOME": str(cache),
+    }
+
+
+def script(folder, text, name="program.py"):
+    """The text begins on line 3."""
+    start = "from stand_in import *; import os, signal, sys\nhost, s = pinned(8192), stream()\n"
+    write(folder, start + textwrap.dedent(text).lstrip("\n"), name)
+    return [sys.executable, name]
+
+
+@pytest.fixture
+def record(environment, tmp_path):
+    def run(text, *options, name="program.py", env=None, **more):
+        program = script(tmp_path, text, name) if isinstance(text, str) else text
+        report = tmp_path / "report.json"
+        arguments = "record", "--json", report, *options, "--", *program
+        outcome = cli(*arguments, env=environment | (env or {}), cwd=tmp_path, **more)
+        outcome.report = json.loads(report.read_text()) if report.exists() else None
+        return outcome
+
+    return run
+
+
+def lines(outcome):
+    return [[site["line"] for site in each["sites"]] for each in outcome.report["findings"]]
+
+
+EARLY_READ = "download(host[:64], s)\nhost[5]\n"
+
+
+def test_a_saved_recording_gives_the_same_report(record, tmp_path):
+    outcome = record(EARLY_READ, "--save", "new/r.rec", name="größe 日本.py")
+    assert (outcome.code, lines(outcome)) == (1, [[3, 4]])
+    assert "größe 日本.py:4   host[5]" in outcome.output
+    again = cli("check", "new/r.rec", "--json", "again.json", cwd=tmp_path)
+    assert (again.code, again.output) == (1, outcome.output)
+    assert json.loads((tmp_path / "again.json").read_text()) == outcome.report
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("upload(host, s)\nhost[5]", []),
+        ("upload(host, s)\nhost[5] = 1", [[3, 4]]),
+        ("download(host, s); wait(s)\nhost[5] = 1", []),
+        ("download(host, s); wait(stream())\nhost[5000]", [[3, 4]]),
+        ("download(host[:64], s)\nhost[64] = host[65]\nhost[63]", [[3, 5]]),
+        ("download(host[:64], s)\nos.write(os.pipe()[1], host[64:])\nhost[63]", [[3, 5]]),
+        ("download(host[:64], s)\nassert os.write(os.pipe()[1], host) == 8192", [[3, 4]]),
+        ("upload(host, s)\nassert open('/dev/zero', 'rb', 0).readinto(host) == 8192", [[3, 4]]),
+        ("download(host, s)\nif not os.fork(): host[1]; os._exit(0)\nassert not os.wait()[1]", []),
+        ("download(host, s)\nsignal.pthread_sigmask(0, range(1, 32)); host[1]", [[3, 4]]),
+        ("download(host, s)\nimport faulthandler; faulthandler.enable(); host[1]", [[3, 4]]),
+    ],
+)
+def test_the_cpu_races_only_on_pending_bytes(text, found, record):
+    outcome = record(text + "\nwait(s)")
+    assert (lines(outcome), outcome.report["exit"]) == (found, 0), outcome.output
+    assert (outcome.code, outcome.report["unjudged"]) == (bool(found), [])
+
+
+@pytest.mark.parametrize(("other", "found"), [("s", []), ("stream()", [[6, 3]])])
+def test_a_host_function_runs_in_its_streams_order(other, found, record):
+    outcome = record(f"""
+        download(host, s)
+
+        @HostFunction
+        def look(_): host[0]
+        driver.launch_host_function({other}, look); wait(s)
+    """)
+    assert [sorted(pair, reverse=True) for pair in lines(outcome)] == found, outcome.output
+
+
+def test_a_neighbour_that_is_touched_too_often_is_unjudged(record):
+    outcome = record("download(host[:64], s)\nfor _ in range(10**6): host[99]", "--strict")
+    assert (outcome.code, lines(outcome)) == (1, [])
+    assert "unjudged (1, first at program.py:3): the CPU's accesses" in outcome.output
+
+
+def test_a_launch_that_nothing_is_known_of_is_no_pass(record):
+    outcome = record("driver.unannounced_launch()")
+    assert [each["reason"] for each in outcome.report["unjudged"]] == ["not announced"]
+
+
+def test_the_programs_own_crash_handler_still_runs(record):
+    outcome = record(EARLY_READ + "import faulthandler; faulthandler.enable(); ctypes.string_at(8)")
+    assert (outcome.code, outcome.report["exit"], lines(outcome)) == (1, -11, [[3, 4]])
+    assert "Fatal Python error: Segmentation fault" in outcome.output
+    assert "the program was killed by SIGSEGV" in outcome.output
+
+
+def test_processes_are_checked_apart_and_their_findings_are_counted_together(record, tmp_path):
+    python = " ".join(script(tmp_path, EARLY_READ + "os.kill(os.getpid(), 9)"))
+    outcome = record(["sh", "-c", f"{python} & {python}; wait"])
+    assert [each["count"] for each in outcome.report["findings"]] == [2]
+
+
+def test_the_program_keeps_its_input_output_and_arguments(environment, tmp_path):
+    program = script(tmp_path, "print(sys.stdin.read(), sys.argv[1:]); sys.exit(7)")
+    command = [*COMMAND, "record", *program, "--json", "-h"]
+    done = subprocess.run(command, env=environment, cwd=tmp_path, input=b"in", capture_output=True)
+    assert (done.returncode, done.stdout) == (1, b"in ['--json', '-h']\n")
+    assert done.stderr == b"0 findings in 0 launches; the program exited with 7\n"
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 1)])
+def test_a_signal_reaches_the_program_and_what_it_did_is_checked(
+    number, code, environment, tmp_path
+):
+    handler = f"signal.signal({number}, lambda *_: sys.exit(print('handled')))"
+    program = script(tmp_path, f"{EARLY_READ}{handler}; print(flush=True)\nwhile True: pass")
+    with subprocess.Popen(
+        [*COMMAND, "record", "--", *program],
+        env=environment,
+        cwd=tmp_path,
+        start_new_session=True,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as running:
+        running.stdout.readline()
+        running.send_signal(number)
+        output, report = running.communicate(timeout=60)
+    assert (running.returncode, output) == (code, "handled\n")
+    assert report.endswith("1 finding in 0 launches\n")
+
+
+def test_a_full_disk_is_an_error_after_the_report(record):
+    outcome = record("wait(s)", "--save", "/dev/full")
+    assert outcome.code == 1
+    assert outcome.output.endswith(
+        "launches\nError: cannot write /dev/full: No space left on device\n"
+    )
+
+
+def test_the_program_is_not_overwritten(record, tmp_path):
+    outcome = record("print('ran')", "--save", "program.py")
+    assert (outcome.code, "ran" in outcome.output) == (2, False)
+    assert "print" in (tmp_path / "program.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("program", "code", "words"),
+    [(["true"], 5, "made no CUDA call"), (["no-such-program"], 2, "cannot run no-such-program")],
+)
+def test_nothing_recorded_is_no_pass(program, code, words, record):
+    outcome = record(program)
+    assert (outcome.code, words in outcome.output) == (code, True)
+
+
+@pytest.mark.parametrize(
+    ("env", "fix"),
+    [
+        ({"STAND_IN_OLD": "1"}, "install 580 or later"),
+        ({"STAND_IN_NO_GPU": "1"}, "check nvidia-smi"),
+        ({"STAND_IN_TAKEN": "1"}, "if the program uses a profiler, run it without"),
+        ({"CUDA_INJECTION64_PATH": "libnsys.so"}, "unset CUDA_INJECTION64_PATH"),
+        ({"XDG_CACHE_HOME": "{}", "CXX": "no-such-compiler"}, "install g++"),
+        ({"XDG_CACHE_HOME": "/dev/null"}, "set XDG_CACHE_HOME"),
+    ],
+)
+def test_what_is_missing_gives_3_and_the_fix(env, fix, record, tmp_path):
+    env = {name: value.format(tmp_path) for name, value in env.items()}
+    outcome = record("wait(s)", "--save", "r.rec", env=env)
+    assert (outcome.code, fix in outcome.output) == (3, True), outcome.output
+    assert not list(tmp_path.glob("*.rec*")) and not outcome.report
+
+
+def test_a_tool_that_takes_the_shims_place_gives_3(record):
+    outcome = record(["env", "CUDA_INJECTION64_PATH=libnsys.so", "true"])
+    assert (outcome.code, "(libnsys.so)" in outcome.output) == (3, True)
+
+
+def test_the_patch_compiles_for_old_and_new_gpus(environment, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", environment["XDG_CACHE_HOME"])
+    folder = build.patches(["sm_75", "sm_120"])
+    for name in (b"on_access", b"on_tensor_load", b"on_malloc"):
+        assert name in (folder / "patch-sm_75.cubin").read_bytes()
+    assert b"workbench_drain" in (folder / "drain-sm_120.cubin").read_bytes()
