@@ -99,16 +99,16 @@ def shim() -> Shim:
         _make(folder / name, lambda draft: logs.append(_compile(*arguments, "-o", draft)))
         return folder / name
 
-    preload = SOURCES / "preload.cpp"
+    preloaded = sorted(SOURCES.glob("preload*.cpp"))
     # One unit, since each file would take seconds over the same headers.
-    parts = [f"-include{part}" for part in sorted(SOURCES.glob("*.cpp")) if part != preload]
+    parts = [f"-include{part}" for part in sorted(SOURCES.glob("*.cpp")) if part not in preloaded]
     library = compiled(
         "workbench-shim.so",
         *("-fvisibility=hidden", f"-isystem{headers}", f"-isystem{sanitizer}/include", *parts),
         *("-xc++", os.devnull, f"-L{sanitizer}", "-lsanitizer-public", "-pthread"),
         *("-Xlinker", f"-rpath={sanitizer}"),
     )
-    helper = compiled("workbench-preload.so", "-fno-exceptions", preload)
+    helper = compiled("workbench-preload.so", "-fno-exceptions", *preloaded)
     return Shim(library, helper, "".join(logs))
 
 

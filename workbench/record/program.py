@@ -94,7 +94,7 @@ class Program:
 def _taken_by(tool: object) -> Unavailable:
     return Unavailable(
         f"another tool is attached to CUDA ({tool}), and there can be only one: "
-        "run without it, and unset CUDA_INJECTION64_PATH"
+        "run without it; unset CUDA_INJECTION64_PATH if it is set"
     )
 
 

@@ -53,7 +53,6 @@ _INSTALLED = re.compile(
     """,
     re.VERBOSE,
 )
-_STUB = re.compile(r"device_stub_")
 
 
 def look_up(process: int, definitions: Sequence[Definition]) -> Sources:
@@ -142,7 +141,7 @@ def _without_stubs(frames: Iterable[Frame]) -> Iterable[Frame]:
     stub = ""
     for frame in frames:
         name = re.search(r"\w+(?=[<(]|$)", frame.function)
-        if _STUB.search(frame.function):
+        if "device_stub_" in frame.function or frame.file.endswith(".stub.c"):
             stub += frame.function
         elif not (name and f"{len(name[0])}{name[0]}" in stub):
             stub = ""

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -83,13 +82,6 @@ class Io {
   }
   bool due = false;
 };
-
-// A profiler or a sanitizer that starts the program takes the shim's place.
-__attribute__((constructor)) void look_for_other_tools() {
-  const char* note = getenv("WORKBENCH_RECORD_DISPLACED");
-  const char* tool = getenv("CUDA_INJECTION64_PATH");
-  if (note && tool && !strstr(tool, "/workbench-shim.so")) (void)!symlink(tool, note);
-}
 
 }  // namespace
 
