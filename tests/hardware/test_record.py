@@ -108,6 +108,16 @@ def test_what_cannot_be_measured_is_unjudged(reason, kernel, tmp_path):
     assert (code, [each["reason"] for each in report["unjudged"]]) == (0, [reason])
 
 
+@pytest.mark.parametrize(("wait", "reasons"), [("", ["constant"]), ("order(a, b);", [])])
+def test_a_constant_that_is_set_beside_a_kernel_is_unjudged(wait, reasons, tmp_path):
+    kernels = "__constant__ int c[2]; __global__ void k(int* out) { *out = c[1]; }"
+    body = f"""int *from = zeros(), *out = zeros(); auto a = new_stream(), b = new_stream();
+        k<<<1, 1, 0, a>>>(out); {wait}
+        OK(cudaMemcpyToSymbolAsync(c, from, 4, 4, cudaMemcpyDeviceToDevice, b));"""
+    code, report = recorded(tmp_path, built(tmp_path, body, kernels=kernels))
+    assert (code, [each["reason"] for each in report["unjudged"]]) == (0, reasons)
+
+
 def test_kernels_that_wait_for_each_other_finish_in_managed_memory_too(tmp_path):
     kernels = """__global__ void k(int* f, int me) {
         atomicExch(f + me, 1); while (!atomicAdd(f + 1 - me, 0)) {} }"""

@@ -17,7 +17,7 @@ WorkKind = Literal[
 ]
 AccessMode = Literal[
     "read", "write", "atomic", "atomic load", "atomic store", "system atomic", "may read",
-    "may write",
+    "may write", "constant",
 ]  # fmt: skip
 
 

@@ -17,7 +17,7 @@ from workbench.record.graphs import NOWHERE, Graph
 from workbench.record.tally import IN_PLACE, Side, Tally
 
 _MODES = {
-    "read": READ, "may read": READ, "atomic load": READ,
+    "read": READ, "may read": READ, "atomic load": READ, "constant": READ,
     "write": WRITE, "may write": WRITE, "atomic store": WRITE,
     "atomic": ATOMIC, "system atomic": ATOMIC,
 }  # fmt: skip

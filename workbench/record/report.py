@@ -30,6 +30,7 @@ REASONS = {
     "shared page": "the CPU's accesses to the first or last page of registered memory",
     "tensor map": "stores through tensor maps that are not among a kernel's arguments",
     "in place": "whether a kernel also stores to a tensor that it loads through a tensor map",
+    "constant": "whether a kernel reads a __constant__ variable that is set with no order to it",
     "texture": "textures, surfaces and CUDA arrays",
     "device heap": "memory from malloc in a kernel",
     "device launch": "kernels and graphs that the device launches",

@@ -105,13 +105,15 @@ def _lines(path: str) -> list[str]:
 
 
 def _native_frames(module: str, addresses: list[NativeFrame]) -> dict[int, list[Frame]]:
-    users = bool(module) and not _INSTALLED.match(module)
+    installed = _INSTALLED.match(module := module and os.path.normpath(module))
+    users = bool(module) and not installed
+    file = printable(module[installed.end() :] if installed else Path(module).name)
     lines = _addr2line(module, [each.offset for each in addresses]) if users else {}
     found = {}
     for each in addresses:
         inlined = lines.get(each.offset, [])
         name = inlined[0][2] if inlined and inlined[0][2] != "??" else _text(each.symbol)
-        bare = Frame(printable(Path(module).name), 0, name or f"{each.offset:#x}", users)
+        bare = Frame(file, 0, name or f"{each.offset:#x}", users)
         frames = [_frame(*part) for part in inlined if part[1] and part[0] != "??"]
         found[each.number] = frames or [bare]
     return found

@@ -18,6 +18,8 @@ ATOMICS = frozenset({"atomic", "atomic load", "atomic store", "system atomic"})
 _SIGNALS = frozenset({"atomic store", "system atomic"})
 # A kernel that loads through a tensor map may store through it too. Few do.
 IN_PLACE = "may update"
+# A race with one of these is too uncertain for a finding. Each has its reason for being unjudged.
+_DOUBTFUL = {IN_PLACE: "in place", "constant": "constant"}
 _LARGEST_FLAG = 8
 _MOST_STREAM_PAIRS = 256
 
@@ -69,7 +71,7 @@ class Tally:
             return
         if hazard.kind != "stream-race":
             self._count(_example(hazard), frozenset())
-        pairs, doubtful = {}, set()
+        pairs, doubtful = {}, {}
         for race in self.checker.races(work):
             assert race.earlier and race.footprint
             earlier, later = race.earlier.footprint, race.footprint
@@ -77,11 +79,11 @@ class Tally:
             if _sets_flag(earlier, later) or _sets_flag(later, earlier):
                 self._flagged.add(streams)
             pair = earlier.label.stack, later.label.stack
-            if IN_PLACE in (earlier.label.mode, later.label.mode):
-                doubtful.add(pair)
+            if reason := _DOUBTFUL.get(earlier.label.mode) or _DOUBTFUL.get(later.label.mode):
+                doubtful[pair] = reason
             else:
                 pairs[pair] = race, streams
-        self.unjudged.update(("in place", later) for _, later in doubtful - pairs.keys())
+        self.unjudged.update((why, pair[1]) for pair, why in doubtful.items() if pair not in pairs)
         for race, streams in pairs.values():
             self._count(_race(race), streams)
 

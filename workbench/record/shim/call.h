@@ -63,7 +63,9 @@ struct Access {
   Kind kind;
   Runs runs;
   u32 stack = 0;  // unless it is the work's
-  bool writes() const { return kind != READ && kind != ATOMIC_LOAD && kind != MAY_READ; }
+  bool writes() const {
+    return kind != READ && kind != ATOMIC_LOAD && kind != MAY_READ && kind != CONSTANT;
+  }
 };
 using Accesses = std::vector<Access>;
 
@@ -119,6 +121,7 @@ struct Launch {
   u64 number;
   u32 stack;
   CUfunction function;
+  CUmodule module;
   Arguments arguments;
   bool launches_kernels;
 };

@@ -12,6 +12,7 @@ struct Measuring {
   Launch launch;
   std::map<u32, Runs> runs;
   std::map<u64, TensorMap> maps;
+  Runs constants;
   u32 flags = 0;
   bool shares_id = false;
 };
@@ -134,6 +135,7 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
     }
     if (!runs.empty()) accesses.push_back({Kind(kind), std::move(runs)});
   }
+  if (!measured.constants.empty()) accesses.push_back({CONSTANT, measured.constants});
   std::vector<TensorMap> loaded;
   for (auto& [slot, map] : measured.maps) loaded.push_back(map);
   if (!tensor_maps::add_bounds(accesses, measured.launch.arguments.maps, loaded)) {
@@ -201,6 +203,7 @@ void drain(Call& call, std::function<bool()> patient) {
   for (auto& launch : call.launches) {
     auto [it, made] = batch->launches.try_emplace(launch.number % LAUNCHES);
     it->second.launch = launch, it->second.shares_id = !made;
+    it->second.constants = constants::of(batch->context, launch.module);
   }
   {
     std::lock_guard held(lock);

@@ -17,8 +17,10 @@ static void on_resource(Call& call, u32 id, const void* data) {
       return streams::on_destroy(call, ((const Sanitizer_ResourceStreamData*)data)->hStream);
     case SANITIZER_CBID_RESOURCE_MODULE_LOADED: {
       // Its variables are not announced, and may lie where freed memory was.
-      if (patching::mentions(module, ".nv.global"))
+      if (patching::mentions(module, ".nv.global") ||
+          patching::mentions(module, constants::SECTION))
         Message().add("forget freed", u64(0), ~0ull).send();
+      constants::on_module(module);
       return patching::on_module(module);
     }
     case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC ... SANITIZER_CBID_RESOURCE_MEMORY_FREE_ASYNC:

@@ -68,7 +68,8 @@ void Message::put(const Access& access) {
                                                        {ATOMIC_STORE, "atomic store"},
                                                        {SYSTEM_ATOMIC, "system atomic"},
                                                        {MAY_READ, "may read"},
-                                                       {MAY_WRITE, "may write"}};
+                                                       {MAY_WRITE, "may write"},
+                                                       {CONSTANT, "constant"}};
   auto& runs = access.runs;
   Message groups;
   for (size_t first = 0, after; first < runs.size(); first = after) {

@@ -100,6 +100,12 @@ bool add_bounds(Accesses& accesses, std::vector<TensorMap> given,
                 const std::vector<TensorMap>& loaded);
 }
 
+namespace constants {
+constexpr char SECTION[] = ".nv.constant3";
+void on_module(const Sanitizer_ResourceModuleData& data);
+Runs of(CUcontext context, CUmodule module);  // calls the driver, so not while it launches
+}
+
 namespace graphs {
 void on_entry(Call& call);
 void on_return(Call& call);

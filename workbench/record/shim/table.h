@@ -25,6 +25,7 @@ enum Kind : u32 {
   DRAINED,
   MAY_READ,
   MAY_WRITE,
+  CONSTANT,
 };
 enum Flag : u32 { TOO_MUCH = 1, DEVICE_HEAP = 2, POLLS = 4 };
 

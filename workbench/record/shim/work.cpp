@@ -15,8 +15,8 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
   u64 number = patching::measure(data, numbers);
   call.work(stream, "kernel", {}, stacks::kernel(data.functionName), number);
   if (number)
-    call.launches.push_back(
-        {number, call.stack(), data.function, arguments, patching::launches_kernels(data.module)});
+    call.launches.push_back({number, call.stack(), data.function, data.module, arguments,
+                             patching::launches_kernels(data.module)});
   else call.unjudged(patching::wanted() ? "not patched" : "calls only");
 }
 
