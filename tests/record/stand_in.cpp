@@ -15,7 +15,8 @@ static void tell(Sanitizer_CallbackDomain domain, uint32_t id, const void* data)
   if (subscriber) subscriber(nullptr, domain, id, data);
 }
 
-template <class Body> static void call(const char* name, const void* arguments, Body body) {
+template <class Body>
+static void call(const char* name, const void* arguments, Body body) {
   CUresult result = CUDA_SUCCESS;
   Sanitizer_CallbackData data = {SANITIZER_API_ENTER, name, arguments, &result, nullptr, CONTEXT};
   tell(SANITIZER_CB_DOMAIN_DRIVER_API, 1, &data);
@@ -30,10 +31,12 @@ SanitizerResult sanitizerSubscribe(Sanitizer_SubscriberHandle*, Sanitizer_Callba
   if (getenv("STAND_IN_TAKEN")) return SANITIZER_ERROR_MAX_LIMIT_REACHED;
   return subscriber = f, SANITIZER_SUCCESS;
 }
-SanitizerResult sanitizerEnableDomain(uint32_t, Sanitizer_SubscriberHandle, Sanitizer_CallbackDomain) {
+SanitizerResult sanitizerEnableDomain(uint32_t, Sanitizer_SubscriberHandle,
+                                      Sanitizer_CallbackDomain) {
   return SANITIZER_SUCCESS;
 }
-SanitizerResult sanitizerGetStreamHandle(CUcontext, CUstream stream, Sanitizer_StreamHandle* handle) {
+SanitizerResult sanitizerGetStreamHandle(CUcontext, CUstream stream,
+                                         Sanitizer_StreamHandle* handle) {
   return *handle = (Sanitizer_StreamHandle)((char*)stream + 16), SANITIZER_SUCCESS;
 }
 
@@ -58,14 +61,18 @@ CUresult cuInit(unsigned) {
 CUstream new_stream() {
   static size_t last;
   CUstream made = (CUstream)(last += 64);
-  struct { CUstream* made; unsigned flags; } arguments = {&made, CU_STREAM_NON_BLOCKING};
+  struct {
+    CUstream* made;
+    unsigned flags;
+  } arguments = {&made, CU_STREAM_NON_BLOCKING};
   call("cuStreamCreate", &arguments, [] {});
   return made;
 }
 
 void* pinned(size_t size) {
   Sanitizer_ResourceMemoryData data = {};
-  data.address = (uint64_t)mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  data.address =
+      (uint64_t)mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   data.size = size;
   call("cuMemHostAlloc", nullptr, [&] {
     tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_HOST_MEMORY_ALLOC, &data);
@@ -77,7 +84,8 @@ void copy(uint64_t host, size_t size, CUstream stream, bool down) {
   Sanitizer_MemcpyData data = {};
   data.srcAddress = data.dstAddress = 1 << 20;
   (down ? data.dstAddress : data.srcAddress) = host;
-  data.direction = down ? SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_HOST : SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE;
+  data.direction =
+      down ? SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_HOST : SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE;
   data.size = size, data.apiContext = CONTEXT, data.apiStream = stream;
   sanitizerGetStreamHandle(CONTEXT, stream, &data.hApiStream);
   call("cuMemcpyAsync", nullptr, [&] { tell(SANITIZER_CB_DOMAIN_MEMCPY, 1, &data); });
@@ -89,12 +97,19 @@ void unannounced_launch() {
 }
 
 void launch_host_function(CUstream stream, CUhostFn function) {
-  struct { CUstream stream; CUhostFn function; void* data; } arguments = {stream, function, nullptr};
-  call("cuLaunchHostFunc", &arguments, [&] { host_function = std::thread(arguments.function, arguments.data); });
+  struct {
+    CUstream stream;
+    CUhostFn function;
+    void* data;
+  } arguments = {stream, function, nullptr};
+  call("cuLaunchHostFunc", &arguments,
+       [&] { host_function = std::thread(arguments.function, arguments.data); });
 }
 
 void synchronize(CUstream stream) {
-  call("cuStreamSynchronize", &stream, [] { if (host_function.joinable()) host_function.join(); });
+  call("cuStreamSynchronize", &stream, [] {
+    if (host_function.joinable()) host_function.join();
+  });
 }
 
 }  // extern "C"

@@ -184,7 +184,7 @@ class Frame(Struct, array_like=True, frozen=True):
 class CallStack(Struct, array_like=True):
     call: str  # of the driver's
     frames: list[Number]  # innermost first
-    other_thread: list[Number]  # where Python last was, if this thread runs none
+    other_thread: list[Number]  # where Python last called CUDA, if this thread runs none
 
 
 class Start(Tagged):

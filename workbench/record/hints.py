@@ -1,5 +1,6 @@
 """The fix for a finding, in the terms of the library that the program uses."""
 
+from workbench.record.tally import IN_GRAPH
 from workbench.record.verdict import Finding, Site
 
 # How the host waits, and how a stream does.
@@ -20,10 +21,14 @@ def _line(site: Site) -> str:
     return f"line {own.line}" if own and own.line else "the second"
 
 
+def _when(site: Site) -> str:
+    return "the graph's launch" if site.side.stream.startswith(IN_GRAPH) else _line(site)
+
+
 def hint(finding: Finding) -> str:
-    last = finding.sites[-1]
+    last = _when(finding.sites[-1])
     return {
-        "use-after-free": f"free it after {_line(last)} has been queued and has run",
+        "use-after-free": f"free it only after {last}, once that work has run",
         "out-of-bounds": "check the kernel's bounds against the size of the allocation",
         "overlap": "copy through a buffer of its own",
         "unmapped": "map those addresses first, and keep them mapped while they are in use",
@@ -32,15 +37,17 @@ def hint(finding: Finding) -> str:
 
 def _for_race(finding: Finding) -> str:
     first, second = (site.side for site in finding.sites)
-    library, line = _library(finding), _line(finding.sites[1])
+    library, when = _library(finding), _when(finding.sites[1])
     by_host, by_stream = _WAITS[library]
-    if first.work == "staged copy" and second.stream:
-        return f"copy with cudaMemcpyAsync on that stream, or wait for {first.stream} before {line}"
-    if not second.stream:
-        return f"wait for {first.stream} before {line} ({by_host})"
+    earlier, later = (side.stream.removeprefix(IN_GRAPH) for side in (first, second))
+    if first.work == "staged copy" and later:
+        return f"copy with cudaMemcpyAsync on that stream, or wait for {earlier} before {when}"
+    if not later:
+        return f"wait for {earlier} before {when} ({by_host})"
     if first.stream == second.stream:
+        line = _line(finding.sites[1])
         return f"add an edge between the nodes: in a capture, wait before {line} ({by_stream})"
-    wait = f"make {second.stream} wait for {first.stream} before {line} ({by_stream})"
+    wait = f"make {later} wait for {earlier} before {when} ({by_stream})"
     if library == "torch" and "read" not in second.mode and finding.memory != "pinned":
         return f"{wait}; if the tensor was freed in between, call record_stream on it"
     return wait

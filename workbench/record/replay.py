@@ -14,7 +14,7 @@ from workbench.record import events
 from workbench.record.addresses import Addresses, Block
 from workbench.record.events import Damaged, Event
 from workbench.record.graphs import NOWHERE, Graph
-from workbench.record.tally import IN_PLACE, Side, Tally
+from workbench.record.tally import IN_GRAPH, IN_PLACE, Side, Tally
 
 _MODES = {
     "read": READ, "may read": READ, "atomic load": READ, "constant": READ,
@@ -181,7 +181,7 @@ class Replay:
 
     def _run(self, launch: events.LaunchGraph) -> None:
         place = self._place(launch.stream)
-        name = f"a graph on {place.name}"
+        name = IN_GRAPH + place.name
         if (graph := self._graphs.get(launch.graph)) and (
             queue := self._state.streams.get(place.stream)
         ):

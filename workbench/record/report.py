@@ -5,6 +5,7 @@ import signal
 from typing import Any
 
 from workbench.record.hints import hint
+from workbench.record.tally import IN_GRAPH
 from workbench.record.verdict import Finding, Origin, Site, Verdict
 from workbench.text import counted, one_line, rough_size, size_text
 
@@ -70,7 +71,7 @@ def _action(site: Site, amount: str) -> str:
     if side.work == "cpu":
         return f"{action} on the CPU"
     means = _short(site.kernel) or {"value": "", "staged copy": "copy"}.get(side.work, side.work)
-    where = f" in {side.stream}" if side.stream.startswith("a graph") else f" on {side.stream}"
+    where = f" in {side.stream}" if side.stream.startswith(IN_GRAPH) else f" on {side.stream}"
     return f"{action}{where if side.stream else ''}{f' ({means})' if means else ''}"
 
 
@@ -105,7 +106,7 @@ def _causes(finding: Finding) -> list[str]:
             "a kernel has a tensor map of these bytes, which shows only what it may touch"
         )
     if any(site.origin.approximate for site in finding.sites):
-        causes.append("a library's thread made the call, so its line is where Python last was")
+        causes.append("a library's thread did it, so its line is where Python last called CUDA")
     if not all(site.origin.own and site.origin.own.line for site in finding.sites):
         causes.append("for line numbers, compile with -g and have addr2line installed")
     return causes

@@ -20,6 +20,7 @@ _SIGNALS = frozenset({"atomic store", "system atomic"})
 IN_PLACE = "may update"
 # A race with one of these is too uncertain for a finding. Each has its reason for being unjudged.
 _DOUBTFUL = {IN_PLACE: "in place", "constant": "constant"}
+IN_GRAPH = "a graph on "  # before the name of its stream
 _LARGEST_FLAG = 8
 _MOST_STREAM_PAIRS = 256
 

@@ -15,9 +15,17 @@ static pid_t process;
 // and then the other threads are still to be watched.
 static void report(Run bytes, bool writes, u32 stack) {
   Access access = {writes ? WRITE : READ, {bytes}, stack};
-  bool by_host = !host_functions::note(access);
+  bool by_host = !host_functions::inside();
   if (by_host) Message().add("work", stack, u64(0), "cpu", u64(0), Accesses{access}, u64(0)).send();
+  else host_functions::note(access);
   watch::reported(bytes, writes, by_host);
+}
+
+// In a parallel loop, Python's thread takes a share too, and only that thread knows the line.
+static bool left_to_python(Run bytes, bool writes) {
+  if (host_functions::inside() || !stacks::is_library_thread()) return false;
+  wait_until(200ms, [&] { return !watch::races(bytes, writes); });
+  return !watch::races(bytes, writes);
 }
 
 static bool may_step() {
@@ -47,7 +55,7 @@ static bool on_fault(u64 address, greg_t* registers, bool programs) {
   if (!programs || (hit && stacks::is_in_driver(pc))) {
     watch::suspend(page);
   } else if (hit) {
-    report(bytes, writes, stacks::of_fault(pc));
+    if (!left_to_python(bytes, writes)) report(bytes, writes, stacks::of_fault(pc));
   } else if (may_step()) {
     watch::open(page);
     stepping = true;

@@ -17,10 +17,8 @@ namespace host_functions {
 using Shared = std::shared_ptr<HostFunction>;
 static thread_local HostFunction* running;
 
-bool note(Access access) {
-  if (running) running->accesses.push_back(access);
-  return running;
-}
+bool inside() { return running; }
+void note(Access access) { running->accesses.push_back(access); }
 
 static void run(Shared* given, CUstream stream, CUresult status) {
   Shared self = *given;

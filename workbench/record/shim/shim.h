@@ -24,6 +24,7 @@ namespace stacks {
 u32 here(const char* call);
 u32 of_fault(u64 pc);
 u32 kernel(const char* mangled);
+bool is_library_thread();  // of a Python program, and runs no Python
 bool is_in_driver(u64 pc);  // or in something that the driver has called
 }
 
@@ -121,7 +122,8 @@ void on_graph(Call& call, u32 id, const void* data);
 namespace host_functions {
 void on_entry(Call& call, CUstream stream);
 void on_return(Call& call, CUstream stream);
-bool note(Access access);  // true if this thread is in one
+bool inside();  // this thread
+void note(Access access);
 }
 
 // Just enough of the order of work to know which pages the host has not waited for.

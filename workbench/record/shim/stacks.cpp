@@ -116,6 +116,12 @@ u32 kernel(const char* mangled) {
   return number_of(key, "kernel", demangled(&key[1]));
 }
 
+bool is_library_thread() {
+  if (!python::frames().empty()) return false;
+  std::lock_guard held(lock);
+  return !latest_python.empty();
+}
+
 bool is_in_driver(u64 pc) {
   bool found = false;
   unwind(pc, [&](const Native& frame) {

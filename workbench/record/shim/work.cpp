@@ -41,7 +41,17 @@ void on_launch(Call& call, const Sanitizer_LaunchData& data) {
 // The rows in a slice of the source and of the destination, which only the call's arguments have.
 using Heights = std::optional<std::pair<u64, u64>>;
 
-static Heights slice_heights(const Call& call) {
+static Heights slice_heights(const Call& call, const Sanitizer_MemcpyData& data) {
+  if (call.name == "cuMemcpy3DBatchAsync") {
+    auto* copies = ARGUMENT(cuMemcpy3DBatchAsync, 1);
+    for (auto* each = copies; each < copies + ARGUMENT(cuMemcpy3DBatchAsync, 0); each++) {
+      auto &source = each->src.op.ptr, &target = each->dst.op.ptr;
+      auto rows = [&](u64 given) { return given ? given : each->extent.height; };
+      if (source.ptr == data.srcAddress && target.ptr == data.dstAddress) {
+        return {{rows(source.layerHeight), rows(target.layerHeight)}};
+      }
+    }
+  }
   if (call.is("cuMemcpy3DPeer")) {
     return {{ARGUMENT(cuMemcpy3DPeer, 0)->srcHeight, ARGUMENT(cuMemcpy3DPeer, 0)->dstHeight}};
   }
@@ -85,7 +95,7 @@ static void copy(Call& call, const Sanitizer_MemcpyData& data, const Stream& str
 void on_copy(Call& call, const Sanitizer_MemcpyData& data) {
   if (!data.size || call.graph) return;
   Stream stream = streams::of(data.apiContext, data.hApiStream, data.apiStream);
-  copy(call, data, stream, slice_heights(call));
+  copy(call, data, stream, slice_heights(call, data));
 }
 
 // What the sanitizer library says of a node leaves out the offsets.
