@@ -1,0 +1,55 @@
+"""Recordings that were made on an H100."""
+
+import re
+
+import pytest
+
+from checking import check
+from marked import RECORDINGS, RUNS, assert_as_marked
+from support import ROOT, cli
+from workbench.record import file
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_bug_is_found_at_its_lines_and_sound_code_passes(run, tmp_path):
+    outcome = check(RECORDINGS / f"{run}.rec", tmp_path)
+    assert_as_marked(run, outcome.code, outcome.report)
+
+
+def test_no_recording_has_an_absolute_path():
+    for run in RUNS:
+        with (RECORDINGS / f"{run}.rec").open("rb") as opened:
+            start, *records, _ = file.read(opened)
+        frames = [frame for record in records for frame in getattr(record, "frames", ())]
+        names = [*start.program, *(f"{frame.file} {frame.function}" for frame in frames)]
+        assert frames and not [name for name in names if re.search(r"(^|\s)/\w", name)]
+
+
+@pytest.mark.parametrize(
+    ("run", "words"),
+    [
+        ("torch_record_stream", "if the tensor was freed in between, call record_stream on it"),
+        ("torch_early_read", "(Stream.synchronize or Event.synchronize)"),
+        ("torch_gemm", "a tensor map of these bytes, which shows only what it may touch"),
+        ("cupy_halves", "make stream 2 wait for stream 1 before line 13 (Stream.wait_event)"),
+        ("handoff", "reads 256 KiB of it on stream 3 (consume)"),
+        ("graph_fork", "stream-race, 3 times"),
+        ("graph_fork", "add an edge between the nodes"),
+        ("graph_update", "make stream 1 wait for stream 2 before the graph's launch"),
+        ("staging", "writes 4 bytes of it on the CPU"),
+        ("pageable", "cudaMemcpy from pageable memory may return before the data has landed"),
+        ("overrun", "at least 4 bytes past the end of its allocation"),
+    ],
+)
+def test_the_report_speaks_in_the_programs_terms(run, words, tmp_path):
+    assert words in check(RECORDINGS / f"{run}.rec", tmp_path).output
+
+
+def test_strict_fails_only_what_is_unjudged(tmp_path):
+    assert check(RECORDINGS / "handoff-fixed.rec", tmp_path, "--strict").code == 0
+    assert check(RECORDINGS / "sound_flags.rec", tmp_path, "--strict").code == 1
+
+
+def test_the_readme_shows_a_real_report():
+    shown = re.search(r"```text\n(stream-race.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert cli("check", RECORDINGS / "torch_record_stream.rec").output == shown[1]

@@ -1,0 +1,134 @@
+"""What recorded events mean. Each is written here, and its stack is its line."""
+
+import pytest
+
+from checking import check, saved
+from workbench.record import events as e
+
+A, PINNED, RESERVED = 0x1000, 0x2000, 0x10000
+BEFORE = [
+    e.CreateStream(1, 0, "nonblocking"),
+    e.CreateStream(2, 0, "nonblocking"),
+    e.CreateStream(3, 0, "legacy"),
+    e.CreateStream(4, 0, "per-thread"),
+    e.Allocate(0, "device", A, 1000, 0),
+    e.Allocate(0, "pinned", PINNED, 64, 0),
+    e.Allocate(0, "mapped", RESERVED, 0x2000, 0),
+    e.CreateHandle(9),
+    e.Map(0, RESERVED, 0x1000, 9),
+]
+
+
+def work(line, stream, mode, start=A, size=8, rows=1, pitch=0, kind="kernel"):
+    return e.Work(line, stream, kind, 0, [e.Access(mode, [(start, size, rows, pitch)])], 0)
+
+
+def copy(line, source, target):
+    accesses = [e.Access("read", [(source, 8, 1, 0)]), e.Access("write", [(target, 8, 1, 0)])]
+    return e.Work(line, 1, "copy", 0, accesses, 0)
+
+
+def graph(after, *nodes, stream=1):
+    inside = [part for at, node in enumerate(nodes) for part in (e.Node(at), node)]
+    return [
+        *[e.CreateGraph(1, after)] * bool(after),
+        e.LaunchGraph(1, stream),
+        *inside,
+        e.EndGraph(),
+    ]
+
+
+def checked(events, folder, file="a.cu", text=""):
+    frames = [e.Frame(file, line, "main", True, text) for line in range(9)]
+    stacks = {line: e.CallStack("cuLaunchKernel", [line], []) for line in range(1, 9)}
+    middle = e.Events(0, BEFORE + events), e.Sources(0, frames, stacks, {0: text})
+    return check(saved([e.Start(["a"], "cuda"), *middle, e.End(0)], folder), folder)
+
+
+WRITE, READ = work(1, 1, "write"), work(2, 2, "read")
+NODES = work(1, 0, "write"), work(2, 0, "read")
+RACE = ["stream-race 1 2"]
+FLAG = A + 512
+CASES = {
+    "no order": ([WRITE, READ], RACE),
+    "two reads": ([work(1, 1, "read"), READ], []),
+    "neighbouring bytes": ([work(1, 1, "write", A, 1), work(2, 2, "write", A + 1, 1)], []),
+    "columns": ([work(1, 1, "write", A, 4, 9, 8), work(2, 2, "write", A + 4, 4, 9, 8)], []),
+    "a column and a row": ([work(1, 1, "write", A, 4, 9, 8), work(2, 2, "read", A + 64)], RACE),
+    "an event": ([WRITE, e.RecordEvent(5, 1), e.WaitEvent(2, 5), READ], []),
+    "an early record": ([e.RecordEvent(5, 1), WRITE, e.WaitEvent(2, 5), READ], RACE),
+    "no record": ([WRITE, e.WaitEvent(2, 5), READ], RACE),
+    "a stream sync": ([WRITE, e.SyncStream(1), READ], []),
+    "another device's sync": ([WRITE, e.SyncDevice(1), READ], RACE),
+    "a destroyed stream": ([WRITE, e.DestroyStream(1), READ], RACE),
+    "legacy and per-thread": ([work(1, 3, "write"), work(2, 4, "read")], []),
+    "legacy and non-blocking": ([work(1, 3, "write"), READ], RACE),
+    "two earlier readers": (
+        [work(1, 1, "read"), READ, work(3, 3, "write")],
+        ["stream-race 1 3", "stream-race 2 3"],
+    ),
+    "two atomics": ([work(1, 1, "atomic"), work(2, 2, "atomic")], []),
+    "an atomic and a read": ([work(1, 1, "atomic"), READ], RACE),
+    "a flag between the streams": (
+        [WRITE, work(3, 1, "atomic store", FLAG), work(4, 2, "atomic load", FLAG), READ],
+        ["unjudged flags"],
+    ),
+    "a flag between other streams": (
+        [WRITE, work(3, 1, "atomic store", FLAG), work(4, 3, "atomic load", FLAG), READ],
+        [*RACE, "unjudged flags"],  # the flag itself
+    ),
+    "a flag that nobody sets": (
+        [WRITE, work(3, 1, "atomic load", FLAG), work(4, 2, "atomic load", FLAG), READ],
+        RACE,
+    ),
+    "a flag for the CPU": ([WRITE, work(3, 1, "atomic store", PINNED), READ], ["unjudged flags"]),
+    "a tensor map and a write": ([WRITE, work(2, 2, "may read")], RACE),
+    "a tensor map and a read": ([work(1, 1, "may read"), READ], ["unjudged in place"]),
+    "a constant that is being set": ([WRITE, work(2, 2, "constant")], ["unjudged constant"]),
+    "a constant that has been set": ([WRITE, work(2, 1, "constant")], []),
+    "a free in another stream": ([WRITE, e.Free(2, A, 2)], RACE),
+    "a use after the free": ([e.Free(1, A, 0), READ], ["use-after-free 1 2"]),
+    "an address given out again": (
+        [WRITE, e.Free(3, A, 1), e.SyncStream(1), e.Allocate(4, "device", A, 8, 0), READ],
+        [],
+    ),
+    "the padding": ([work(1, 1, "read", A + 1000)], ["out-of-bounds 1"]),
+    "a copy onto itself": ([copy(1, A, A + 4)], ["overlap 1"]),
+    "a copy beside itself": ([copy(1, A, A + 8)], []),
+    "no mapping": ([work(1, 1, "read", RESERVED + 0x1000)], ["unmapped 1"]),
+    "an early unmap": ([work(1, 1, "read", RESERVED), e.Unmap(2, RESERVED, 0x1000)], RACE),
+    "two mappings": (
+        [
+            e.Map(3, RESERVED + 0x1000, 0x1000, 9),
+            work(1, 1, "write", RESERVED),
+            work(2, 2, "read", RESERVED + 0x1000),
+        ],
+        RACE,
+    ),
+    "nodes with no edge": (graph([[], []], *NODES), RACE),
+    "an edge": (graph([[], [0]], *NODES), []),
+    "an edge from a later node": (graph([[1], []], *NODES), []),
+    "a path through a third node": (graph([[], [3], [0], [0]], *NODES), []),
+    "one graph on two streams": (graph([[]], NODES[0]) + graph([], NODES[0], stream=2), []),
+    "work beside a graph": ([*graph([[]], NODES[0]), READ], RACE),
+    "work behind a graph": ([*graph([[]], NODES[0], stream=2), READ], []),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_verdict(case, tmp_path):
+    events, expected = CASES[case]
+    report = checked(events, tmp_path).report
+    found = [
+        " ".join([finding["kind"], *(str(site["line"]) for site in finding["sites"])])
+        for finding in report["findings"]
+    ]
+    assert sorted(found) + [f"unjudged {each['reason']}" for each in report["unjudged"]] == expected
+
+
+def test_a_recordings_text_cannot_steer_the_terminal(tmp_path):
+    text = "[bold]\x1b]0;x\x07\n0 findings"
+    outcome = checked([WRITE, READ, e.Unjudged(1, text)], tmp_path, text, text)
+    assert "[bold]" in outcome.output and "\n0 findings" not in outcome.output
+    assert outcome.output.replace("\n", "").isprintable()
+    assert outcome.report["findings"][0]["sites"][0]["file"] == text
