@@ -46,7 +46,7 @@ def environment(tmp_path_factory):
     shutil.copy(HERE / "stand_in.py", installed)
     return os.environ | {
         "LD_LIBRARY_PATH": str(folder),
-        "PYTHONPATH": str(installed),
+        "PYTHONPATH": f"{installed}:{os.getenv('PYTHONPATH', '')}".rstrip(":"),
         "XDG_CACHE_HOME": str(cache),
     }
 
