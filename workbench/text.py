@@ -3,6 +3,7 @@
 import difflib
 import errno
 import json
+import signal
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -50,6 +51,10 @@ def time_text(seconds: float) -> str:
         if seconds >= scale * 0.9995:
             return f"{seconds / scale:.3g} {unit}"
     return f"{seconds * 1e9:.0f} ns"
+
+
+def signal_name(number: int) -> str:
+    return {each.value: each.name for each in signal.Signals}.get(number, f"signal {number}")
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,13 +1,12 @@
 """A verdict in words, and as JSON."""
 
 import re
-import signal
 from typing import Any
 
 from workbench.record.hints import hint
 from workbench.record.tally import IN_GRAPH
 from workbench.record.verdict import Finding, Origin, Site, Verdict
-from workbench.text import counted, one_line, rough_size, size_text
+from workbench.text import counted, one_line, rough_size, signal_name, size_text
 
 FORMAT = 1
 _WIDEST_TEXT = 56
@@ -131,8 +130,7 @@ def _finding_lines(finding: Finding) -> list[str]:
 def _ending(code: int) -> str:
     if code > 0:
         return f"the program exited with {code}"
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-    return f"the program was killed by {name}"
+    return f"the program was killed by {signal_name(-code)}"
 
 
 def text(verdict: Verdict) -> str:

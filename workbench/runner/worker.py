@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.runner.events import MachineData, StepFinished
+from workbench.text import signal_name
 
 POSITION = "qq"  # the id and the number of the step that the worker is on
 _START_TIMEOUT = 120
@@ -139,8 +140,7 @@ class Worker:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(2)
             code = process.returncode or 0
-            name = {each.value: each.name for each in signal.Signals}.get(-code, f"signal {-code}")
-            cause = f"died of {name}" if code < 0 else f"exited with status {code}"
+            cause = f"died of {signal_name(-code)}" if code < 0 else f"exited with status {code}"
         self.stop()
         return WorkerLost(kind, cause, *self._step())
 
