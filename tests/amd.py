@@ -11,7 +11,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-import pytest
+from support import need
 
 SOURCES = Path(__file__).parent / "backends" / "hip" / "runtime"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpu-workbench"
@@ -22,12 +22,6 @@ _LIBRARIES = {
     "libamdhip64.so": ["memory.c", "mapping.c", "streams.c", "modules.c", _HSA],
     "libhiprtc.so": ["hiprtc.c"],
 }
-
-
-def need(present, what):
-    """Skip without it, but never in CI."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
 
 
 def _need_bindings():

@@ -1,12 +1,15 @@
 """Running scenarios the way a user does, and a quicker way for tests that run many."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import pytest
 
 from workbench.reports.wording import problems_text
 from workbench.runner.batch import Options, run_case
@@ -15,6 +18,12 @@ from workbench.scenario.loader import load_file
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "workbench"]
+
+
+def need(present, what):
+    """Skip without it, but never in CI."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
 
 
 def write(folder, text, name="scenario.yaml"):

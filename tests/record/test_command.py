@@ -13,20 +13,17 @@ from pathlib import Path
 
 import pytest
 
-from support import COMMAND, cli, write
+from support import COMMAND, cli, need, write
 from workbench.record import build
 
 HERE = Path(__file__).parent
-pytestmark = pytest.mark.skipif(
-    platform.machine() != "x86_64"
-    or not shutil.which("c++")
-    or not any(metadata.distributions(name="nvidia-cuda-sanitizer-api")),
-    reason="needs a C++ compiler and the record extra",
-)
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
 
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):
+    need(shutil.which("c++"), "a C++ compiler")
+    need(any(metadata.distributions(name="nvidia-cuda-sanitizer-api")), "the record extra")
     folder = tmp_path_factory.mktemp("driver")
     sanitizer = build._folder_with("nvidia-cuda-sanitizer-api", "sanitizer_callbacks.h")
     headers = build._folder_with("nvidia-cuda-runtime", "cuda.h")
