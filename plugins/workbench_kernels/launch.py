@@ -21,6 +21,7 @@ class Argument(TypedDict, total=False):
     uint32: int
     uint64: int
     float16: float
+    bfloat16: float
     float32: float
     float64: float
     complex64: float

@@ -22,7 +22,8 @@ from workbench import (
 _OWN_WORDS = ("state", "dtype", "memory", "stripes", "readers", "writers", "location")
 _MOST_NAMED = 8
 _WORDS = {
-    "dtype": [np.dtype(code).name for code in "BHIQbhiqefdFD?"],
+    "dtype": [np.dtype(code).name for code in "BHIQbhiqefdFD?"]
+    + ["bfloat16", "float8_e4m3fn", "float8_e5m2"],
     "memory": ["device", "pinned", "pageable", "mapped"],
     "device": ["null"],
     **{fact: ["host"] for fact in ("location", "stripes", "readers", "writers")},

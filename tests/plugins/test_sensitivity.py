@@ -3,13 +3,14 @@
 import json
 import operator
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import assert_passes, results
-from workbench.formula.terms import DTYPES
+from workbench.formula.terms import DTYPES, ML_FLOATS
 from workbench.fuzz.reference import PROBE
 from workbench.runner.worker import Worker
 
@@ -28,6 +29,9 @@ def values(dtype):
         return st.integers(0, 1)
     if dtype.kind in "iu":
         return st.integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if dtype in ML_FLOATS:
+        every = np.arange(1 << 8 * dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+        return st.sampled_from(every[np.isfinite(every.astype("f"))].astype(float).tolist())
     return st.floats(allow_nan=False, allow_infinity=False, width=np.finfo(dtype).bits)
 
 
@@ -58,8 +62,8 @@ def test_verify_sees_any_changed_bit(sim, name, data):
 @given(data=st.data())
 def test_verify_passes_no_constant_that_only_becomes_the_value(sim, name, data):
     dtype = np.dtype(name)
-    if dtype.kind in "fc":
-        limits, power = np.finfo(dtype), data.draw(st.integers(2, 60))
+    if dtype.kind not in "iub":
+        limits, power = ml_dtypes.finfo(dtype), data.draw(st.integers(2, 60))
         tiny, huge = float(limits.smallest_subnormal), float(limits.max)
         pairs = [(0, f"{tiny!r} / {2**power}"), ("inf", f"{huge!r} * {2**power}")]
         value, other = data.draw(st.sampled_from(pairs))

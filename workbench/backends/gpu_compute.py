@@ -14,7 +14,7 @@ from workbench.backends.cpu_compute import CpuCompute
 from workbench.backends.driver import Arguments, Driver, Launch, Module, Pointer, Program, Run
 from workbench.backends.programs import BYTE_KERNELS, ITEMS, THREADS
 from workbench.formula import arrays
-from workbench.formula.terms import Array, Term, Tolerance
+from workbench.formula.terms import ML_FLOATS, Array, Term, Tolerance
 from workbench.model.findings import Finding
 from workbench.resources.base import Stream
 
@@ -122,6 +122,9 @@ class GpuCompute(CpuCompute):
             return super().whole_array(term, buffers, None)
         if not buffers:
             return self.staged(arrays.evaluate(term, {}), stream)
+        if any(x.dtype in ML_FLOATS for x in buffers.values()):  # CuPy cannot compute with these
+            leaves = {name: self.download(x, stream) for name, x in buffers.items()}
+            return self.staged(arrays.evaluate(term, leaves), stream)
         with ExitStack() as stack:
             leaves = {
                 n: stack.enter_context(self.array(x, "r", stream)) for n, x in buffers.items()
@@ -141,7 +144,8 @@ class GpuCompute(CpuCompute):
         if stream is None:
             return super().array(operand, mode, None)
         self._cupy = self._cupy or self._import_cupy()
-        return (self._cupy_array if self._cupy else self._host_array)(operand, mode, stream)
+        by_cupy = self._cupy and not operand.dtype.name.startswith("float8")  # which it lacks
+        return (self._cupy_array if by_cupy else self._host_array)(operand, mode, stream)
 
     @contextmanager
     def _cupy_array(self, operand: Operand, mode: str, stream: Stream) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from workbench.formula import c
 
 _NAME = re.compile(r"#define (\w+)|struct (\w+)|(\w+)(?:\(|;| =)")
 _DECORATION = re.compile(r"template <[^>]*>|alignas\(\d+\)\s*")
-_RARE_TYPES = frozenset({"f16", "b8", "c64", "c128"})
+_RARE_TYPES = frozenset({"f16", "bf16", "e4m3", "e5m2", "b8", "c64", "c128"})
 
 
 class _Definition(NamedTuple):

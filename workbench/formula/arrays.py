@@ -98,6 +98,11 @@ def _complex_product(a: Any, b: Any, xp: Any) -> Any:
 def _store(a: Any, dtype: terms.Dtype, xp: Any) -> Any:
     if dtype.kind == "c":
         return _complex(_store(a.real, FLOAT, xp), _store(a.imag, FLOAT, xp), dtype, xp)
+    if info := terms.ML_FLOATS.get(dtype):
+        # Rounded here, since ml_dtypes goes by way of float32 and so would round twice.
+        a = a.astype(FLOAT)
+        last_bit = xp.maximum(xp.frexp(a)[1] - 1, info.minexp) - info.nmant
+        a = xp.ldexp(xp.rint(xp.ldexp(a, -last_bit)), last_bit)
     if a.dtype == FLOAT:
         a = xp.where(a != a, math.nan, a)  # processors differ in the bits of a NaN
     return a.astype(dtype)
@@ -137,7 +142,7 @@ def _random(seed: Array, index: Array) -> Any:
 
 def matches(got: Array, expected: Array, tolerance: Tolerance | None) -> Any:
     """Which elements pass: bit for bit, or within the tolerance. Any NaN matches a NaN."""
-    kind = got.dtype.kind
+    kind = terms.kind_of(got.dtype)
     if kind == "c":
         real = matches(got.real, expected.real, tolerance)
         return real & matches(got.imag, expected.imag, tolerance)

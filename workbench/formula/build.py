@@ -70,7 +70,7 @@ def apply(op: str, dtype: Dtype, *args: Term) -> Term:
 
 
 def _is_lossy(op: str, args: Sequence[Term], result: Any) -> bool:
-    if result.dtype.kind not in "fc":
+    if widened(result.dtype) == INT:
         whole, bits = args[0].exact, 1 if result.dtype.kind == "b" else 8 * result.itemsize
         return op == "store" and whole is not None and not -(1 << bits - 1) <= whole < 1 << bits
     if op == "store":

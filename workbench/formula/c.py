@@ -15,6 +15,7 @@ _TYPES = {
     "int8": "signed char", "int16": "short", "int32": "int", "int64": "i64",
     "float16": "f16", "float32": "float", "float64": "double",
     "complex64": "c64", "complex128": "c128", "bool": "b8",
+    "bfloat16": "bf16", "float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2",
 }  # fmt: skip
 _FUNCTIONS = {
     "+": "wb_add", "-": "wb_sub", "*": "wb_mul", "//": "wb_floordiv", "%": "wb_mod",
@@ -79,7 +80,7 @@ def expression(root: Term) -> Expression:
 
 
 def _converted(code: str, term: Term) -> str:
-    if term.op == "store" and term.dtype.kind in "fcb":
+    if term.op == "store" and terms.kind_of(term.dtype) in "fcb":
         return f"wb_{term.dtype.name}({code})"
     if term.args[0].dtype not in (INT, FLOAT, COMPLEX):
         return f"wb_load({code})"

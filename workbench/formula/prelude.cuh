@@ -7,6 +7,9 @@
 typedef long long i64;
 typedef unsigned long long u64;
 struct f16 { unsigned short bits; };
+struct bf16 { unsigned short bits; };
+struct e4m3 { unsigned char bits; };
+struct e5m2 { unsigned char bits; };
 struct b8 { unsigned char bits; };
 struct alignas(8) c64 { float re, im; };
 struct alignas(16) c128 { double re, im; };
@@ -124,6 +127,12 @@ WB_INLINE double wb_load(f16 a) {
               : exponent ? ldexp(1024.0 + fraction, exponent - 25) : ldexp((double)fraction, -24);
   return a.bits >> 15 ? -size : size;
 }
+WB_INLINE double wb_load(bf16 a) { return wb_bits<float>((unsigned)a.bits << 16); }
+WB_INLINE double wb_load(e5m2 a) { return wb_load(f16{(unsigned short)(a.bits << 8)}); }
+WB_INLINE double wb_load(e4m3 a) {
+  int size = a.bits & 127, as_half = size == 127 ? 0x7E00 : size << 7;  // which is 256 times less
+  return 256 * wb_load(f16{(unsigned short)((a.bits & 128) << 8 | as_half)});
+}
 
 // They round once when stored, and every NaN gets the same bits.
 WB_INLINE double wb_float64(double a) { return a != a ? wb_bits<double>(0x7FF8ull << 48) : a; }
@@ -132,14 +141,19 @@ WB_INLINE float wb_float32(double a) {
   float rounded = (float)a;
   return rounded != rounded ? wb_bits<float>(0x7FC00000u) : rounded;
 }
-WB_INLINE f16 wb_float16(double a) {
-  if (a != a) return {0x7E00};
-  int sign = wb_bits<u64>(a) >> 48 & 0x8000;
-  if (fabs(a) >= 65520) return {(unsigned short)(sign | 0x7C00)};
-  int exponent = wb_max((int)(wb_bits<u64>(a) >> 52 & 0x7FF) - 1023, -14);
-  int units = (int)rint(ldexp(fabs(a), 10 - exponent));  // a carry lands in the exponent
-  return {(unsigned short)(sign | (((exponent + 14) << 10) + units))};
+WB_INLINE int wb_narrow(double a, int exponent_bits, int fraction_bits, int overflow, int nan) {
+  if (a != a) return nan;
+  double size = wb_min(fabs(a), 1e300);
+  int least = 2 - (1 << (exponent_bits - 1));
+  int exponent = wb_max((int)(wb_bits<u64>(size) >> 52) - 1023, least);
+  int units = (int)rint(ldexp(size, fraction_bits - exponent));  // a carry lands in the exponent
+  int sign = (int)(wb_bits<u64>(a) >> 63) << (exponent_bits + fraction_bits);
+  return sign | wb_min(((exponent - least) << fraction_bits) + units, overflow);
 }
+WB_INLINE f16 wb_float16(double a) { return {(unsigned short)wb_narrow(a, 5, 10, 0x7C00, 0x7E00)}; }
+WB_INLINE bf16 wb_bfloat16(double a) { return {(unsigned short)wb_narrow(a, 8, 7, 0x7F80, 0x7FC0)}; }
+WB_INLINE e4m3 wb_float8_e4m3fn(double a) { return {(unsigned char)wb_narrow(a, 4, 3, 0x7F, 0x7F)}; }
+WB_INLINE e5m2 wb_float8_e5m2(double a) { return {(unsigned char)wb_narrow(a, 5, 2, 0x7C, 0x7E)}; }
 WB_INLINE b8 wb_bool(i64 a) { return {(unsigned char)(a != 0)}; }
 WB_INLINE c64 wb_complex64(c128 a) { return {wb_float32(a.re), wb_float32(a.im)}; }
 WB_INLINE c128 wb_complex128(c128 a) { return {wb_float64(a.re), wb_float64(a.im)}; }
@@ -161,6 +175,15 @@ WB_INLINE bool wb_matches(float got, float expected, double atol, double rtol) {
          wb_matches((double)got, (double)expected, atol, rtol);
 }
 WB_INLINE bool wb_matches(f16 got, f16 expected, double atol, double rtol) {
+  return got.bits == expected.bits || wb_matches(wb_load(got), wb_load(expected), atol, rtol);
+}
+WB_INLINE bool wb_matches(bf16 got, bf16 expected, double atol, double rtol) {
+  return got.bits == expected.bits || wb_matches(wb_load(got), wb_load(expected), atol, rtol);
+}
+WB_INLINE bool wb_matches(e4m3 got, e4m3 expected, double atol, double rtol) {
+  return got.bits == expected.bits || wb_matches(wb_load(got), wb_load(expected), atol, rtol);
+}
+WB_INLINE bool wb_matches(e5m2 got, e5m2 expected, double atol, double rtol) {
   return got.bits == expected.bits || wb_matches(wb_load(got), wb_load(expected), atol, rtol);
 }
 WB_INLINE bool wb_matches(b8 got, b8 expected, double atol, double rtol) {

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,9 +12,15 @@ Array = NDArray[Any]
 INT: Dtype = np.dtype("int64")
 FLOAT: Dtype = np.dtype("float64")
 COMPLEX: Dtype = np.dtype("complex128")
+# NumPy has them only through ml_dtypes.
+ML_FLOATS: dict[Dtype, Any] = {
+    np.dtype(each): ml_dtypes.finfo(each)
+    for each in (ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
+}
 DTYPES = (
     "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
     "float16", "float32", "float64", "complex64", "complex128", "bool",
+    *(dtype.name for dtype in ML_FLOATS),
 )  # fmt: skip
 
 # These give a whole array at once. An element-wise kernel sees them, and buffers, as inputs.
@@ -62,5 +69,9 @@ class Tolerance(NamedTuple):
     rtol: float
 
 
+def kind_of(dtype: Dtype) -> str:
+    return "f" if dtype in ML_FLOATS else dtype.kind
+
+
 def widened(dtype: Dtype) -> Dtype:
-    return {"f": FLOAT, "c": COMPLEX}.get(dtype.kind, INT)
+    return {"f": FLOAT, "c": COMPLEX}.get(kind_of(dtype), INT)

@@ -35,7 +35,7 @@ def stored(term: Term, dtype: Dtype) -> Term:
     if kind == COMPLEX and dtype.kind != "c":
         raise BadValue(f"this gives complex numbers, which a buffer of {dtype} does not take")
     term = cast(term, COMPLEX if dtype.kind == "c" else kind)
-    return apply("store", dtype, term.real if term.real and dtype.kind == "f" else term)
+    return apply("store", dtype, term.real if term.real and widened(dtype) == FLOAT else term)
 
 
 class Checker:

@@ -93,7 +93,7 @@ def verify(
 def _check_can_fail(span: Span, expected: Bound | bytes, tolerance: Tolerance | None) -> None:
     dtype = span.buffer.dtype
     if isinstance(expected, Bound) and expected.lossy:
-        becomes = "rounds to 0 or infinity" if dtype.kind in "fc" else "wraps"
+        becomes = "wraps" if dtype.kind in "iub" else "rounds to 0 or infinity"
         raise Finding(
             "weak-check",
             f"{dtype} cannot hold {expected.text}: it {becomes}, so another value would pass",

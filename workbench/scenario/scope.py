@@ -7,13 +7,15 @@ from pathlib import Path
 from workbench.formula import numbers
 from workbench.formula.syntax import MAX_LENGTH, BadValue, FormulaError
 from workbench.scenario.nodes import Node, Problem
-from workbench.text import did_you_mean
+from workbench.text import counted, did_you_mean
 
 BUILT_IN = ("granule", "devices")
 
 _WHOLE = re.compile(r"\$(?:([^\W\d]\w*)|\{\s*([^\W\d]\w*)\s*\})")
 _MENTION = re.compile(r"\$(?:\$|([^\W\d]\w*)|\{([^{}]*)\}|(\{))")
 _NAME = re.compile(r"(?<![\w$.])[^\W\d]\w*")
+_INDEXED = re.compile(r"(?<![\w$.])\$?([^\W\d]\w*)((?:\s*\[[^\[\]]*\])+)(?!\s*\[)")
+_LENGTH = re.compile(r"\blen\(\s*\$?([^\W\d]\w*)\s*\)")
 _SIMPLE = re.compile(r"[\w.]*")
 _MOST_NESTED = 32
 _MOST_LOOKUPS = 50_000
@@ -66,8 +68,47 @@ class Scope:
         text = node.value
         if isinstance(text, str) and text[:1] == "$" and (match := _WHOLE.fullmatch(text)):
             found = self.resolve(self._value(match[1] or match[2], node, depth), depth + 1)
-            return Node(found.value, node.line, node.column, node.end_line, found.quoted)
-        return node
+        elif isinstance(text, str) and text[:2] == "${" and text[-1] == "}" and "[" in text:
+            inner = self._flattened(text[2:-1], node, depth)
+            if not (match := _INDEXED.fullmatch(inner)):
+                return node
+            found = self._item(match, node, depth)
+        else:
+            return node
+        return Node(found.value, node.line, node.column, node.end_line, found.quoted)
+
+    def _items(self, name: str, value: Node, at: Node, depth: int) -> list[Node]:
+        items = self.resolve(value, depth + 1).value
+        if not isinstance(items, list):
+            raise Problem(at, f"${name} is not a list")
+        return items
+
+    def _item(self, match: re.Match[str], at: Node, depth: int) -> Node:
+        name, found = match[1], self._value(match[1], at, depth)
+        for text in re.findall(r"\[(.*?)\]", match[2], re.DOTALL):
+            items, index = self._items(name, found, at, depth), self._computed(text, at, depth)
+            if not re.fullmatch(r"-?\d+", index) or not -len(items) <= int(index) < len(items):
+                message = f"${name} has {counted(len(items), 'item')}, so no index {index}"
+                raise Problem(at, message, "indices count from 0", of_value=True)
+            name, found = f"{name}[{index}]", items[int(index)]
+        return self.resolve(found, depth + 1)
+
+    def _flattened(self, inner: str, at: Node, depth: int) -> str:
+        """With numbers for lengths and for items, innermost first, unless one item is all of it."""
+
+        def length(match: re.Match[str]) -> str:
+            return str(len(self._items(match[1], self._value(match[1], at, depth), at, depth)))
+
+        def item(match: re.Match[str]) -> str:
+            value = self._item(match, at, depth).value
+            if not isinstance(value, str):
+                raise Problem(at, f"{match[0]} is not a number")
+            return f"({self.text(at.with_text(value), arithmetic=True, depth=depth + 1)})"
+
+        inner = _LENGTH.sub(length, inner.strip())
+        while _INDEXED.search(inner) and not _INDEXED.fullmatch(inner):
+            inner = _INDEXED.sub(item, inner)
+        return inner
 
     def text(self, node: Node, *, arithmetic: bool = False, depth: int = 0) -> str:
         """In arithmetic a value gets brackets, so that `2 * $n` is right when n is `1 + 1`."""
@@ -87,11 +128,17 @@ class Scope:
                 raise Problem(node, "this ${ is not closed")
             if match[0] == "$$":
                 return "$"
+            indexed = None
+            if inner and ("[" in inner or "len(" in inner):
+                indexed = _INDEXED.fullmatch(inner := self._flattened(inner, node, depth))
             if name in self.counters:
                 self.used.add(name)
                 part = str(self.counters[name])
-            elif inner is None or name.isidentifier():
-                value = self.resolve(self._value(name, node, depth), depth + 1)
+            elif indexed or inner is None or name.isidentifier():
+                if indexed:
+                    value = self._item(indexed, node, depth)
+                else:
+                    value = self.resolve(self._value(name, node, depth), depth + 1)
                 if not isinstance(value.value, str):
                     raise Problem(
                         node, f"${name} is {value.shape}, which cannot be a part of a value"

@@ -3,7 +3,7 @@
 name: Each dtype is stored alike
 matrix:
   dtype: [uint8, uint16, uint32, uint64, int8, int16, int32, int64, bool,
-          float16, float32, float64, complex64, complex128]
+          float16, float32, float64, complex64, complex128, bfloat16, float8_e4m3fn, float8_e5m2]
 vars: {n: 9001, formula: (i - 4000) * (i % 7) ** 21}
 steps:
   - alloc: {name: want, count: $n, dtype: $dtype, memory: pinned}
@@ -20,7 +20,7 @@ steps:
 name: Each dtype is read alike, whatever its bits
 matrix:
   dtype: [uint8, uint16, uint32, uint64, int8, int16, int32, int64, bool,
-          float16, float32, float64, complex64, complex128]
+          float16, float32, float64, complex64, complex128, bfloat16, float8_e4m3fn, float8_e5m2]
 steps:
   - alloc: {name: bits, size: 64 KiB, memory: pinned}
   - write: {buffer: bits, value: int(random(1) * 256)}
@@ -160,3 +160,24 @@ steps:
   - verify: {buffer: p, equals: [14, 32, 32, 77]}
   - write: {buffer: s, value: "sum(a, 0) + sum(a)"}
   - verify: {buffer: s, equals: [26, 28, 30]}
+---
+name: Narrow floats round once, to nearest even
+vars:
+  given: [1 + 2.0 ** -8, 1 + 3 * 2.0 ** -8, 1 + 2.0 ** -8 + 2.0 ** -40, 17, 19, 464, 465, -1e39,
+          2.0 ** -10, 1.5 * 2.0 ** -10, -0.0, nan]
+  dtypes: [bfloat16, float8_e4m3fn, float8_e5m2]
+  stored:
+    - [1, 1.015625, 1.0078125, 17, 19, 464, 464, -inf, 2.0 ** -10, 1.5 * 2.0 ** -10, -0.0, nan]
+    - [1, 1, 1, 16, 20, 448, nan, nan, 0, 2.0 ** -9, -0.0, nan]
+    - [1, 1, 1, 16, 20, 448, 448, -inf, 2.0 ** -10, 1.5 * 2.0 ** -10, -0.0, nan]
+matrix: {k: [0, 1, 2], memory: [device, pinned]}
+steps:
+  - alloc: {name: wide, count: "${len(given)}", dtype: float64, memory: $memory}
+  - alloc: {name: narrow, count: "${len(given)}", dtype: "${dtypes[k]}", memory: $memory}
+  - write: {buffer: wide, value: $given}
+  - write: {buffer: narrow, value: wide}
+  - write: {buffer: wide, value: narrow}
+  - verify: {buffer: wide, equals: "${stored[k]}"}
+  - write: {buffer: narrow, value: i % 3}
+  - write: {buffer: wide, value: sum(narrow)}
+  - verify: {buffer: wide, equals: 12}

@@ -10,7 +10,7 @@ steps:
 name: A formula that reads and writes each dtype
 matrix:
   dtype: [uint8, uint16, uint32, uint64, int8, int16, int32, int64, bool,
-          float16, float32, float64, complex64, complex128]
+          float16, float32, float64, complex64, complex128, bfloat16, float8_e4m3fn, float8_e5m2]
 steps:
   - alloc: {name: a, count: 99, dtype: $dtype}
   - alloc: {name: b, count: 99, dtype: $dtype}
