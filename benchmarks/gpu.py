@@ -18,6 +18,7 @@ import workbench
 
 SIZE = 1 << 30
 BUFFERS = [f"alloc: {{name: {name}, size: {SIZE}, dtype: float32}}" for name in "abc"]
+TINY = 'extern "C" __global__ void tiny(char* a, long long at) { a[at] = 1; }'
 TILES = (32, 64, 128)
 DIRECTIONS = ("x_to_y", "y_to_z", "x_to_z", "z_to_x")
 SHAPES = {
@@ -172,6 +173,32 @@ def growth(table: Table) -> None:
     table.add("grow 8 GiB by 64 MiB: copy", by_copy * 1e3, "ms", "remap", by_remap * 1e3, 20)
 
 
+def graphs(table: Table) -> None:
+    """A thousand kernels in a chain, each of which writes one byte."""
+    nodes, stream = 1000, cupy.cuda.Stream(non_blocking=True)
+    tiny, a = cupy.RawKernel(TINY, "tiny"), cupy.zeros(nodes, "uint8")
+    tiny.compile()
+    with stream:
+        stream.begin_capture()
+        for at in range(nodes):
+            tiny((1,), (32,), (a, at))
+        graph = stream.end_capture()
+        raw = SIZE / 1e6 / rate(lambda: driver.cuGraphLaunch(graph.graphExec, stream.ptr))
+    args = "args: [{write: a, offset: $k, size: 1}, {int64: $k}]"
+    launch = f"kernel.launch: {{kernel: tiny, grid: 1, block: 32, {args}, stream: s}}"
+    ((metrics,),) = measured([
+        f"alloc: {{name: a, size: {nodes}}}",
+        "stream.create: {name: s, nonblocking: true}",
+        f"kernel.get: {{name: tiny, entry: tiny, source: '{TINY}'}}",
+        "graph.begin: s",
+        f"repeat: {{times: {nodes}, as: k, steps: [{launch}]}}",
+        "graph.end: g",
+        "*graph.launch: {graph: g, stream: s}",
+    ])  # fmt: skip
+    ours = metrics["seconds"] * 1e3
+    table.add("a graph of 1,000 tiny kernels", ours, "ms", "raw driver call", raw, 0.9, 1.1)
+
+
 def whole_process(table: Table, peer_seconds: float | None) -> None:
     steps = [*BUFFERS[:2], "write: {buffer: a, value: i % 251}", "copy: {from: a, to: b}"]
     with tempfile.TemporaryDirectory() as folder:
@@ -207,6 +234,7 @@ def main() -> None:
     bytes_and_formulas(table, base, found)
     transposes(table, base)
     growth(table)
+    graphs(table)
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
     sys.exit(table.finish())
 

@@ -85,6 +85,28 @@ SHAPES = {
             ),
         ],
     ]),
+    "nodes in a graph, launched ten times": (200, [
+        "graph.begin: s",
+        loop("kernel.touch: {reads: [b], writes: [{buffer: a, offset: 16 * $k, size: 8}], stream: s}"),
+        "graph.end: g",
+        loop("graph.launch: {graph: g, stream: s}", times="10"),
+    ]),
+    "branches in a graph, launched ten times": (100, [
+        "event.create: fork",
+        "graph.begin: s",
+        "event.record: {event: fork, stream: s}",
+        loop(
+            "stream.create: {name: s$k, nonblocking: true}",
+            "stream.wait: {stream: s$k, event: fork}",
+            "alloc: {name: x, size: 8, stream: s$k}",
+            "copy: {from: b, to: x, size: 8, stream: s$k}",
+            "free: x",
+            "event.record: {event: e, stream: s$k}",
+            "stream.wait: {stream: s, event: e}",
+        ),
+        "graph.end: g",
+        loop("graph.launch: {graph: g, stream: s}", times="10"),
+    ]),
     "holes in a zone": (1000, [
         "zone.create: {name: z, size: 2048 * $n}",
         loop(*(f"zone.alloc: {{name: {name}$k, zone: z, size: 512}}" for name in "xy")),
@@ -202,7 +224,7 @@ def main() -> None:
             few = partial(running, worker, case(registry, source(name)), times=10)
             few, many = best(few, partial(running, worker, case(registry, source(name, 10))))
             table.add(f"ten times the {name}", many, "s", "a tenth", few, None, 12)
-    for name in SHAPES if against else ():
+    for name in (name for name in SHAPES if against and "graph" not in name):
         new, old = best(
             *(partial(running_in, at.resolve(), source(name, 0.5)) for at in (ROOT, against))
         )

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from workbench.model.addresses import Location
     from workbench.model.findings import Finding
     from workbench.resources.base import Event, Resource, Stream
-    from workbench.resources.memory import Block, Buffer, Handle, Span
+    from workbench.resources.graph import Graph
+    from workbench.resources.memory import Block, Buffer, Handle, Pool, Span
     from workbench.scenario.conditions import Condition
     from workbench.scenario.operation import operation
     from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
@@ -31,7 +32,8 @@ _HOMES = {
     "hooks": ("hookimpl",),
     "model.findings": ("Finding",),
     "model.addresses": ("Location",),
-    "resources.memory": ("Block", "Buffer", "Handle", "Span"),
+    "resources.memory": ("Block", "Buffer", "Handle", "Pool", "Span"),
+    "resources.graph": ("Graph",),
     "resources.base": ("Event", "Resource", "Stream"),
     "scenario.conditions": ("Condition",),
     "scenario.operation": ("operation",),
@@ -41,9 +43,9 @@ _HOMES = {
 
 __all__ = [
     "Allocator", "AnyState", "Block", "Buffer", "Code", "Condition", "Context", "Event", "Finding",
-    "Formula", "Handle", "Kernel", "Location", "Name", "Released", "Resource", "Seconds", "Size",
-    "Span", "Stopwatch", "Stream", "Timing", "hookimpl", "operation", "read_text", "run",
-    "size_text", "suggest",
+    "Formula", "Graph", "Handle", "Kernel", "Location", "Name", "Pool", "Released", "Resource",
+    "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing", "hookimpl", "operation",
+    "read_text", "run", "size_text", "suggest",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -24,19 +24,24 @@ def fill(
     engine_index: int | None = None,
     stream: Stream | None = None,
     device: int | None = None,
+    rows: int = 1,
+    pitch: Size | None = None,
 ) -> None:
     """Repeat a value or a pattern over buffers. With neither, every byte is 0x4B.
 
     `driver` is the vendor's memset, for patterns of 1, 2 and 4 bytes at aligned offsets. `kernel`
     and `copy` (copy engines only) take any pattern. `cpu` is for host memory. `dma` is HSA's
     source-less fill: AMD only, in multiples of 4 bytes, outside all streams, and done on return.
-    `auto` takes the CPU for host memory, unless it is pinned and a stream or device is named.
+    `auto` takes the CPU for host memory, unless it is pinned or managed and a stream or device is
+    named.
 
     Args:
         value: One element.
         pattern: A list of bytes, or a little-endian integer of `width` bytes (4 if not given). An
             integer from 1 to 255 must state its width.
         engine_index: One of an AMD GPU's copy engines, for `engine: copy`.
+        pitch: With `rows`, `size` is the bytes of one row, and this the bytes from the start of one
+            row to the next. Each row starts the pattern anew, and the gaps are not touched.
     """
     queued = stream is not None or device is not None
     for each in buffer:
@@ -45,7 +50,7 @@ def fill(
     if ctx.vendor != "amd" and (engine == "dma" or engine_index is not None):
         feature = "a source-less DMA fill" if engine == "dma" else "a choice of copy engine"
         raise Finding("unsupported", f"only an AMD GPU has {feature}", hint="use engine: copy")
-    spans = [ctx.span(each, offset, size) for each in buffer]
+    spans = [ctx.span(each, offset, size, rows=rows, pitch=pitch) for each in buffer]
     if not spans or (value is not None and pattern is not None) or (width and pattern is None):
         raise Finding(
             "invalid-argument", "give one or more buffers, and a value or a pattern and its width"
@@ -54,7 +59,8 @@ def fill(
     fills = []
     for span in spans:
         if value is not None:
-            ctx.span(span.buffer, offset, span.size, unit=span.buffer.dtype.itemsize)
+            element = span.buffer.dtype.itemsize
+            ctx.span(span.buffer, offset, span.size, unit=element, rows=rows, pitch=pitch)
             unit = ctx.data.element(span.buffer, value)
         else:
             unit = DEFAULT if pattern is None else ctx.data.pattern(pattern, width)
@@ -73,10 +79,15 @@ def _automatic(span: Span, unit: bytes, queued: bool, engine_index: int | None) 
     memory = span.buffer.memory
     if engine_index is not None:
         return "copy"
-    if memory == "pageable" or (memory == "pinned" and not queued):
+    if memory == "pageable" or (memory in ("pinned", "managed") and not queued):
         return "cpu"
-    fits = len(unit) in _MEMSET_WIDTHS and (span.buffer.start + span.offset) % len(unit) == 0
+    fits = len(unit) in _MEMSET_WIDTHS and _is_aligned(span, len(unit))
     return "driver" if fits else "kernel"
+
+
+def _is_aligned(span: Span, width: int) -> bool:
+    starts_well = (span.buffer.start + span.offset) % width == 0
+    return starts_well and (span.rows == 1 or span.pitch % width == 0)
 
 
 def _fitted(ctx: Context, span: Span, unit: bytes, engine: Engine) -> bytes:
@@ -92,7 +103,7 @@ def _fitted(ctx: Context, span: Span, unit: bytes, engine: Engine) -> bytes:
         message = f"{span} is not a whole number of {len(unit)}-byte patterns"
         ctx.hazard(Finding("misaligned", message, hint="offset and size count bytes"))
     align = {"driver": len(fitted), "dma": 4}.get(engine, 1)
-    if span.size % align or (span.buffer.start + span.offset) % align:
+    if span.size % align or not _is_aligned(span, align):
         message = f"the {engine} engine fills whole, aligned {align}-byte words, and {span} is not"
         ctx.hazard(Finding("misaligned", message, hint="engine: kernel takes any range"))
     return fitted

@@ -50,6 +50,7 @@ def transfer(
         raise Finding("invalid-argument", "give exactly one of spec and file")
     if notation.whole_floats(size) <= 0:
         raise Finding("invalid-argument", f"a transfer needs a size above 0, not {size}")
+    ctx.check(None, after=range(len(ctx.devices)))  # it waits, which a capture does not allow
     origin = file.name if file else "the spec"
     parsed = notation.parse(_text(spec, file), size, origin, partial(indices, ctx))
     planned = [_plan(ctx, line, origin) for line in parsed]

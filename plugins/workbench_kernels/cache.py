@@ -102,4 +102,5 @@ def cleanup(ctx: Context) -> None:
     cache = ctx.lookup(NAME, Cache)
     for key, entry in list(cache.entries.items()):
         if not entry.refs:
-            ctx.kernels.unload(cache.entries.pop(key).kernel)
+            ctx.kernels.unload(entry.kernel)
+            del cache.entries[key]

@@ -1,17 +1,19 @@
 """The `kernel.launch` operation."""
 
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from workbench import Buffer, Context, Finding, Formula, Size, Stream, operation
 from workbench_kernels.cache import KernelRef
+from workbench_kernels.touch import Range, span
 
 
-class Argument(TypedDict, total=False):
+class Argument(Range, total=False):
     read: Buffer
     write: Buffer
     readwrite: Buffer
+    atomic: Buffer
     int8: int
     int16: int
     int32: int
@@ -50,8 +52,9 @@ def launch(
     outputs are poisoned first, and the guard bytes around its plain allocations are checked after.
 
     Args:
-        args: Each is `{read: a}`, `{write: a}`, `{readwrite: a}`, or a dtype and a value such as
-            `{int32: 5}`.
+        args: Each is `{read: a}`, `{write: a}`, `{readwrite: a}`, `{atomic: a}`, or a dtype and a
+            value such as `{int32: 5}`. A buffer may add `offset`, `size`, `rows` and `pitch`, in
+            bytes, to say what the kernel touches. The kernel still gets the buffer's start.
         model: What the simulator computes in the kernel's place. Without one, verifying that output
             there is unjudged, and the case is skipped unless it finds something else.
     """
@@ -71,23 +74,32 @@ def launch(
             "invalid-argument", f"{kernel.name} takes grid, block and args, and no from or to"
         )
     pairs = [_only_pair(argument) for argument in args or ()]
+    touched = [
+        (key, span(ctx, value, argument))
+        for (key, value), argument in zip(pairs, args or (), strict=True)
+        if isinstance(value, Buffer)
+    ]
     ctx.kernels.launch(
         entry.kernel,
         grid,
         block,
         [value if isinstance(value, Buffer) else _scalar(key, value) for key, value in pairs],
         stream,
-        reads=[value for key, value in pairs if key in ("read", "readwrite")],
-        writes=[value for key, value in pairs if key in ("write", "readwrite")],
+        reads=[part for key, part in touched if key in ("read", "readwrite")],
+        writes=[part for key, part in touched if key in ("write", "readwrite")],
+        atomics=[part for key, part in touched if key == "atomic"],
         shared=shared,
         model=model,
     )
 
 
 def _only_pair(argument: Argument) -> tuple[str, Any]:
-    if len(argument) != 1:
+    pairs = [pair for pair in argument.items() if pair[0] not in Range.__annotations__]
+    if len(pairs) != 1:
         raise Finding("invalid-argument", "each of args has one key, as in [{read: a}, {int32: 5}]")
-    return next(iter(argument.items()))
+    if len(argument) > 1 and not isinstance(pairs[0][1], Buffer):
+        raise Finding("invalid-argument", f"a range goes with a buffer, not with {pairs[0][0]}")
+    return pairs[0]
 
 
 def _scalar(dtype: str, value: Any) -> Any:

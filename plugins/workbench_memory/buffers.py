@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workbench import Buffer, Context, Finding, Name, Released, Size, Stream, operation
+from workbench import Buffer, Context, Finding, Name, Pool, Released, Size, Stream, operation
 
 
 @operation("alloc", one_of=("size", "count", "shape"))
@@ -15,20 +15,30 @@ def alloc(
     count: int | None = None,
     shape: list[int] | None = None,
     dtype: np.dtype[Any] | None = None,
-    memory: Literal["device", "pinned", "pageable"] = "device",
+    memory: Literal["device", "pinned", "pageable", "managed"] = "device",
     device: int = 0,
     stream: Stream | None = None,
+    pool: Pool | None = None,
 ) -> None:
     """Allocate a buffer. It starts unwritten.
 
     Args:
         dtype: A NumPy name. `count` and `shape` need one; with `size` it is `uint8` if not given.
-        stream: Makes the allocation stream-ordered, and associates the buffer with the stream.
+        memory: `write`, `fill` and `verify` touch `managed` memory by the CPU, unless they name a
+            stream or a device. It does not count in a device's `used`.
+        stream: Makes the allocation stream-ordered, and associates the buffer with the stream. In
+            a capture, each launch of the graph makes it anew.
+        pool: The pool to take it from, on that pool's device. It needs a stream.
     """
     extent = ctx.memory.extent(size, count, shape, dtype)
     if stream and memory != "device":
         raise Finding("invalid-argument", f"{memory} memory is not allocated in stream order")
-    ctx.memory.alloc(name, extent, ctx.memory.allocator(memory, device), stream)
+    if pool and not stream:
+        message = f"pool {pool.name} allocates in stream order"
+        raise Finding("invalid-argument", message, hint="name a stream")
+    if pool and device not in (0, pool.device):
+        raise Finding("wrong-device", f"pool {pool.name} is of device {pool.device}, not {device}")
+    ctx.memory.alloc(name, extent, ctx.memory.allocator(memory, device, pool), stream)
 
 
 @operation("free")
@@ -36,9 +46,9 @@ def free(ctx: Context, buffer: Released[Buffer], stream: Stream | None = None) -
     """Release a buffer.
 
     It goes in stream order if a stream is named or associated, and a stream-ordered buffer whose
-    association was reset goes on `default`. Any other device buffer waits for its device, pinned
-    and `vmm.alloc` buffers wait for all devices, and pageable memory waits for nothing; each is
-    then a write by the host. A zone block just goes back to its zone.
+    association was reset goes on `default`. Any other device buffer waits for its device; pinned,
+    managed and `vmm.alloc` buffers wait for all devices, and pageable memory waits for nothing.
+    Each is then a write by the host. A zone block just goes back to its zone.
     """
     ctx.memory.free(buffer, stream)
 

@@ -24,7 +24,7 @@ _MOST_NAMED = 8
 _WORDS = {
     "dtype": [np.dtype(code).name for code in "BHIQbhiqefdFD?"]
     + ["bfloat16", "float8_e4m3fn", "float8_e5m2"],
-    "memory": ["device", "pinned", "pageable", "mapped"],
+    "memory": ["device", "pinned", "pageable", "managed", "mapped"],
     "device": ["null"],
     **{fact: ["host"] for fact in ("location", "stripes", "readers", "writers")},
 }
@@ -100,7 +100,7 @@ def _shown(value: Any) -> str:
 
 @operation("check.leaks", checks=True)
 def check_leaks(ctx: Context) -> None:
-    """Fail if any buffer, zone, stream, event, handle or kernel reference is alive."""
+    """Fail if any buffer, zone, pool, stream, event, graph, handle or kernel reference is alive."""
     alive = [resource for resource in ctx.resources() if resource.leaks]
     if alive:
         named = ", ".join(f"{r.kind} {r.name}" for r in alive[:_MOST_NAMED])

@@ -41,20 +41,25 @@ def copy(
     engine_index: int | None = None,
     stream: Stream | None = None,
     device: int | None = None,
+    rows: int = 1,
+    from_pitch: Size | None = None,
+    to_pitch: Size | None = None,
 ) -> None:
     """Copy bytes. Unwritten bytes stay unwritten in the copy.
 
     The host waits for a copy into pageable memory, and for one from host to host.
 
     Args:
-        size: By default the rest of `from`.
+        size: By default the rest of `from`. With `rows`, the bytes of one row.
+        from_pitch: The bytes from the start of one row to the next; by default `size`, as is
+            `to_pitch`. The gaps are not touched.
         engine_index: One of an AMD GPU's copy engines.
     """
     stream = ctx.where(stream, device, to, from_)
     if engine_index is not None and ctx.vendor != "amd":
         raise Finding("unsupported", "only an AMD GPU lets a copy engine be chosen")
-    source = ctx.span(from_, from_offset, size)
-    target = ctx.span(to, to_offset, source.size)
+    source = ctx.span(from_, from_offset, size, rows=rows, pitch=from_pitch)
+    target = ctx.span(to, to_offset, source.size, rows=rows, pitch=to_pitch)
     if engine == "kernel" and engine_index is not None:
         raise Finding(
             "invalid-argument", "a kernel runs on no copy engine, so it takes no engine_index"

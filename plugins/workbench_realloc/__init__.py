@@ -7,4 +7,4 @@ from workbench_realloc.realloc import realloc
 
 @hookimpl
 def workbench_operations() -> list[object]:
-    return [realloc, zones.create, zones.destroy, zones.alloc]
+    return [realloc, zones.create, zones.destroy, zones.alloc, zones.record_stream]

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Literal
 
-from workbench import Buffer, Context, Finding, Size, Stream, operation
+from workbench import Buffer, Context, Finding, Size, Stream, operation, size_text
 
 
 @operation("realloc", one_of=("size", "count"))
@@ -127,6 +127,11 @@ class _Move:
             ctx.memory.move(buffer, fresh or self.allocate())
         except Finding as failure:
             ctx.memory.end(buffer, f"freed {buffer.name}, and then could not replace it")
-            message = f"{failure}. The old memory was already freed, so {buffer.name} is now dead"
-            raise Finding(failure.kind, message, hint="strategy: copy loses nothing") from None
+            message = (
+                f"{failure}. The old memory was already freed, so {buffer.name} is now dead, "
+                f"and its {size_text(buffer.size)} are lost"
+            )
+            related = [*failure.related, (buffer.line, f"makes {buffer.name}")]
+            hint = "strategy: copy allocates first, so it loses nothing"
+            raise Finding(failure.kind, message, related=related, hint=hint) from None
         self.fresh = None

@@ -6,9 +6,11 @@ from workbench import (
     Buffer,
     Context,
     Event,
+    Formula,
     Name,
     Released,
     Seconds,
+    Size,
     Stream,
     hookimpl,
     operation,
@@ -67,13 +69,48 @@ def sync(ctx: Context, stream: Stream | None = None, device: int | None = None) 
 
 
 @operation("stream.wait")
-def wait(ctx: Context, stream: Stream, event: Event, device: int | None = None) -> None:
+def wait(
+    ctx: Context, stream: Stream, event: Event, device: int | None = None, if_recorded: bool = False
+) -> None:
     """Make a stream's later work run after the event's latest record.
 
     Args:
         device: Whose `default` stream is meant.
+        if_recorded: An event that was never recorded is then no finding, and orders nothing, as in
+            the first turn of a double-buffered loop.
     """
-    ctx.streams.wait(ctx.where(stream, device), event)
+    ctx.streams.wait(ctx.where(stream, device), event, if_recorded=if_recorded)
+
+
+@operation("stream.query")
+def query(
+    ctx: Context, stream: Stream | None = None, until_done: bool = False, device: int | None = None
+) -> None:
+    """Ask whether a stream's work is done. That orders nothing, since the answer may be no.
+
+    Args:
+        until_done: Ask until it is yes, which is a wait like `stream.sync`.
+    """
+    ctx.streams.query(ctx.where(stream, device), until_done=until_done)
+
+
+@operation("stream.callback")
+def callback(
+    ctx: Context,
+    stream: Stream,
+    buffer: Buffer,
+    value: Formula,
+    offset: Size | None = None,
+    size: Size | None = None,
+    device: int | None = None,
+) -> None:
+    """Queue a host function that writes a formula to host or managed memory, in stream order.
+
+    Args:
+        device: Whose `default` stream is meant.
+    """
+    queue = ctx.where(stream, device)
+    ctx.data.callback(ctx.span(buffer, offset, size, unit=buffer.dtype.itemsize), value, queue)
 
 
 @operation("stream.delay")
@@ -104,6 +141,16 @@ def sync_event(ctx: Context, event: Event) -> None:
     ctx.streams.sync_event(event)
 
 
+@operation("event.query")
+def query_event(ctx: Context, event: Event, until_done: bool = False) -> None:
+    """Ask whether the event's latest record is done. That orders nothing.
+
+    Args:
+        until_done: Ask until it is, which is a wait like `event.sync`.
+    """
+    ctx.streams.query_event(event, until_done=until_done)
+
+
 @operation("event.destroy")
 def destroy_event(ctx: Context, event: Released[Event]) -> None:
     """Destroy an event. Waits that were already queued still hold."""
@@ -118,5 +165,5 @@ def sync_device(ctx: Context, device: int = 0) -> None:
 
 @hookimpl
 def workbench_operations() -> list[object]:
-    streams = [create, destroy, associate, use, sync, wait, delay]
-    return [*streams, create_event, record, sync_event, destroy_event, sync_device]
+    streams = [create, destroy, associate, use, sync, query, wait, delay, callback]
+    return [*streams, create_event, record, sync_event, query_event, destroy_event, sync_device]

@@ -28,6 +28,13 @@ def byte(ctx: Context, buffer: Buffer, stream: Stream, is_: int) -> None:
     hold(ctx, str(span), lambda: int(ctx._core.transfers.download(span, stream)[0]), is_)
 
 
+@operation("probe.upload")
+def upload(ctx: Context, from_: Buffer, to: Buffer, stream: Stream) -> None:
+    """The driver's copy alone."""
+    if not ctx.simulated:
+        ctx._core.driver.copy(ctx.span(to).pointer, ctx.span(from_).pointer, to.size, stream)
+
+
 @hookimpl
 def workbench_operations():
-    return [reached, byte]
+    return [reached, byte, upload]

@@ -11,7 +11,9 @@ from workbench.runner.worker import Worker
 
 HERE = Path(__file__).parent
 PLUGINS = (HERE / "probes.py",)
-FACTS = load((HERE / "driver_facts.yaml").read_text(), HERE, PLUGINS)
+FACTS = load(
+    "---\n".join(path.read_text() for path in sorted(HERE.glob("*_facts.yaml"))), HERE, PLUGINS
+)
 
 
 def run(worker, case, **options):
@@ -24,8 +26,10 @@ def test_the_driver(case):
     with Worker("cuda", PLUGINS) as worker:
         result = run(worker, case, unchecked=True)
     assert result["status"] == "passed", result["finding"]
-    for step in result["steps"]:
-        assert step.get("driver", "") == step.get("label", ""), step["line"]
+    answers = [
+        (step["op"], step.get("driver", ""), step.get("label", "")) for step in result["steps"]
+    ]
+    assert [answer for answer in answers if answer[1] != answer[2]] == []
 
 
 def test_the_simulator_gives_the_same_verdicts():

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from workbench.backends.driver import Run
+from workbench.backends.driver import Pitched, Run
 from workbench.formula.terms import Array, Dtype, Term, Tolerance
+from workbench.model.footprint import Mode
 from workbench.resources.base import Stream
 
 _MOST_ZEROS = 4 << 20
@@ -71,6 +72,14 @@ class Compute(ABC):
     @abstractmethod
     def kernel_copy(self, to: int, source: int, size: int, stream: Stream) -> Run: ...
     @abstractmethod
+    def touch(self, mode: Mode, at: Pitched, size: int, rows: int, stream: Stream) -> Run:
+        """Read the rows, write 0x4B to them, or add 0 to them atomically."""
+
+    @abstractmethod
+    def callback(self, job: Job, stream: Stream) -> Run:
+        """Like `write`, by a host function in the stream's order."""
+
+    @abstractmethod
     def host_copy(self, to: int, source: int, size: int) -> None: ...
     @abstractmethod
     def write(self, job: Job, stream: Stream | None) -> Run: ...
@@ -99,6 +108,12 @@ class Compute(ABC):
         """Evaluate a whole-array term into scratch memory."""
 
     @abstractmethod
+    def whole_array_in_order(
+        self, term: Term, buffers: dict[str, Operand], stream: Stream, *, on_host: bool
+    ) -> int:
+        """The same by queued work alone, for a graph, or `on_host` for a callback."""
+
+    @abstractmethod
     def array(
         self, operand: Operand, mode: str, stream: Stream | None
     ) -> AbstractContextManager[Any]:
@@ -121,6 +136,10 @@ class Compute(ABC):
     @abstractmethod
     def pinned_block(self, size: int, pattern: bytes, stream: Stream) -> int:
         """Pinned scratch memory that holds a pattern."""
+
+    @abstractmethod
+    def set_aside(self) -> Run:
+        """Keep the scratch memory so far from `tidy`, until the result is called."""
 
     @abstractmethod
     def tidy(self, *, fully: bool) -> None:

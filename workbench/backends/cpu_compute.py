@@ -1,6 +1,8 @@
 """The part of every back end that the CPU does."""
 
 import ctypes
+import math
+from abc import abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 
 from workbench.backends import host
 from workbench.backends.compute import Check, Compute, Job, Operand
-from workbench.backends.driver import Run
+from workbench.backends.driver import Driver, Run
 from workbench.formula.terms import Array, Term, Tolerance
 from workbench.resources.base import Stream
 
@@ -17,8 +19,15 @@ from workbench.resources.base import Stream
 class CpuCompute(Compute):
     """Treats every pointer as host memory. A GPU overrides the work that has a stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
         self.kept: list[Any] = []
+
+    @abstractmethod
+    def host_function(self, function: Run, stream: Stream) -> Run: ...
+
+    def callback(self, job: Job, stream: Stream) -> Run:
+        return self.host_function(self.write(job, None), stream)
 
     def host_copy(self, to: int, source: int, size: int) -> None:
         self.about_to_touch(to, size)
@@ -41,6 +50,24 @@ class CpuCompute(Compute):
     def whole_array(self, term: Term, buffers: dict[str, Operand], stream: Stream | None) -> int:
         return self.keep(host.whole_array(term, buffers))
 
+    def whole_array_in_order(
+        self, term: Term, buffers: dict[str, Operand], stream: Stream, *, on_host: bool
+    ) -> int:
+        def pinned(like: Operand | Term) -> tuple[Operand, int]:
+            size = math.prod(like.shape) * like.dtype.itemsize
+            return Operand(self.pinned_block(size, b"\0", stream), like.dtype, like.shape), size
+
+        def evaluate() -> None:
+            host.array(result)[...] = host.whole_array(term, held)
+
+        result, held = pinned(term)[0], dict(buffers)
+        for name, source in () if on_host else buffers.items():
+            held[name], size = pinned(source)
+            copy = self.kernel_copy(held[name].pointer, source.pointer, size, stream)
+            self._driver.enqueue(stream, copy)
+        self._driver.enqueue(stream, self.host_function(evaluate, stream))
+        return result.pointer
+
     def array(
         self, operand: Operand, mode: str, stream: Stream | None
     ) -> AbstractContextManager[Any]:
@@ -60,6 +87,10 @@ class CpuCompute(Compute):
     def keep(self, data: Array) -> int:
         self.kept.append(data)
         return int(data.ctypes.data)
+
+    def set_aside(self) -> Run:
+        kept, self.kept = self.kept, []
+        return lambda: self.kept.extend(kept)
 
     def tidy(self, *, fully: bool) -> None:
         self.kept.clear()

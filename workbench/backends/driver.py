@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -51,6 +52,7 @@ class DeviceInfo:
     max_shared: int = 48 << 10
     pools: bool = True  # whether it allocates in stream order
     mapping: bool = True
+    managed: bool = True  # whether the CPU may touch managed memory while kernels run
 
 
 class Program(NamedTuple):
@@ -77,6 +79,13 @@ class Pointer(NamedTuple):
 
 
 Arguments = Sequence[Pointer | np.generic]
+
+
+class Pitched(NamedTuple):
+    """Where rows start, and how far apart."""
+
+    pointer: int
+    pitch: int
 
 
 class Launch(NamedTuple):
@@ -113,6 +122,7 @@ class Driver(ABC):
     devices: list[DeviceInfo]
     versions: dict[str, str]
     loads = 0  # modules loaded so far; a load stalls the streams, which spoils a timing
+    capturing = False  # whether any stream is; no device can then be waited for
 
     def for_case(self, vendor: str | None, devices: int, memory: int) -> "Driver":
         """The back end for a case with these requirements, which it need not meet."""
@@ -129,13 +139,31 @@ class Driver(ABC):
     @abstractmethod
     def free(self, device: int, pointer: int) -> None: ...
     @abstractmethod
-    def alloc_async(self, size: int, stream: Stream) -> int: ...
+    def alloc_async(self, size: int, stream: Stream, pool: int | None = None) -> int: ...
     @abstractmethod
     def free_async(self, pointer: int, stream: Stream) -> None: ...
     @abstractmethod
     def alloc_host(self, size: int, *, pinned: bool) -> int: ...
     @abstractmethod
     def free_host(self, pointer: int, *, pinned: bool) -> None: ...
+    @abstractmethod
+    def register_host(self, pointer: int, size: int) -> None: ...
+    @abstractmethod
+    def unregister_host(self, pointer: int) -> None: ...
+    @abstractmethod
+    def alloc_managed(self, device: int, size: int) -> int: ...
+    @abstractmethod
+    def free_managed(self, pointer: int) -> None: ...
+    @abstractmethod
+    def prefetch(self, pointer: int, size: int, to: Location, stream: Stream) -> None: ...
+    @abstractmethod
+    def create_pool(self, device: int, release_threshold: int) -> int: ...
+    @abstractmethod
+    def destroy_pool(self, pool: int) -> None: ...
+    @abstractmethod
+    def trim_pool(self, pool: int, keep: int) -> None: ...
+    @abstractmethod
+    def held_by_pool(self, pool: int) -> int: ...
     @abstractmethod
     def can_peer(self, device: int, peer: int) -> bool: ...
     @abstractmethod
@@ -148,6 +176,18 @@ class Driver(ABC):
     def copy(
         self, to: int, source: int, size: int, stream: Stream, engine: CopyEngine = None
     ) -> None: ...
+
+    def memset_2d(
+        self, to: Pitched, value: int, width: int, count: int, rows: int, stream: Stream
+    ) -> None:
+        for row in range(rows):
+            self.memset(to.pointer + row * to.pitch, value, width, count, stream)
+
+    def copy_2d(self, to: Pitched, source: Pitched, size: int, rows: int, stream: Stream) -> None:
+        for row in range(rows):
+            self.copy(
+                to.pointer + row * to.pitch, source.pointer + row * source.pitch, size, stream
+            )
 
     def dma_fill(self, device: int, pointer: int, value: int, words: int) -> None:
         """HSA's source-less fill. It is done on return."""
@@ -200,8 +240,45 @@ class Driver(ABC):
     @abstractmethod
     def sync_event(self, event: int) -> None: ...
     @abstractmethod
+    def query_stream(self, stream: Stream, until_done: bool) -> None: ...
+    @abstractmethod
+    def query_event(self, event: int, until_done: bool) -> None: ...
+    @abstractmethod
     def elapsed(self, start: int, end: int) -> float:
         """Seconds between two events that have completed."""
+
+    def launch_host_function(self, address: int, stream: Stream) -> None:
+        """Only a GPU's `Compute` needs this."""
+        raise NotImplementedError
+
+    # Graphs
+
+    @abstractmethod
+    def begin_capture(self, stream: Stream, relaxed: bool) -> None: ...
+    @abstractmethod
+    def end_capture(self, stream: Stream) -> int:
+        """Gives the instantiated graph."""
+
+    @abstractmethod
+    def abandon_capture(self, stream: Stream) -> None:
+        """End it, in whatever state it is."""
+
+    @abstractmethod
+    def launch_graph(self, graph: int, stream: Stream) -> None: ...
+    @abstractmethod
+    def destroy_graph(self, graph: int) -> None: ...
+
+    def relaxed(self) -> AbstractContextManager[object]:
+        """Around the workbench's own calls, which a capture in global mode would refuse."""
+        return nullcontext()
+
+    def enqueue(self, stream: Stream, run: Run) -> None:
+        """For a stream that may be captured. A real driver sees to that itself."""
+        run()
+
+    def native(self, stream: Stream, writes: Sequence[range]) -> AbstractContextManager[object]:
+        """Around a library's own work, which writes these addresses."""
+        return nullcontext()
 
     # Kernels
 

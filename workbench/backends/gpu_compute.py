@@ -1,8 +1,9 @@
 """Work on bytes as kernels, scratch memory and arrays, for CUDA and HIP alike."""
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,17 +12,28 @@ import numpy as np
 from workbench.backends import host, programs
 from workbench.backends.compute import Check, Comparison, Job, Operand
 from workbench.backends.cpu_compute import CpuCompute
-from workbench.backends.driver import Arguments, Driver, Launch, Module, Pointer, Program, Run
+from workbench.backends.driver import (
+    Arguments,
+    Driver,
+    Launch,
+    Module,
+    Pitched,
+    Pointer,
+    Program,
+    Run,
+)
 from workbench.backends.programs import BYTE_KERNELS, ITEMS, THREADS
 from workbench.formula import arrays
 from workbench.formula.terms import ML_FLOATS, Array, Term, Tolerance
 from workbench.model.findings import Finding
+from workbench.model.footprint import Mode
 from workbench.resources.base import Stream
 
 _MOST_BLOCKS = (1 << 32) // THREADS - 1  # HIP counts a grid's threads in 32 bits
 _MOST_MODULES = 512
 _MOST_SCRATCH = 32 << 20
 _TALLY = Operand(0, np.dtype("uint64"), (5,))
+_HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 class GpuCompute(CpuCompute):
@@ -33,13 +45,14 @@ class GpuCompute(CpuCompute):
     def __init__(
         self, driver: Driver, tick_rate: Callable[[int], float], import_cupy: Callable[[], Any]
     ) -> None:
-        super().__init__()
-        self._driver, self._tick_rate, self._import_cupy = driver, tick_rate, import_cupy
+        super().__init__(driver)
+        self._tick_rate, self._import_cupy = tick_rate, import_cupy
         self._modules: dict[tuple[Program, int], Module] = {}
         self._tallies: dict[int, int] = {}
-        self._releases: list[Callable[[], None]] = []
+        self._releases: list[Run] = []
         self._scratch_size = 0
         self._busy: set[int] = set()  # devices that may still use scratch memory
+        self._aside = 0  # how much captured work is alive, which needs its modules too
         self._cupy: Any = None
 
     def _kernel(
@@ -75,6 +88,17 @@ class GpuCompute(CpuCompute):
     def kernel_copy(self, to: int, source: int, size: int, stream: Stream) -> Run:
         args = Pointer(to), Pointer(source), np.int64(size)
         return self._byte_kernel("copy_bytes", _blocks(size // 16, "COPY"), args, stream)
+
+    def touch(self, mode: Mode, at: Pitched, size: int, rows: int, stream: Stream) -> Run:
+        how = np.int32(programs.TOUCHES.index(mode))
+        args = Pointer(at.pointer), np.int64(size), np.int64(rows), np.int64(at.pitch), how
+        return self._byte_kernel("touch_bytes", -(-size * rows // (16 * THREADS)), args, stream)
+
+    def host_function(self, function: Run, stream: Stream) -> Run:
+        self.kept.append(wrapped := _HostFunction(lambda data: function()))
+        self._hold(0, stream.device, tuple)
+        address = ctypes.cast(wrapped, ctypes.c_void_p).value or 0
+        return partial(self._driver.launch_host_function, address, stream)
 
     def write(self, job: Job, stream: Stream | None) -> Run:
         if stream is None:
@@ -145,6 +169,8 @@ class GpuCompute(CpuCompute):
             return super().array(operand, mode, None)
         self._cupy = self._cupy or self._import_cupy()
         by_cupy = self._cupy and not operand.dtype.name.startswith("float8")  # which it lacks
+        if stream.capturing and not by_cupy:
+            raise Finding("unsupported", f"only CuPy's work on {operand.dtype} can be captured")
         return (self._cupy_array if by_cupy else self._host_array)(operand, mode, stream)
 
     @contextmanager
@@ -152,15 +178,18 @@ class GpuCompute(CpuCompute):
         cuda = self._cupy.cuda
         size = math.prod(operand.shape) * operand.dtype.itemsize
         memory = cuda.UnownedMemory(operand.pointer, size, None, stream.device)
+        # A graph goes on using the temporaries that CuPy would give to later work.
+        pool = cuda.MemoryPool() if stream.capturing else self._cupy.get_default_memory_pool()
+        allocator = cuda.using_allocator(pool.malloc) if stream.capturing else nullcontext()
         try:
-            with cuda.Device(stream.device), _cupy_stream(cuda, stream):
+            with cuda.Device(stream.device), _cupy_stream(cuda, stream), allocator:
                 yield self._cupy.ndarray(
                     operand.shape, operand.dtype, cuda.MemoryPointer(memory, 0)
                 )
         except cuda.memory.OutOfMemoryError as error:
             raise Finding("out-of-memory", f"CuPy ran out of device memory: {error}") from None
         finally:
-            self._hold(0, stream.device, self._cupy.get_default_memory_pool().free_all_blocks)
+            self._hold(0, stream.device, pool.free_all_blocks)
 
     @contextmanager
     def _host_array(self, operand: Operand, mode: str, stream: Stream) -> Iterator[Any]:
@@ -200,12 +229,27 @@ class GpuCompute(CpuCompute):
         self._hold(size, stream.device, partial(self._driver.free_host, pointer, pinned=True))
         return pointer
 
-    def _hold(self, size: int, device: int, release: Callable[[], None]) -> None:
+    def _hold(self, size: int, device: int, release: Run) -> None:
         self._scratch_size += max(size, 64 << 10)
         self._busy.add(device)
         self._releases.append(release)
 
+    def set_aside(self) -> Run:
+        restore, releases, devices = super().set_aside(), self._releases, set(self._busy)
+        self._releases, self._aside = [], self._aside + 1
+
+        def put_back() -> None:
+            restore()
+            self._aside -= 1
+            for release in releases:
+                self._hold(0, min(devices), release)
+            self._busy |= devices
+
+        return put_back
+
     def tidy(self, *, fully: bool) -> None:
+        if self._driver.capturing:
+            return
         # Letting go means waiting for the device, so a little scratch is left for later.
         if self._releases and not fully and self._scratch_size < _MOST_SCRATCH:
             return
@@ -215,7 +259,7 @@ class GpuCompute(CpuCompute):
         while self._releases:
             self._releases.pop()()
         self._scratch_size = 0
-        if fully and len(self._modules) > _MOST_MODULES:
+        if fully and not self._aside and len(self._modules) > _MOST_MODULES:
             while self._modules:
                 module = self._modules.popitem()[1]
                 self._driver.sync_device(module.device)

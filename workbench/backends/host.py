@@ -22,10 +22,10 @@ _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0x40
 _WRITABLE = 0x200
 
 libc = ctypes.CDLL(None, use_errno=True)
-libc.mmap.restype = libc.malloc.restype = ctypes.c_void_p
+libc.mmap.restype = libc.aligned_alloc.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-libc.malloc.argtypes = [ctypes.c_size_t]
+libc.aligned_alloc.argtypes = [ctypes.c_size_t, ctypes.c_size_t]
 libc.free.argtypes = [ctypes.c_void_p]
 _view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
     ("PyMemoryView_FromMemory", ctypes.pythonapi)
@@ -44,13 +44,17 @@ def map_pages(size: int, *, at: int | None = None, file: int = -1, usable: bool 
 
 
 class Heap:
+    """A driver registers whole pages, so by default no two blocks share one."""
+
     _LARGE = 1 << 20
 
-    def __init__(self) -> None:
+    def __init__(self, unit: int = mmap.PAGESIZE) -> None:
+        self._unit = unit
         self._large: dict[int, int] = {}
 
     def alloc(self, size: int) -> int:
-        if size < self._LARGE and (small := libc.malloc(max(size, 16))):
+        unit = self._unit
+        if size < self._LARGE and (small := libc.aligned_alloc(unit, size + -size % unit)):
             return int(small)
         pointer = map_pages(size)
         self._large[pointer] = size

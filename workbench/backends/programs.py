@@ -9,11 +9,13 @@ import numpy as np
 from workbench.backends.compute import Job
 from workbench.backends.driver import Pointer, Program
 from workbench.formula import c
+from workbench.model.footprint import ATOMIC, READ, WRITE
 
 THREADS = 256
 # How many 16-byte accesses each thread has in flight.
 ITEMS = {"FILL": 1, "COPY": 1, "CHECK": 4, "WRITE": 2, "JUDGE": 2}
-BYTE_KERNELS = ("fill_pattern", "check_pattern", "copy_bytes", "spin")
+BYTE_KERNELS = ("fill_pattern", "check_pattern", "copy_bytes", "touch_bytes", "spin")
+TOUCHES = (READ, WRITE, ATOMIC)  # as `touch_bytes` numbers them
 _OPTIONS = ("-std=c++17",)
 
 

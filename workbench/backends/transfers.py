@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from workbench.backends.compute import Operand
-from workbench.backends.driver import CopyEngine, Driver, Run
+from workbench.backends.driver import CopyEngine, Driver, Pitched, Run
 from workbench.formula.terms import Array
 from workbench.resources.base import Stream
 from workbench.resources.memory import Span
@@ -17,6 +17,7 @@ Engine = CopyEngine | Literal["kernel"]
 
 _BYTE = np.dtype("uint8")
 _PINNED_BLOCK = 8 << 20
+_MOST_PITCH = (1 << 31) - 1
 
 
 class Transfers:
@@ -38,6 +39,13 @@ class Transfers:
         return list(pairwise(sorted(cuts)))
 
     def copy(self, to: Span, source: Span, stream: Stream, engine: Engine) -> Run:
+        if to.rows > 1 and engine is None and _fits_2d(to) and _fits_2d(source):
+            return partial(
+                self.driver.copy_2d, pitched(to), pitched(source), to.size, to.rows, stream
+            )
+        if to.rows > 1:
+            rows = zip(to.each_row(), source.each_row(), strict=True)
+            return in_turn([self.copy(*row, stream, engine) for row in rows])
         if engine != "kernel" and to.size and "mapped" not in (to.region.kind, source.region.kind):
             return partial(self.driver.copy, to.pointer, source.pointer, to.size, stream, engine)
         return self.copy_parts(to.pointer, source.pointer, self.parts(source, to), stream, engine)
@@ -66,8 +74,15 @@ class Transfers:
 
     def memset(self, span: Span, pattern: bytes, stream: Stream) -> Run:
         memset, value, width = self.driver.memset, int.from_bytes(pattern, "little"), len(pattern)
+        count = span.size // width
+        if span.rows > 1 and _fits_2d(span):
+            return partial(
+                self.driver.memset_2d, pitched(span), value, width, count, span.rows, stream
+            )
+        if span.rows > 1:
+            return in_turn([self.memset(row, pattern, stream) for row in span.each_row()])
         if span.region.kind != "mapped":
-            return partial(memset, span.pointer, value, width, span.size // width, stream)
+            return partial(memset, span.pointer, value, width, count, stream)
         return in_turn([
             partial(memset, span.pointer + start, value, width, (end - start) // width, stream)
             for start, end in self.parts(span)
@@ -80,8 +95,9 @@ class Transfers:
         source = self.compute.pinned_block(block + width, pattern, stream)
         upload = partial(self.driver.copy, stream=stream, engine=engine)
         return in_turn([
-            partial(upload, span.pointer + at, source + at % width, min(block, end - at))
-            for start, end in self.parts(span)
+            partial(upload, row.pointer + at, source + at % width, min(block, end - at))
+            for row in span.each_row()
+            for start, end in self.parts(row)
             for at in range(start, end, block)
         ])  # fmt: skip
 
@@ -89,9 +105,19 @@ class Transfers:
         """A call for each mapping, since HSA takes only a range within one allocation."""
         word = int.from_bytes(pattern * (4 // len(pattern)), "little")
         return in_turn([
-            partial(self.driver.dma_fill, device, span.pointer + start, word, (end - start) // 4)
-            for start, end, _ in span.stripes()
+            partial(self.driver.dma_fill, device, row.pointer + start, word, (end - start) // 4)
+            for row in span.each_row()
+            for start, end, _ in row.stripes()
         ])  # fmt: skip
+
+
+def pitched(span: Span) -> Pitched:
+    return Pitched(span.pointer, span.pitch)
+
+
+def _fits_2d(span: Span) -> bool:
+    """Whether one call can take all the rows. Between mapped rows there may be nothing."""
+    return span.size > 0 and span.region.kind != "mapped" and span.pitch <= _MOST_PITCH
 
 
 def written_parts(span: Span) -> list[tuple[int, int]]:

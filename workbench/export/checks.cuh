@@ -10,6 +10,12 @@ void check(gpuError_t status, const char* call, int line) {
   if (status != gpuSuccess) call_failed(call, line, gpuGetErrorName(status));
 }
 
+#define DONE(query) is_done(query, #query, __LINE__)
+bool is_done(gpuError_t status, const char* call, int line) {
+  if (status != gpuErrorNotReady) check(status, call, line);
+  return status == gpuSuccess;
+}
+
 void require(bool met, const char* what) {
   if (met) return;
   fprintf(stderr, "this program needs %s\n", what);

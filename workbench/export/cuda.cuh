@@ -59,6 +59,15 @@ unsigned long long access_of(char* start, int where) {
   return flags;
 }
 
+void prefetch(char* start, size_t size, int where, cudaStream_t stream) {
+#if CUDART_VERSION >= 13000
+  cudaMemLocation to = {where == HOST ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice, where};
+  CHECK(cudaMemPrefetchAsync(start, size, to, 0, stream));
+#else
+  CHECK(cudaMemPrefetchAsync(start, size, where == HOST ? cudaCpuDeviceId : where, stream));
+#endif
+}
+
 __device__ unsigned long long ticks() {
   unsigned long long nanoseconds;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));

@@ -39,6 +39,10 @@ unsigned long long access_of(char* start, int where) {
   return flags;
 }
 
+void prefetch(char* start, size_t size, int where, hipStream_t stream) {
+  CHECK(hipMemPrefetchAsync(start, size, where == HOST ? hipCpuDeviceId : where, stream));
+}
+
 #define CHECK_HSA(call) check_hsa(call, #call, __LINE__)
 void check_hsa(hsa_status_t status, const char* call, int line) {
   if (status == HSA_STATUS_SUCCESS) return;

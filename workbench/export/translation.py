@@ -12,7 +12,8 @@ from workbench.backends.sim.driver import Simulator
 from workbench.gpu.context import Context
 from workbench.model.findings import HAZARDS, Finding
 from workbench.resources.base import Event, Stream
-from workbench.resources.memory import Handle
+from workbench.resources.graph import Graph
+from workbench.resources.memory import Buffer, Handle, Pool
 from workbench.runner import events
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry
@@ -164,8 +165,10 @@ class Translation(Execution):
         for region in islice(reversed(self.core.regions), calls):
             self.out.name(region.pointer, region.name)
         for resource in islice(reversed(self.core.live), 2 * calls):
-            if isinstance(resource, Stream | Event | Handle) and resource.handle:
+            if isinstance(resource, Stream | Event | Handle | Pool | Graph) and resource.handle:
                 self.out.name(resource.handle, resource.name)
+            elif isinstance(resource, Buffer):  # a graph's region is listed only once it has run
+                self.out.name(resource.block.region.pointer, resource.block.region.name)
 
     def _quote(self, step: Step) -> None:
         """Put the step's text above its calls. Later turns of a loop show only steps with calls."""

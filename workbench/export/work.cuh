@@ -1,14 +1,29 @@
 
+// In whole pages, since that is what a driver registers.
 char* pageable(size_t size) {
-  char* memory = (char*)malloc(size);
+  char* memory = (char*)aligned_alloc(4096, (size + 4095) / 4096 * 4096);
   require(memory, "more host memory");
   return memory;
 }
 
-// Peer access does not cover stream-ordered memory, which belongs to a pool.
-void set_pool_access(int owner, int device, gpuMemAccessFlags flags) {
+gpuMemPool_t default_pool(int device) {
   gpuMemPool_t pool;
-  CHECK(gpuDeviceGetDefaultMemPool(&pool, owner));
+  CHECK(gpuDeviceGetDefaultMemPool(&pool, device));
+  return pool;
+}
+
+gpuMemPool_t create_pool(int device, unsigned long long release_threshold) {
+  gpuMemPoolProps properties = {};
+  properties.allocType = gpuMemAllocationTypePinned;
+  properties.location = {gpuMemLocationTypeDevice, device};
+  gpuMemPool_t pool;
+  CHECK(gpuMemPoolCreate(&pool, &properties));
+  CHECK(gpuMemPoolSetAttribute(pool, gpuMemPoolAttrReleaseThreshold, &release_threshold));
+  return pool;
+}
+
+// Peer access does not cover stream-ordered memory, which belongs to a pool.
+void set_pool_access(gpuMemPool_t pool, int device, gpuMemAccessFlags flags) {
   gpuMemAccessDesc descriptor = {{gpuMemLocationTypeDevice, device}, flags};
   CHECK(gpuMemPoolSetAccess(pool, &descriptor, 1));
 }
@@ -19,6 +34,30 @@ void verify_access(int line, char* start, int where, unsigned long long expected
   fprintf(stderr, "FAIL at scenario line %d: location %d has access flags %llu, not %llu\n", line,
           where, flags, expected);
   exit(1);
+}
+
+// Around calls that are no part of the scenario, which a capture in global mode would refuse.
+void relax_capture(bool on) {
+  gpuStreamCaptureMode mode = on ? gpuStreamCaptureModeRelaxed : gpuStreamCaptureModeGlobal;
+  CHECK(gpuThreadExchangeStreamCaptureMode(&mode));
+}
+
+gpuGraphExec_t end_capture(gpuStream_t stream) {
+  gpuGraph_t graph;
+  gpuGraphExec_t instance;
+  CHECK(gpuStreamEndCapture(stream, &graph));
+  CHECK(gpuGraphInstantiateWithFlags(&instance, graph, 0));
+  relax_capture(true);
+  CHECK(gpuGraphDestroy(graph));
+  relax_capture(false);
+  return instance;
+}
+
+void abandon_capture(gpuStream_t stream) {
+  gpuGraph_t graph;
+  relax_capture(true);
+  if (gpuStreamEndCapture(stream, &graph) == gpuSuccess) CHECK(gpuGraphDestroy(graph));
+  relax_capture(false);
 }
 
 template <class Kernel, class... Arguments>
@@ -95,6 +134,27 @@ template <class T, class F> void write_on(gpuStream_t stream, T* out, i64 count,
 
 template <class T, class F> void write_on_host(T* out, i64 count, F formula) {
   for (i64 at = 0; at < count; at++) out[at] = formula(at);
+}
+
+template <class T, class F> void write_by_callback(gpuStream_t stream, T* out, i64 count, F formula) {
+  struct Job { T* out; i64 count; F formula; };
+  auto run = [](void* job) { write_on_host(((Job*)job)->out, ((Job*)job)->count, ((Job*)job)->formula); };
+  CHECK(gpuLaunchHostFunc(stream, run, new Job{out, count, formula}));  // a graph may run it again
+}
+
+struct Touch { enum How { read, write, atomic }; };
+
+__global__ void touch_each(Touch::How how, char* start, i64 size, i64 rows, i64 pitch) {
+  EACH(at, size * rows) {
+    char* byte = start + at / size * pitch + at % size;
+    bool whole_word = (u64)byte % 4 == 0 && at % size + 4 <= size;
+    if (how == Touch::write) *byte = 0x4B;
+    else if (how == Touch::atomic && whole_word) atomicAdd((unsigned*)byte, 0u);
+    else [[maybe_unused]] char seen = *(volatile char*)byte;
+  }
+}
+void touch(gpuStream_t stream, Touch::How how, char* start, i64 size, i64 rows, i64 pitch) {
+  launch(touch_each, blocks_for(size * rows), 256, 0, stream, how, start, size, rows, pitch);
 }
 
 __global__ void copy_each(char* to, const char* from, i64 size) {

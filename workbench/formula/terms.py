@@ -14,7 +14,7 @@ FLOAT: Dtype = np.dtype("float64")
 COMPLEX: Dtype = np.dtype("complex128")
 # NumPy has them only through ml_dtypes.
 ML_FLOATS: dict[Dtype, Any] = {
-    np.dtype(each): ml_dtypes.finfo(each)
+    np.dtype(each): ml_dtypes.finfo(each)  # type: ignore[no-untyped-call]
     for each in (ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
 }
 DTYPES = (

@@ -14,11 +14,18 @@ from workbench.resources.memory import Buffer
 
 T = TypeVar("T")
 Arguments = dict[str, Any]
+Move = Callable[["Draft"], object]
 
 # Few, because a GPU compiles a kernel for each dtype of each formula.
-DTYPES = {"uint8": 1, "int16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
+DTYPES = {
+    "uint8": 1, "int16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8, "bfloat16": 2,
+    "float8_e4m3fn": 1,
+}  # fmt: skip
 LARGE = 256 << 10  # a buffer above this is touched only in parts, to keep the simulator quick
-_MEASURABLE = ("fill", "write", "copy", "verify", "vector_add", "kernel.launch", "realloc")
+_MEASURABLE = (
+    "fill", "write", "copy", "verify", "vector_add", "kernel.launch", "kernel.touch", "realloc",
+    "graph.launch", "stream.callback",
+)  # fmt: skip
 
 
 class NothingToPick(Exception):
@@ -34,6 +41,7 @@ class Draft:
         self.devices = sorted(rng.sample(range(count), min(count, rng.choice([1, 2, 2, 3]))))
         self.dtypes = rng.sample(list(DTYPES), 2)  # so that buffers often suit each other
         self.places: dict[tuple[str, str], int] = {}  # where a buffer maps a handle
+        self.moves: list[Move] = []  # of the families that this case has
         self._numbers = itertools.count(1)
 
     def add(self, op: str, /, **args: Any) -> bool:
@@ -133,3 +141,17 @@ class Draft:
     def range(self, buffer: Buffer, unit: int = 1) -> Arguments:
         offset, size = self.part(buffer, unit)
         return {} if size == buffer.size else {"offset": offset, "size": size}
+
+    def rows(self, buffer: Buffer, size: int, rows: int, unit: int = 1) -> tuple[int, int]:
+        """An offset and a pitch at which so many rows fit."""
+        room = (min(buffer.size, LARGE) - size * rows) // unit
+        if room < 0:
+            raise NothingToPick
+        gap = self.rng.randint(0, room // (rows - 1))
+        return self.rng.randint(0, room - gap * (rows - 1)) * unit, size + gap * unit
+
+    def pitched(self, buffer: Buffer, unit: int = 1) -> Arguments:
+        rows = self.rng.randint(2, 9)
+        size = unit * self.rng.randint(1, max(1, min(buffer.size, LARGE) // unit // rows))
+        offset, pitch = self.rows(buffer, size, rows, unit)
+        return {"offset": offset, "size": size, "rows": rows, "pitch": pitch}

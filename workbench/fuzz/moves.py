@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from workbench.fuzz import work
-from workbench.fuzz.draft import DTYPES, LARGE, Draft, NothingToPick
+from workbench.fuzz import graphs, work
+from workbench.fuzz.draft import DTYPES, LARGE, Draft, Move, NothingToPick
 from workbench.fuzz.script import Step
 from workbench.fuzz.state import facts
 from workbench.resources.base import Stream
 from workbench.resources.memory import Buffer
-
-Move = Callable[[Draft], object]
 
 _DIRECTIONS = ("x_to_y", "y_to_x", "y_to_z", "z_to_y", "x_to_z", "z_to_x")
 _OWN_KERNEL = (
@@ -18,8 +16,9 @@ _OWN_KERNEL = (
     " unsigned i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) x[i] = x[i] * k + i; }"
 )
 _ENDINGS = {
-    "buffer": "free", "zone": "zone.destroy", "handle": "vmm.release", "kernel": "kernel.release",
-    "event": "event.destroy", "stream": "stream.destroy",
+    "graph": "graph.destroy", "buffer": "free", "zone": "zone.destroy", "handle": "vmm.release",
+    "pool": "memory.pool.destroy", "kernel": "kernel.release", "event": "event.destroy",
+    "stream": "stream.destroy",
 }  # fmt: skip
 
 
@@ -39,8 +38,8 @@ def _stream_name(d: Draft, buffer: Buffer, probability: float) -> str | None:
 
 
 def alloc(d: Draft) -> None:
-    if d.chance(0.25):
-        place = {"memory": d.pick(["pinned", "pinned", "pageable"])}
+    if d.chance(0.3):
+        place = {"memory": d.pick(["pinned", "pinned", "pageable", "managed"])}
         work.initialize(d, d.make("alloc", "h", **d.extent(), **place))
         return
     stream = d.pick(d.streams(None))
@@ -77,6 +76,39 @@ def tear_down(d: Draft) -> None:
     d.add("check.leaks")
 
 
+def pool_alloc(d: Draft) -> None:
+    if not d.live("pool") or d.chance(0.1):
+        threshold = d.pick([None, 1 << 30])
+        d.make("memory.pool.create", "q", release_threshold=threshold, device=d.device() or None)
+    pool = d.pick(d.live("pool"))
+    stream = d.pick(d.streams(pool.device)).name
+    work.initialize(d, d.make("alloc", "a", **d.extent(), pool=pool.name, stream=stream))
+
+
+def trim(d: Draft) -> None:
+    d.add("memory.pool.trim", pool=d.pick(d.live("pool")).name, keep=d.maybe(0.3, 1 << 20))
+
+
+def prefetch(d: Draft) -> None:
+    if not any(each.memory == "managed" for each in d.live("buffer")):
+        work.initialize(d, d.make("alloc", "h", **d.extent(), memory="managed"))
+    buffer = d.buffer(lambda each: each.memory == "managed")
+    d.add("memory.prefetch", buffer=buffer.name, to=d.locations()[0], **d.where(buffer))
+
+
+def register(d: Draft) -> None:
+    if d.chance(0.4):
+        work.initialize(d, d.make("alloc", "h", **d.extent(), memory="pageable"))
+    name = d.buffer(lambda each: each.memory == "pageable" or each.block.region.registered).name
+    if not d.add("memory.register", buffer=name):
+        d.add("memory.unregister", buffer=name)
+
+
+def fail(d: Draft) -> None:
+    d.add("memory.fail", after=d.pick([None, None, 1, 2]), device=d.locations()[0])
+    d.pick([alloc, realloc, vmm_alloc])(d)
+
+
 # Realloc
 
 
@@ -98,6 +130,16 @@ def zone_alloc(d: Draft) -> None:
         size, unit = d.pick([16 << 10, LARGE]), d.pick([None, 8, 64, 4096])
         d.make("zone.create", "z", size=size, unit=unit, device=d.device() or None)
     work.initialize(d, d.make("zone.alloc", "b", zone=d.pick(d.live("zone")).name, **d.extent()))
+
+
+def record_stream(d: Draft) -> None:
+    buffer = d.buffer(lambda each: each.name.startswith("b"))
+    stream = d.pick(d.streams(buffer.device))
+    d.delay(stream)
+    work.copy_from(d, buffer, d.on(stream))
+    d.add("zone.record_stream", buffer=buffer.name, stream=stream.name)
+    if d.add("free", buffer=buffer.name):
+        zone_alloc(d)
 
 
 # Fill
@@ -214,30 +256,35 @@ def sync(d: Draft) -> None:
 def _link(d: Draft, first: Stream, then: Stream) -> None:
     """One of the ways to order two streams, or none, which may leave it to the default stream."""
     way = d.pick(["wait", "wait", "wait", "none", "none", "event", "stream", "default", "destroy"])
+    verb, polling = ("query", d.maybe(0.8, True)) if d.chance(0.3) else ("sync", None)
     if way in ("wait", "event"):
         events = [event for event in d.live("event") if event.device == first.device]
         event = d.pick(events or [d.make("event.create", "e", device=first.device or None)])
-        d.add("event.record", event=event.name, stream=first.name)
+        optional = d.maybe(0.15, True)
+        if not optional or d.chance(0.7):
+            d.add("event.record", event=event.name, stream=first.name)
         if way == "wait":
-            d.add("stream.wait", **d.on(then), event=event.name)
+            d.add("stream.wait", **d.on(then), event=event.name, if_recorded=optional)
         else:
-            d.add("event.sync", event=event.name)
+            d.add(f"event.{verb}", event=event.name, until_done=polling)
     elif way == "destroy":
         d.add("stream.destroy", stream=first.name)
     elif way != "none":
-        d.add(
-            "stream.sync", **d.on(first if way == "stream" else d.ctx.streams.default(first.device))
-        )
+        waited = first if way == "stream" else d.ctx.streams.default(first.device)
+        d.add(f"stream.{verb}", **d.on(waited), until_done=polling)
 
 
 def hand_over(d: Draft) -> None:
     """A late access on one stream and the next on another: if the order is lost, it shows."""
-    buffer = d.buffer(lambda each: each.memory != "pageable")
+    buffer = d.buffer(lambda each: each.memory != "pageable" or d.chance(0.3))
     first = d.pick(d.streams(buffer.device))
     then = d.pick([stream for stream in d.streams(buffer.device) if stream is not first])
     d.delay(first)
     with suppress(NothingToPick):
-        d.pick(work.ACCESSES[:-1])(d, buffer, d.on(first))  # not a verify, which would wait
+        if d.live("graph") and d.chance(0.4):
+            buffer = graphs.launch(d, first) or buffer
+        else:
+            d.pick(work.ACCESSES[:-1])(d, buffer, d.on(first))  # not a verify, which would wait
     _link(d, first, then)
     if d.chance(0.15):
         d.add("free", buffer=buffer.name, stream=d.maybe(0.5, then.name))
@@ -252,7 +299,11 @@ FAMILIES: dict[str, dict[Move, float]] = {
         _on_any_buffer(work.write): 2, _on_any_buffer(work.compute): 2,
         _on_any_buffer(work.copy_from): 3, _on_any_buffer(work.verify): 1,
     },
-    "realloc": {realloc: 5, zone_alloc: 2, _end("zone"): 0.5},
+    "driver memory": {
+        pool_alloc: 2, trim: 0.7, _end("pool"): 0.5, prefetch: 1.5, register: 1.5, fail: 0.5,
+    },
+    "realloc": {realloc: 5, zone_alloc: 2, record_stream: 1, _end("zone"): 0.5},
+    "graphs": {graphs.capture: 5, graphs.launch: 4, graphs.launch_twice: 1, _end("graph"): 0.7},
     "fill": {_on_any_buffer(work.fill): 7, transfer: 0.2},
     "vmm": {
         vmm_alloc: 1.5, map_by_hand: 1.5, access: 1.5, unmap: 1, _end("handle"): 0.5,
@@ -260,7 +311,7 @@ FAMILIES: dict[str, dict[Move, float]] = {
     },
     "kernels": {
         permute: 1, launch_again: 2, own_kernel: 0.5, _end("kernel"): 0.7,
-        lambda d: d.add("kernel.cleanup"): 0.5,
+        lambda d: d.add("kernel.cleanup"): 0.5, _on_any_buffer(work.touch): 2,
     },
     "streams": {
         hand_over: 10, create_stream: 1, destroy_stream: 0.7, associate: 1, use: 0.5,

@@ -90,6 +90,7 @@ class Reference:
         """Run the step and keep it, unless it is refused."""
         if step.assumes and any(state.differences(step.assumes, state.facts(self.ctx))):
             return False
+        step, armed = step._replace(expect=None), len(self._execution.core.failures)
         (node,) = document.documents(str(step), self._problems)
         parsed, self._finding = self._reader.step(node), None
         if self._problems:
@@ -102,6 +103,9 @@ class Reference:
             self.steps.append(step)
             self.concurrent |= len(self._clocks.busy()) > 1
             return True
+        if len(self._execution.core.failures) < armed:  # the other side must use it up too
+            self.steps.append(step._replace(expect=finding["kind"]))
+            return False
         if finding["kind"] in ERRORS or finding["kind"] == "mismatch":
             raise Defect([*self.steps, step], finding["kind"], finding["message"])
         if before != self._trace:
@@ -117,7 +121,10 @@ class Reference:
 
     def _take_trace(self) -> object:
         """All that a refused step must leave alone: any work or wait would change what is busy."""
-        return state.facts(self.ctx), self._clocks.busy()
+        core = self._execution.core
+        captured = {stream: capture.past(stream) for stream, capture in core.captures.items()}
+        failures = [failure.after for failure in core.failures]
+        return state.facts(self.ctx), self._clocks.busy(), captured, failures
 
 
 class Expectation(NamedTuple):

@@ -14,8 +14,11 @@ class Step(NamedTuple):
     measured: bool = False
     # Facts that the step relies on and the checker cannot know of, by the name of their resource.
     assumes: dict[str, dict[str, Any]] | None = None
+    expect: str | None = None
 
     def __str__(self) -> str:
+        if self.expect:
+            return flow({self.op: self.args, "expect": self.expect})
         if self.measured:
             return flow({self.op: self.args, "measure": {"runs": 2, "warmup": 1}})
         return f"{self.op}: {flow(self.args)}" if self.args else self.op

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.gpu.context import Context, core_of
+from workbench.gpu.graphs import abandon_all
 from workbench.gpu.journal import plain
 from workbench.resources.base import Device
 from workbench.resources.memory import Buffer, Span, span_of
@@ -23,11 +24,13 @@ def facts(ctx: Context) -> State:
             state[name] = resource.facts()
         elif resource.alive and name != "default":
             state[name] = {fact: plain(ask()) for fact, ask in ctx.facts(resource).items()}
+            state[name].pop("held", None)  # like `driver_used`
     return state
 
 
 def snapshot(ctx: Context, in_full: str | None = None) -> State:
     """The facts, and a digest of each buffer. The one named `in_full` gives its bytes, in hex."""
+    abandon_all(core_of(ctx))
     core_of(ctx).drain()
     state = facts(ctx)
     for name, known in state.items():

@@ -23,7 +23,7 @@ def fill(d: Draft, buffer: Buffer, where: Arguments) -> None:
         unit, where = max(unit, 4), {}
     if engine == "copy" and d.amd:
         what["engine_index"] = d.maybe(0.3, d.rng.randrange(2))
-    part = d.range(buffer, unit)
+    part = (d.pitched if d.chance(0.15) else d.range)(buffer, unit)
     names = [buffer.name, d.buffer().name] if part and d.chance(0.1) else buffer.name
     d.add(
         "fill", buffer=names, **what, **part, engine=None if engine == "auto" else engine, **where
@@ -31,7 +31,7 @@ def fill(d: Draft, buffer: Buffer, where: Arguments) -> None:
 
 
 def _formula(d: Draft, buffer: Buffer) -> str:
-    template = d.pick(_FLOATS if buffer.dtype.kind == "f" else _INTEGERS)
+    template = d.pick(_INTEGERS if buffer.dtype.kind in "iu" else _FLOATS)
     return template.format(k=d.rng.randint(2, 99), j=d.rng.randint(2, 99))
 
 
@@ -58,6 +58,12 @@ def _copy(d: Draft, source: Buffer, to: Buffer, where: Arguments) -> None:
     offset, size = d.part(source, most=min(to.size, LARGE))
     to_offset = min(d.part(to)[0], to.size - size)
     place = {"size": size, "from_offset": offset or None, "to_offset": to_offset or None}
+    if d.chance(0.2):
+        part = d.pitched(min(source, to, key=lambda each: each.size))
+        place = {"size": part["size"], "rows": part["rows"]}
+        for side, buffer in (("from", source), ("to", to)):
+            at = d.rows(buffer, part["size"], part["rows"])
+            place[f"{side}_offset"], place[f"{side}_pitch"] = at
     engine = {"engine": "kernel"} if d.chance(0.3) else {"engine_index": d.maybe(0.2 * d.amd, 1)}
     d.add("copy", from_=source.name, to=to.name, **place, **engine, **where)
 
@@ -82,7 +88,7 @@ def verify(d: Draft, buffer: Buffer, where: Arguments) -> None:
 
 def vector_add(d: Draft, buffer: Buffer, where: Arguments) -> None:
     # Of integers only: random bytes hold NaNs, and processors differ in the bits of their sum.
-    if buffer.dtype.kind == "f":
+    if buffer.dtype.kind not in "iu":
         return
     b, other = (d.buffer(lambda each: each.dtype == buffer.dtype) for _ in range(2))
     a, out = d.pick([(buffer, other), (other, buffer)])
@@ -90,7 +96,32 @@ def vector_add(d: Draft, buffer: Buffer, where: Arguments) -> None:
           **where)  # fmt: skip
 
 
-ACCESSES = (fill, fill, write, write, compute, copy_from, copy_from, copy_to, verify)
+def touch(d: Draft, buffer: Buffer, where: Arguments) -> None:
+    parts: dict[str, list[Arguments]] = {}
+    for each in (buffer, *(d.buffer() for _ in range(d.pick([0, 0, 1, 2])))):
+        part = {"buffer": each.name, **d.pick([d.range, d.range, d.pitched])(each)}
+        parts.setdefault(d.pick(["reads", "writes", "writes", "atomics"]), []).append(part)
+    d.add("kernel.touch", **parts, **where)
+
+
+def callback(d: Draft, buffer: Buffer, where: Arguments) -> None:
+    value = _formula(d, buffer)
+    if d.chance(0.3):
+        source = d.buffer(lambda each: each.device is None and each.dtype == buffer.dtype)
+        value = _READING.format(x=source.name, k=d.rng.randint(2, 99), j=d.rng.randint(2, 99))
+    part = d.range(buffer, buffer.dtype.itemsize)
+    d.add(
+        "stream.callback", buffer=buffer.name, value=value, **part, **{"stream": "default"} | where
+    )
+
+
+def on_host_or_not(d: Draft, buffer: Buffer, where: Arguments) -> None:
+    (callback if buffer.device is None and d.chance(0.6) else touch)(d, buffer, where)
+
+
+ACCESSES = (
+    fill, fill, write, write, compute, copy_from, copy_from, copy_to, on_host_or_not, verify
+)  # fmt: skip
 
 
 def initialize(d: Draft, buffer: Buffer) -> None:

@@ -2,15 +2,18 @@
 
 from workbench.gpu.allocators import release_region
 from workbench.gpu.core import Core
+from workbench.gpu.graphs import abandon_all, release_scratch
 from workbench.gpu.kernels import KernelCalls
 from workbench.model.findings import refuse_returned
 from workbench.resources.base import Device, Event, Stream
-from workbench.resources.memory import Handle
+from workbench.resources.graph import Graph
+from workbench.resources.memory import Handle, Pool
 
 
 def clean_up(core: Core) -> None:
     """Leave the devices as they were found, whatever a plugin's own tidying does."""
-    core.journal, core.late_checks, core.meters = None, [], []
+    core.journal, core.late_checks, core.meters = None, {}, []
+    abandon_all(core)
     core.drain()
     try:
         for buffer in sorted(core.adopted, key=lambda buffer: buffer.start):
@@ -36,6 +39,11 @@ def _release_all(core: Core) -> None:
     for resource in core.live:
         if isinstance(resource, Handle):
             driver.release_handle(resource.handle)
+        elif isinstance(resource, Graph):
+            driver.destroy_graph(resource.handle)
+            release_scratch(resource)
+        elif isinstance(resource, Pool):
+            driver.destroy_pool(resource.handle)
         elif isinstance(resource, Event):
             driver.destroy_event(resource.handle)
         elif isinstance(resource, Stream) and not resource.is_default:

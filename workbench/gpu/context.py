@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.gpu import native
+from workbench.gpu.allocators import check_free
 from workbench.gpu.core import Core
 from workbench.gpu.data import DataCalls
+from workbench.gpu.graphs import GraphCalls
 from workbench.gpu.journal import plain
 from workbench.gpu.kernels import KernelCalls, Part, operand
 from workbench.gpu.mapping import MappingCalls
 from workbench.gpu.memory import MemoryCalls
-from workbench.gpu.spans import checked_span, element_span
+from workbench.gpu.pools import PoolCalls
+from workbench.gpu.spans import checked_span, element_span, pitched_span, runs_on_gpu
 from workbench.gpu.stopwatch import Stopwatch, stopwatch
 from workbench.gpu.streams import StreamCalls
 from workbench.model import calls
@@ -22,7 +25,7 @@ from workbench.model.findings import Finding
 from workbench.model.footprint import COPY, WRITE, Mode
 from workbench.model.work import Work
 from workbench.resources.base import Device, Event, Resource, Stream
-from workbench.resources.memory import Buffer, Span, span_of
+from workbench.resources.memory import Buffer, Span, one_row, span_of
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -43,6 +46,8 @@ class Context:
         self.mapping = MappingCalls(core)
         self.data = DataCalls(core)
         self.kernels = KernelCalls(core)
+        self.pools = PoolCalls(core)
+        self.graphs = GraphCalls(core, self.memory)
         self._adopted = native.Adopted(core, self.memory)
         self._states: dict[Any, Any] = {}
 
@@ -136,8 +141,12 @@ class Context:
         *,
         index: int | None = None,
         unit: int = 1,
+        rows: int = 1,
+        pitch: int | None = None,
     ) -> Span:
-        """A range of bytes, or one element, checked for its bounds and alignment to `unit`."""
+        """A range of bytes, rows of such, or one element, checked for bounds and for alignment."""
+        if index is None and (rows != 1 or pitch is not None):
+            return pitched_span(self._core, buffer, offset or 0, size, rows, pitch, unit)
         if index is None:
             return checked_span(self._core, buffer, offset or 0, size, unit)
         span = element_span(self._core, buffer, index)
@@ -158,15 +167,18 @@ class Context:
 
         An operation of several calls does this first, so that it is refused with no effect.
         """
-        core, device = self._core, stream.device if stream else None
+        core, device, frees = self._core, stream.device if stream else None, _spans(frees)
         # A work for each, since what is copied need not be copied to what is written.
         groups = [
             tuple(span.footprint(mode) for span in _spans(parts))
             for parts, mode in ((copies, COPY), (writes, WRITE), (frees, Mode.FREE))
         ]
-        core.check(
-            *(Work(core.site, stream, each, device, True, tuple(after)) for each in groups if each)
+        for span in frees:
+            check_free(core, span.buffer, stream)
+        works = (
+            Work(core.site, stream, each, device, True, tuple(after)) for each in groups if each
         )
+        core.check(*works, *(calls.SyncDevice(core.site, each) for each in after))
 
     @contextmanager
     def array(
@@ -175,10 +187,12 @@ class Context:
         """A buffer as a CuPy array on a GPU, and a NumPy array on the host or the simulator."""
         if mode not in ("r", "w", "rw"):
             raise ValueError(f"mode is 'r', 'w' or 'rw', not {mode!r}")
-        core, span = self._core, span_of(part)
-        queue = None if span.buffer.device is None else core.where(stream, None, span.buffer)
+        core, span = self._core, one_row(part)
+        on_gpu = runs_on_gpu(span.buffer, stream, None)
+        queue = core.where(stream, None, span.buffer) if on_gpu else None
         with (
             native.declared(core, [span] * ("r" in mode), [span] * ("w" in mode), queue),
+            core.driver.relaxed(),
             core.compute.array(operand(span), mode, queue) as values,
         ):
             yield values
@@ -190,7 +204,7 @@ class Context:
         """Raw pointers and the raw stream, for work that the operation queues itself."""
         read, written = _spans(reads), _spans(writes)
         queue = self.where(stream, None, *(span.buffer for span in (*written, *read)))
-        with native.declared(self._core, read, written, queue):
+        with native.declared(self._core, read, written, queue, raw=True):
             self._core.driver.make_current(queue.device)
             yield native.NativeCall(read, written, queue)
 

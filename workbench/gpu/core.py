@@ -2,13 +2,17 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from workbench.backends.driver import Driver
 from workbench.gpu.submit import Submitter
+from workbench.gpu.turns import at
 from workbench.model import calls
+from workbench.model.addresses import Location
 from workbench.model.clocks import StreamKind
 from workbench.model.findings import Finding, Related
+from workbench.model.sites import Line
 from workbench.model.work import Work
 from workbench.names import check_name
 from workbench.resources.base import AnyDefault, Device, Resource, Stream
@@ -21,12 +25,28 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Resource)
 
 
+class LateCheck(NamedTuple):
+    """A check of a region's guard bytes, and the kernel at each line that could have hit them."""
+
+    check: Callable[[dict[int, str]], None]
+    launches: dict[int, str]
+
+
+@dataclass
+class Failure:
+    """An allocation that is to be refused, once so many more have succeeded."""
+
+    site: Line
+    location: Location
+    after: int
+
+
 class Core(Submitter):
     def __init__(self, driver: Driver, memory_limit: int | None = None) -> None:
         super().__init__(driver)
         self.memory_limit = memory_limit
         self.guarded = driver.runs_kernels  # whether allocations get guard bytes
-        self.late_checks: list[Callable[[], None]] = []
+        self.late_checks: dict[tuple[Region, Stream], LateCheck] = {}
         self.cleanups: list[Callable[[], object]] = []
         self.names: dict[str, Resource] = {}
         self.live: dict[Resource, None] = {}
@@ -34,6 +54,7 @@ class Core(Submitter):
         self.adopted: dict[Buffer, None] = {}
         self.kernels: dict[Kernel, None] = {}
         self.free_at_start: dict[int, int] = {}
+        self.failures: list[Failure] = []
         self.ids = itertools.count(1)
         peers = self.checker.state.peers
         self.devices = [Device(index, peers[index]) for index in range(len(driver.devices))]
@@ -64,14 +85,17 @@ class Core(Submitter):
         return resource
 
     def register(self, name: str, resource: R) -> R:
+        self.name(name, resource)
+        return self.enlist(resource)
+
+    def name(self, name: str, resource: Resource) -> None:
         resource.name = name
         if self.journal and name in self.names:
             self.journal.forget(self.names[name])
         self.names[name] = resource
-        return self.enlist(resource)
 
     def retire(self, resource: Resource, note: str) -> None:
-        resource.workbench_end = Related(self.site.line, note)
+        resource.workbench_end = at(self.site, note)
         self.live.pop(resource, None)
         self.commit(calls.Release(self.site, resource))
         self.changed(resource)
@@ -113,6 +137,7 @@ class Core(Submitter):
     def add_stream(self, stream: Stream, kind: StreamKind) -> None:
         self.submit(calls.CreateStream(self.site, stream, stream.device, kind))
         stream.queue = self.checker.state.streams[stream]
+        stream.captures = self.captures
 
     def bound(self, stream: Stream, device: int) -> Stream:
         return self.device(device).default if stream is self.any_default else stream
@@ -160,6 +185,17 @@ class Core(Submitter):
                 f"{size_text(device.used - freed)} is in use, and {bound} is {size_text(limit)}",
             )
 
+    def count_allocation(self, location: Location, size: int) -> None:
+        """Just before the driver is asked for memory."""
+        armed = [failure for failure in self.failures if failure.location == location]
+        if due := next((failure for failure in armed if not failure.after), None):
+            self.failures.remove(due)
+            place = "the host" if location == "host" else f"device {location}"
+            message = f"the driver refuses {size_text(size)} on {place}"
+            raise Finding("out-of-memory", message, related=[at(due.site, "makes it do so")])
+        for failure in armed:
+            failure.after -= 1
+
     def charge(self, index: int, size: int) -> None:
         device = self.devices[index]
         device.used += size
@@ -180,15 +216,17 @@ class Core(Submitter):
 
         Waiting for the stream would not do: an idle blocking one does not wait for the default one.
         """
+        self.check_unsafe("this step", waits=True)
         for index in [stream.device] if stream else self.free_at_start:
             self.driver.sync_device(index)
 
     def run_late_checks(self) -> None:
-        checks, self.late_checks = self.late_checks, []
+        checks, self.late_checks = self.late_checks, {}
         found = []
-        for check in checks:  # all of them, so that no later launch is blamed for this damage
+        for check, launches in checks.values():  # all, so that no later launch gets the blame
             try:
-                check()
+                with self.driver.relaxed():
+                    check(launches)
             except Finding as finding:
                 found.append(finding)
         if found:

@@ -3,15 +3,21 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
+from workbench.backends.driver import Pitched, Run
+from workbench.backends.transfers import in_turn, pitched
 from workbench.formula.formula import Formula
 from workbench.formula.terms import Tolerance
 from workbench.gpu import copies, fills, verify
 from workbench.gpu.core import Core
 from workbench.gpu.formulas import Bound
-from workbench.gpu.spans import work_on
+from workbench.gpu.spans import runs_on_gpu, work_on
+from workbench.model.addresses import Content
 from workbench.model.findings import Finding
+from workbench.model.footprint import READ
 from workbench.resources.base import Stream
-from workbench.resources.memory import Buffer, Span, span_of
+from workbench.resources.memory import Buffer, Span, one_row, span_of
 
 
 class DataCalls:
@@ -86,14 +92,14 @@ class DataCalls:
     ) -> None:
         """`engine` is a kernel, the copy engines, one of them, or the driver's choice."""
         source, to = span_of(source), span_of(to)
-        if source.size != to.size:
+        if source.size != to.size or source.rows != to.rows:
             raise Finding("invalid-argument", f"{source} and {to} differ in size")
         queue = self._core.where(stream, device, to.buffer, source.buffer)
         copies.copy(self._core, source, to, queue, engine)
 
     def host_copy(self, source: Span, to: Span) -> None:
         """A copy that the CPU makes at once, with no stream and so no wait."""
-        copies.host_copy(self._core, source, to)
+        copies.host_copy(self._core, one_row(source), one_row(to))
 
     def check_apart(self, source: Span, to: Span, *, unless_same: bool = False) -> None:
         """Raise `overlap` if the two share bytes, unless they are the very same ones."""
@@ -107,12 +113,44 @@ class DataCalls:
         stream: Stream | None = None,
         device: int | None = None,
     ) -> None:
-        core, span = self._core, span_of(part)
+        core, span = self._core, one_row(part)
         self._check_device(device)
-        queue = None if span.buffer.device is None else core.where(stream, device, span.buffer)
+        on_gpu = runs_on_gpu(span.buffer, stream, device)
+        queue = core.where(stream, device, span.buffer) if on_gpu else None
         bound = Bound(core, value, span)
         bound.check_not_shifted()
         core.queue(work_on(core, queue, bound.reads, [span]), span.size, bound.write, queue)
+
+    def callback(self, part: Buffer | Span, value: Formula, stream: Stream) -> None:
+        """Like `write`, by a host function in the stream's order."""
+        core, span = self._core, one_row(part)
+        bound = Bound(core, value, span)
+        bound.check_not_shifted()
+        work = replace(work_on(core, stream, bound.reads, [span]), device=None)
+        core.queue(work, span.size, bound.callback, stream)
+
+    def touch(
+        self,
+        stream: Stream,
+        *,
+        reads: Sequence[Buffer | Span] = (),
+        writes: Sequence[Buffer | Span] = (),
+        atomics: Sequence[Buffer | Span] = (),
+    ) -> None:
+        """Work that reads some bytes, adds 0 to some atomically, and then writes 0x4B to some."""
+        core = self._core
+        read, written, updated = ([*map(span_of, parts)] for parts in (reads, writes, atomics))
+        work = work_on(core, stream, read, written, updated)
+        work = replace(work, content=Content.WRITTEN, by_kernel=True)
+
+        def prepare() -> Run:
+            parts = [(each.mode, each.label) for each in work.footprints]
+            runs = [
+                core.compute.touch(mode, pitched(s), s.size, s.rows, stream) for mode, s in parts
+            ]
+            return in_turn(runs or [core.compute.touch(READ, Pitched(0, 0), 0, 1, stream)])
+
+        core.queue(work, sum(span.total for span in (*read, *written, *updated)), prepare)
 
     def verify(
         self,
@@ -126,7 +164,7 @@ class DataCalls:
         wait: bool = True,
     ) -> None:
         """Raise `mismatch` unless every element is as a formula or a repeated pattern says."""
-        core, span = self._core, span_of(part)
+        core, span = self._core, one_row(part)
         self._check_device(device)
         tolerance = None if atol is None and rtol is None else Tolerance(atol or 0.0, rtol or 0.0)
         bound = expected if isinstance(expected, bytes) else Bound(core, expected, span)

@@ -6,14 +6,16 @@ A scenario gives the checker its resources as ids, and labels each footprint wit
 from collections.abc import Callable
 from typing import Any
 
+from workbench.gpu import explain_graphs
 from workbench.gpu.shapes import damage_shape
+from workbench.gpu.turns import origin, step_of, when
 from workbench.model import calls
 from workbench.model.findings import Finding, Related
 from workbench.model.footprint import COPY, WRITE, Footprint
 from workbench.model.hazards import Evidence, Hazard
 from workbench.model.history import Access
 from workbench.model.rules.arguments import MOST_GRID
-from workbench.model.sites import Line
+from workbench.model.sites import Replayed
 from workbench.model.work import Work
 from workbench.resources.base import Resource, Stream
 from workbench.resources.memory import Buffer, Span, range_text
@@ -21,7 +23,8 @@ from workbench.text import counted, size_text
 
 
 def explain(hazard: Hazard) -> Finding:
-    return _WORDING[hazard.kind](hazard.kind, hazard.call, hazard.evidence)
+    finding, site = _WORDING[hazard.kind](*hazard), hazard.call.site
+    return explain_graphs.in_replay(finding, site) if isinstance(site, Replayed) else finding
 
 
 def made(buffer: Buffer) -> Related:
@@ -34,7 +37,7 @@ def last_written(span: Span) -> list[Related]:
     newest = (max((access for _, _, access in part), key=_step, default=None) for part in parts)
     writes = [access for access in newest if access and access.footprint.mode is WRITE]
     latest = max(writes, key=_step, default=None)
-    return [Related(latest.site.line, _action(latest))] if latest else []
+    return [Related(latest.site.line, _action(latest)), *origin(latest.site)] if latest else []
 
 
 def other_device(subject: str, stream: Stream, *related: tuple[int, str]) -> Finding:
@@ -47,7 +50,7 @@ def other_device(subject: str, stream: Stream, *related: tuple[int, str]) -> Fin
 
 
 def _step(access: Access) -> int:
-    return access.site.step if isinstance(access.site, Line) else 0
+    return step_of(access.site)
 
 
 def _span(evidence: Evidence) -> Span:
@@ -70,7 +73,8 @@ def _party(stream: Stream | None) -> str:
 
 
 def _action(access: Access) -> str:
-    return f"{_verb(access.footprint)} {access.footprint.label} {_party(access.stream)}"
+    footprint = access.footprint
+    return f"{_verb(footprint)} {footprint.label} {_party(access.stream)}{when(access.site)}"
 
 
 def _dead(kind: str, call: Any, evidence: Evidence) -> Finding:
@@ -130,6 +134,8 @@ def _misaligned(kind: str, call: Any, evidence: Evidence) -> Finding:
 
 
 def _invalid(kind: str, call: Any, evidence: Evidence) -> Finding:
+    if evidence.capture or evidence.reason == "not capturing":
+        return explain_graphs.invalid(kind, call, evidence)
     if mapping := evidence.mapping:
         part = range_text(call.allocation.name, mapping.offset, mapping.end - mapping.offset)
         related = [(mapping.line, "maps it")]
@@ -190,6 +196,10 @@ def _wrong_device(kind: str, call: Any, evidence: Evidence) -> Finding:
 
 
 def _unmapped(kind: str, call: Any, evidence: Evidence) -> Finding:
+    if evidence.reason == "unlaunched":
+        buffer = _span(evidence).buffer
+        message = f"{buffer.name} belongs to a graph, and has no memory until that is launched"
+        return Finding(kind, message, related=[made(buffer)], hint="put graph.launch first")
     hint = "map a handle there with vmm.map"
     if isinstance(call, Work):
         span, part = _span(evidence), _first_run(evidence)
@@ -232,7 +242,9 @@ def _unrecorded(kind: str, call: Any, evidence: Evidence) -> Finding:
         kind,
         f"{event.name} was never recorded, so waiting for it orders nothing",
         related=[(event.line, f"makes {event.name}")],
-        hint=f"record {event.name} before this step, after the work to wait for",
+        hint=f"record {event.name} before this step, after the work to wait for"
+        + "; if that is meant, as in a loop's first turn, add if_recorded: true"
+        * isinstance(call, calls.WaitEvent),
     )
 
 
@@ -246,8 +258,16 @@ def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
         part = "it" if str(first) == str(span) else part
         note = f"{_verb(evidence.footprint)} {part} {_party(stream)}, and nothing orders the two"
     earlier, line = other.stream, other.site.line
-    related = [Related(line, _action(other))]
-    if ended := earlier.workbench_end:
+    related = [Related(line, _action(other)), *origin(other.site)]
+    if evidence.reason == "alias":
+        node = evidence.subject.site
+        related.append(Related(node.line, f"touches {span}{when(node)}"))
+        note = f"runs it beside line {node.line}, whose {span} is now mapped to the same bytes"
+        hint = "map the two ranges to different handles, or order the two steps in the capture"
+    elif evidence.footprint and evidence.footprint.mode is COPY and span.region.kind == "pageable":
+        note = f"reads {part} at once, not in stream order, since it is pageable"
+        hint = f"allocate {span.buffer.name} with memory: pinned"
+    elif ended := earlier.workbench_end:
         related.append(Related(ended.line, f"destroys {earlier.name}; its work still runs"))
         hint = f"put stream.sync: {earlier.name} before line {ended.line}"
     elif stream:
@@ -271,13 +291,14 @@ def _unwritten(kind: str, call: Any, evidence: Evidence) -> Finding:
     span, gaps = _span(evidence), evidence.runs
     buffer, width, start = span.buffer, span.buffer.dtype.itemsize, span.buffer.start + span.offset
     missing = sum(high - low for low, high in gaps)
-    if missing == span.size:
+    if missing == span.total:
         message = f"reads {span}, which was never written"
     else:
         others = f" ({size_text(missing)} in {len(gaps)} gaps)" if len(gaps) > 1 else ""
         message = f"reads {span}, but {_first_run(evidence)} was never written{others}"
         first, last = (gaps[0][0] - start) // width, (gaps[-1][1] - start - 1) // width
-        if shape := damage_shape(first, last, -(-missing // width), span.size // width, width):
+        shape = damage_shape(first, last, -(-missing // width), span.size // width, width)
+        if shape and span.rows == 1:
             message += f": {shape}"
     return Finding(
         kind,
@@ -289,6 +310,7 @@ def _unwritten(kind: str, call: Any, evidence: Evidence) -> Finding:
 
 _WORDING: dict[str, Callable[[str, Any, Evidence], Finding]] = {
     **dict.fromkeys(("use-after-free", "double-free", "dangling-stream"), _dead),
+    "capture-violation": explain_graphs.violation,
     "out-of-bounds": _out_of_bounds,
     "misaligned": _misaligned,
     "invalid-argument": _invalid,

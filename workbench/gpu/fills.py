@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from workbench.backends.driver import CopyEngine, Run
+from workbench.backends.transfers import in_turn
 from workbench.gpu.copies import check_engine_index
 from workbench.gpu.core import Core
 from workbench.model.footprint import WRITE
@@ -33,13 +34,13 @@ def fill(
             queue = core.where(stream, device, span.buffer)
             executor = queue.device
             if index is not None:
-                check_engine_index(core, index, executor)
+                check_engine_index(core, index, queue)
         works.append(Work(core.site, queue, (span.footprint(WRITE),), executor, engine == "dma"))
     if dry_run or len(works) > 1:
         core.check(*works)
     for work in () if dry_run else works:
         span = work.footprints[0].label
-        core.queue(work, span.size, _prepare, core, work, span, pattern, engine, index)
+        core.queue(work, span.total, _prepare, core, work, span, pattern, engine, index)
 
 
 def _prepare(
@@ -54,4 +55,7 @@ def _prepare(
     if engine == "copy":
         chosen: CopyEngine = "dma" if index is None else index
         return core.transfers.fill_by_upload(span, pattern, work.stream, chosen)
-    return core.compute.fill(span.pointer, span.size, pattern, work.stream)
+    if span.rows == 1 or span.pitch == span.size:
+        return core.compute.fill(span.pointer, span.total, pattern, work.stream)
+    rows = span.each_row()
+    return in_turn([core.compute.fill(row.pointer, row.size, pattern, work.stream) for row in rows])

@@ -75,13 +75,20 @@ class Bound:
             if source.op == "buffer" and not spans[0].same_bytes(self.target):
                 check_apart(self._core, spans[0], self.target)
 
-    def check_defined(self, stream: Stream | None, via: Stream | None = None) -> None:
-        """Refuse a formula that has no value for some element. The wait for that adds no order."""
+    def check_defined(
+        self, stream: Stream | None, via: Stream | None = None, *, later: bool = False
+    ) -> None:
+        """Refuse a formula that has no value for some element. The wait for that adds no order.
+
+        If it runs `later`, in a graph or a callback, what it reads is not there yet.
+        """
         core = self._core
         if core.unchecked or not self.count:
             return
         for fault, plan in self._plan.faults:
-            if plan.inputs and not self.known:
+            if plan.inputs and later and self.reads:
+                core.notes.unjudged = f"{self.text} runs later, so it is not known whether {fault}"
+            if plan.inputs and self.reads and (later or not self.known):
                 core.notes.blind_to += ("invalid-argument",)
                 continue
             at = core.compute.first_nonzero(self.job(stream, via, plan), stream)
@@ -90,15 +97,28 @@ class Bound:
                 raise Finding("invalid-argument", message, hint=HINTS[fault])
 
     def write(self, stream: Stream | None) -> Run:
-        self.check_defined(stream)
+        captured = bool(stream and stream.capturing)
+        self.check_defined(None if captured else stream, later=captured)
         if constant := self.constant:
             return self._core.compute.fill(self.target.pointer, self.target.size, constant, stream)
         return self._core.compute.write(self.job(stream), stream)
 
+    def callback(self, stream: Stream) -> Run:
+        self.check_defined(None, later=True)
+        return self._core.compute.callback(self.job(None, in_order=stream), stream)
+
     def job(
-        self, stream: Stream | None, via: Stream | None = None, plan: Plan | None = None
+        self,
+        stream: Stream | None,
+        via: Stream | None = None,
+        plan: Plan | None = None,
+        in_order: Stream | None = None,
     ) -> Job:
-        """Inputs that the executor cannot reach are staged: device memory by way of `via`."""
+        """Inputs that the executor cannot reach are staged: device memory by way of `via`.
+
+        In a capture, and `in_order` of a callback's stream, no buffer is read before its turn.
+        """
+        in_order = stream if stream and stream.capturing else in_order
         core, inputs = self._core, []
         reads = map(self._reads, plan.inputs) if plan else self._spans
         plan = plan or self._plan
@@ -112,7 +132,11 @@ class Bound:
                     )
                     for s in spans
                 }
-                pointer = core.compute.whole_array(source, operands, stream)
+                if in_order and operands:
+                    evaluate, on_host = core.compute.whole_array_in_order, stream is None
+                    pointer = evaluate(source, operands, in_order, on_host=on_host)
+                else:
+                    pointer = core.compute.whole_array(source, operands, stream)
                 if source.shape and not self._listed:
                     pointer += self.first * source.dtype.itemsize
             inputs.append(Operand(pointer, source.dtype))

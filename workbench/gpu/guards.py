@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from workbench.gpu.core import Core
+from workbench.gpu.core import Core, LateCheck
 from workbench.model.findings import Finding
 from workbench.resources.base import Stream
 from workbench.resources.memory import Region, Span
-from workbench.text import size_text
+from workbench.text import listed, size_text
 
 # Far from zero in every dtype, so that no sane tolerance passes it.
 POISON = b"\xed"
@@ -15,21 +15,24 @@ _GUARD = bytes.fromhex("a7c35e91d2b86f14")
 
 
 def set_traps(
-    core: Core, args: Sequence[Span], writes: Sequence[Span], stream: Stream, kernel: str
+    core: Core, args: Sequence[Span], writes: Sequence[Span], kernel: str, line: int, stream: Stream
 ) -> None:
-    for span in writes:
-        for start, end, content in span.contents():
+    # A graph's own allocation has no memory yet.
+    alive = (span for span in writes if not span.region.allocation.of_graph)
+    for row in (row for span in alive for row in span.each_row()):
+        for start, end, content in row.contents():
             if content is None:
-                core.compute.fill(span.pointer + start, end - start, POISON, stream)()
-    for region, line in {s.buffer.block.region: s.buffer.line for s in args}.items():
+                core.compute.fill(row.pointer + start, end - start, POISON, stream)()
+    for region, made in {s.region: s.buffer.line for s in args}.items():
         if region.guard:
             if not region.armed:
                 for pointer in _sides(region):
                     core.compute.fill(pointer, region.guard, _GUARD, stream)()
                 region.armed = True
                 core.driver.sync_stream(stream)
-            core.late_checks.append(
-                partial(_check, core, region, line, stream, kernel, core.site.line)
+            check = partial(_check, core, region, made, stream)
+            core.late_checks.setdefault((region, stream), LateCheck(check, {})).launches[line] = (
+                kernel
             )
 
 
@@ -37,7 +40,7 @@ def _sides(region: Region) -> tuple[int, int]:
     return region.pointer - region.guard, region.pointer + region.size
 
 
-def _check(core: Core, region: Region, made: int, stream: Stream, kernel: str, line: int) -> None:
+def _check(core: Core, region: Region, made: int, stream: Stream, launches: dict[int, str]) -> None:
     for before, pointer in zip((True, False), _sides(region), strict=True):
         check = core.compute.compare_pattern(pointer, region.guard, _GUARD, 1, stream)
         check.run()
@@ -48,12 +51,13 @@ def _check(core: Core, region: Region, made: int, stream: Stream, kernel: str, l
                 if before
                 else f"{size_text(found.last + 1)} past the end"
             )
+            kernels = listed(dict.fromkeys(launches.values()), "or")
             raise Finding(
                 "out-of-bounds",
-                f"kernel {kernel} wrote up to {where} of {region.name}",
+                f"kernel {kernels} wrote up to {where} of {region.name}",
                 related=[
                     (made, f"makes {region.name}, {size_text(region.size)}"),
-                    (line, "launches it"),
+                    *((line, "launches it") for line in launches),
                 ],
                 hint="check the kernel's bounds against its grid",
             )

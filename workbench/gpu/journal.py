@@ -1,9 +1,12 @@
 """What a step changed and queued, as plain data, kept only while someone listens."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from workbench.model import calls
 from workbench.model.calls import Call
+from workbench.model.footprint import Footprint
+from workbench.model.replay import LaunchGraph
 from workbench.model.work import Work
 from workbench.resources.base import Device, Event, Resource, Stream
 from workbench.resources.memory import Buffer, Handle, Region
@@ -34,9 +37,19 @@ class Journal:
     def announce(self, call: Call) -> None:
         match call:
             case Work():
-                spans = [(each.mode.verb, each.label) for each in call.footprints[:_MOST_LISTED]]
-                uses = [[verb, span.buffer.name, span.offset, span.size] for verb, span in spans]
-                self._mark("work", call.stream, uses=uses)
+                self._mark("work", call.stream, uses=_uses(call.footprints))
+            case LaunchGraph():
+                graph = call.graph
+                about = {"graph": graph.name, "nodes": len(graph.capture.nodes)}
+                self._mark("work", call.stream, uses=_uses(graph.footprints), **about)
+            case calls.BeginCapture():
+                self._mark("begin-capture", call.stream)
+            case calls.EndCapture():
+                self._mark("end-capture", call.stream)
+            case calls.QueryStream():
+                self._mark("query", call.stream)
+            case calls.QueryEvent():
+                self._mark("query", None, event=call.event.workbench_id)
             case calls.RecordEvent():
                 self._mark("record", call.stream, event=call.event.workbench_id)
             case calls.WaitEvent():
@@ -49,6 +62,8 @@ class Journal:
                 self._mark("event-sync", None, event=call.event.workbench_id)
 
     def _mark(self, kind: str, stream: Stream | None, **more: Any) -> None:
+        if stream and stream.capturing:
+            more["captured"] = True
         self._work.append({"kind": kind, "stream": stream.workbench_id if stream else None, **more})
 
     def take(self) -> dict[str, Any]:
@@ -63,6 +78,12 @@ class Journal:
         taken = {"changed": changed, "gone": self._gone, "work": self._work}
         self._changed, self._gone, self._work = {}, [], []
         return taken
+
+
+def _uses(footprints: Sequence[Footprint]) -> list[list[Any]]:
+    """Of pitched rows, the range from the first byte to the last."""
+    spans = [(each.mode.verb, each.label) for each in footprints[:_MOST_LISTED]]
+    return [[verb, s.buffer.name, s.offset, (s.rows - 1) * s.pitch + s.size] for verb, s in spans]
 
 
 def plain(value: Any) -> Any:

@@ -13,15 +13,15 @@ from workbench.formula.formula import Formula
 from workbench.gpu import guards
 from workbench.gpu.core import Core
 from workbench.gpu.formulas import Bound
-from workbench.gpu.memory import mark
-from workbench.gpu.spans import work_on
+from workbench.gpu.spans import checked_span, work_on
 from workbench.gpu.submit import before
 from workbench.model.addresses import Content
 from workbench.model.calls import LoadModule, UnloadModule
 from workbench.model.findings import Finding, refuse_returned
+from workbench.model.footprint import READ, WRITE
 from workbench.model.work import Dimensions, KernelLaunch
 from workbench.resources.base import Stream
-from workbench.resources.memory import Buffer, Span, span_of
+from workbench.resources.memory import Buffer, Span, one_row, span_of
 
 Part = Buffer | Span
 Twin = Callable[..., object]
@@ -88,6 +88,7 @@ class KernelCalls:
     def unload(self, kernel: Kernel) -> None:
         """The host first waits for the kernel's launches."""
         core = self._core
+        core.check_unsafe("unloading a kernel", waits=True)
         core.driver.sync_device(kernel.device)
         core.submit(UnloadModule(core.site, kernel), core.driver.unload, kernel.module)
         core.changes_state()
@@ -103,54 +104,63 @@ class KernelCalls:
         *,
         reads: Sequence[Part] = (),
         writes: Sequence[Part] = (),
+        atomics: Sequence[Part] = (),
         shared: int = 0,
         model: Mapping[Buffer, Formula] | None = None,
     ) -> None:
-        """`args` are buffers, spans and NumPy scalars; `reads` and `writes` say what it touches.
+        """`args` are buffers, spans and NumPy scalars; the next three say what it touches.
 
         `model` stands in on the simulator for a kernel with no twin.
         """
         core = self._core
         stream = core.bound(stream, kernel.device)
-        read, written = [span_of(part) for part in reads], [span_of(part) for part in writes]
-        values = [span_of(arg) if isinstance(arg, Buffer) else arg for arg in args]
+        read, written, updated = ([*map(span_of, parts)] for parts in (reads, writes, atomics))
+        changed = written + updated
+        values = [one_row(arg) if isinstance(arg, Buffer | Span) else arg for arg in args]
         raw = [Pointer(value.pointer) if isinstance(value, Span) else value for value in values]
         launch = Launch(kernel.module, _three(grid), _three(block), raw, shared)
         sizes = tuple(8 if isinstance(arg, Pointer) else arg.itemsize for arg in raw)
         stands_in = not (core.driver.runs_kernels or kernel.twin)
         work = replace(
-            work_on(core, stream, read, written),
+            work_on(core, stream, read, written, updated),
+            by_kernel=True,
             launch=KernelLaunch(kernel, launch.grid, launch.block, shared, sizes),
             content=Content.UNKNOWN if stands_in else None,
         )
         if model:
             core.check(work, kinds=before("overlap"))
-        formulas, known = self._bind(model or {}, written), list[Span]()
+        if formulas := self._bind(model or {}, changed):
+            models = ((b.target.footprint(WRITE), b.reads) for b in formulas)
+            work = replace(
+                work, models=tuple((to, tuple(s.footprint(READ) for s in of)) for to, of in models)
+            )
 
         def prepare() -> Run:
-            for span in (span for bound in formulas for span in bound.reads):
-                core.check(work_on(core, None, [span], ()), kinds=("uninitialized",))
             twin: Run | None = None
             if kernel.twin:
-                twin = partial(self._run_twin, kernel.twin, values, written)
+                twin = partial(self._run_twin, kernel.twin, values, changed)
             elif stands_in:
-                twin = self._stand_in(kernel, formulas)
-                known.extend(bound.target for bound in formulas if bound.known)
+                twin = self._stand_in(kernel, formulas, stream)
             else:
                 spans = [value for value in values if isinstance(value, Span)]
-                guards.set_traps(core, spans, written, stream, kernel.entry)
+                traps = partial(
+                    guards.set_traps, core, spans, written, kernel.entry, core.site.line
+                )
+                core.when_run(stream, lambda on: on.device == kernel.device and traps(on))
             return partial(core.driver.launch, launch._replace(twin=twin), stream)
 
-        core.queue(work, sum(span.size for span in written or read), prepare)
-        for span in known:
-            mark(core, span, Content.MODELLED)
+        core.queue(work, sum(span.total for span in changed or read), prepare)
 
-    def _stand_in(self, kernel: Kernel, formulas: Sequence[Bound]) -> Run:
+    def _stand_in(self, kernel: Kernel, formulas: Sequence[Bound], stream: Stream) -> Run:
+        core, how = self._core, "a model stood in for it" if formulas else "its output is unknown"
+
+        def unjudged(stream: Stream) -> None:
+            core.notes.unjudged = f"the simulator cannot run kernel {kernel.entry}: {how}"
+            core.notes.blind_to += ("out-of-bounds",) * ("out-of-bounds" not in core.notes.blind_to)
+
         for bound in formulas:
-            bound.check_defined(None)
-        how = "a model stood in for it" if formulas else "its output is unknown"
-        self._core.notes.unjudged = f"the simulator cannot run kernel {kernel.entry}: {how}"
-        self._core.notes.blind_to += ("out-of-bounds",)
+            bound.check_defined(None, later=stream.capturing)
+        core.when_run(stream, unjudged)
         return partial(self._run_model, formulas)
 
     def _bind(self, model: Mapping[Buffer, Formula], written: Sequence[Span]) -> list[Bound]:
@@ -158,13 +168,24 @@ class KernelCalls:
             if not any(span.buffer is buffer for span in written):
                 message = f"the model gives {buffer.name}, which the launch does not write"
                 raise Finding("invalid-argument", message)
-        return [Bound(self._core, formula, span_of(buffer)) for buffer, formula in model.items()]
+        core = self._core
+        return [
+            Bound(
+                core,
+                formula,
+                checked_span(core, buffer, row.offset, row.size, buffer.dtype.itemsize),
+            )
+            for buffer, formula in model.items()
+            for span in written
+            if span.buffer is buffer
+            for row in span.each_row()
+        ]
 
     def _run_twin(
         self, twin: Twin, values: Sequence[Span | np.generic], written: Sequence[Span]
     ) -> None:
         for span in written:
-            self._core.compute.about_to_touch(span.pointer, span.size)
+            self._core.compute.about_to_touch(span.pointer, span.total)
         arguments = (host.array(operand(v)) if isinstance(v, Span) else v for v in values)
         refuse_returned(twin(*arguments), "a twin")
 

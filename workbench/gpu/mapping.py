@@ -75,6 +75,7 @@ class MappingCalls:
         self.check_room(location, size)
         if size > _MOST_ADDRESSES:
             raise Finding("out-of-memory", f"no host has {size_text(size)} of memory")
+        core.count_allocation(location, size)
         handle.handle = core.submit(call, core.driver.create_handle, size, location)
         handle.name, handle.leaks = name, listed
         self._charge(handle, size)
@@ -141,6 +142,8 @@ class MappingCalls:
         after: Sequence[int],
     ) -> None:
         """Unmapping counts as a write: in stream order, or by the host after some devices."""
+        if mappings and stream and not stream.capturing:
+            self._core.check_unsafe("unmapping in stream order", waits=True)
         self._core.check(self._unmapping(buffer, mappings, stream, after))
 
     def _unmapping(

@@ -8,16 +8,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench.formula.terms import Dtype
-from workbench.gpu import explain
-from workbench.gpu.allocators import Allocator, DriverAllocator
-from workbench.gpu.core import Core
-from workbench.model.addresses import Content
+from workbench.gpu import explain, host_memory
+from workbench.gpu.allocators import Allocator, DriverAllocator, check_free
+from workbench.gpu.core import Core, Failure
+from workbench.gpu.turns import at
+from workbench.model.addresses import Content, Location
 from workbench.model.calls import SetContent, SetPeerAccess
 from workbench.model.findings import Finding
 from workbench.model.footprint import Mode
+from workbench.model.ranges import RangeMap
 from workbench.model.work import Work
 from workbench.resources.base import Stream
-from workbench.resources.memory import Block, Buffer, Span, span_of
+from workbench.resources.memory import Block, Buffer, Pool, Span, one_row, span_of
 from workbench.text import size_text
 
 BYTES = np.dtype("uint8")
@@ -61,10 +63,24 @@ class MemoryCalls:
         return Extent(size, dtype, tuple(shape) if shape else None)
 
     def allocator(
-        self, memory: Literal["device", "pinned", "pageable"] = "device", device: int = 0
+        self,
+        memory: Literal["device", "pinned", "pageable", "managed"] = "device",
+        device: int = 0,
+        pool: Pool | None = None,
     ) -> Allocator:
+        """With a pool, it gives that pool's memory on that pool's device."""
+        if pool:
+            memory, device = "device", pool.device
         self._core.device(device)
-        return DriverAllocator(self._core, memory, device if memory == "device" else None)
+        return DriverAllocator(self._core, memory, device, pool)
+
+    def fail(self, location: Location = 0, after: int = 0) -> None:
+        """Have the driver refuse one allocation, after so many more have succeeded."""
+        if location != "host":
+            self._core.device(location)
+        if after < 0:
+            raise Finding("invalid-argument", f"after counts allocations, so it cannot be {after}")
+        self._core.failures.append(Failure(self._core.site, location, after))
 
     def alloc(
         self,
@@ -88,11 +104,21 @@ class MemoryCalls:
         buffer = self.wrap(name, block, extent, allocator, listed=listed)
         if type(allocator) is not DriverAllocator:  # its blocks may have been used before
             mark(core, span_of(buffer), None)
+            self._hand_out(buffer)
         if stream and block.region.ordered and allocator.touches_memory:
             core.commit(Work(core.site, stream, (span_of(buffer).footprint(Mode.ALLOCATE),)))
         if listed and stream:
             self.associate(buffer, stream)
         return buffer
+
+    def _hand_out(self, buffer: Buffer) -> None:
+        """A graph may go on using a block that was freed during its capture."""
+        core, block, region = self._core, buffer.block, buffer.block.region
+        block.captured = bool(core.captures)
+        if core.checker.state.graphs and not block.captured:
+            region.blocks = region.blocks or RangeMap()
+            holder = block, at(core.site, f"gives that memory to {buffer.name}")
+            region.blocks.assign(buffer.start, buffer.start + buffer.size, holder)
 
     def wrap(
         self, name: str, block: Block, extent: Extent, allocator: Allocator | None, *, listed: bool
@@ -112,7 +138,7 @@ class MemoryCalls:
     def view(
         self, name: str, part: Span, dtype: Dtype | None, shape: Sequence[int] | None
     ) -> Buffer:
-        parent = part.buffer
+        parent = one_row(part).buffer
         dtype = parent.dtype if dtype is None else dtype
         if (parent.start + part.offset) % dtype.itemsize:
             raise Finding("misaligned", f"{part} does not start at a whole {dtype} element")
@@ -183,12 +209,18 @@ class MemoryCalls:
         core, allocator = self._core, self.owner(buffer)
         allocator.check_release(buffer)
         if allocator.touches_memory:
+            check_free(core, buffer, stream)
             after = () if stream else tuple(self.waits_for(buffer))
             work = Work(core.site, stream, (span_of(buffer).footprint(Mode.FREE),), after=after)
             core.submit(work, self._wait_to_release, after)
         allocator.release(buffer, stream)
         core.changes_state()
-        self._end_views(buffer, 0, f"{verb} {buffer.name}")
+        self.abandon(buffer, f"{verb} {buffer.name}")
+
+    def abandon(self, buffer: Buffer, note: str) -> None:
+        """Its block is no longer its own: views of it die, and graphs must not touch it."""
+        buffer.block.end = buffer.block.end or at(self._core.site, note)
+        self._end_views(buffer, 0, note)
 
     def _wait_to_release(self, devices: Sequence[int]) -> None:
         self._core.run_late_checks()
@@ -204,7 +236,7 @@ class MemoryCalls:
 
     def move(self, buffer: Buffer, into: Buffer) -> None:
         """The buffer takes over the memory and size of an unlisted one."""
-        self._end_views(buffer, 0, f"moves {buffer.name}")
+        self.abandon(buffer, f"moves {buffer.name}")
         into.block.region.name = into.block.region.name or buffer.name
         buffer.moves += (buffer.block.region, buffer.start) != (into.block.region, into.start)
         buffer.block, buffer.start = into.block, into.start
@@ -223,6 +255,14 @@ class MemoryCalls:
         self._core.changes_state()
         if buffer.workbench_id:
             self._core.changed(buffer)
+
+    def set_registered(self, buffer: Buffer, *, registered: bool) -> None:
+        """Pin a pageable buffer, or undo that after waiting for all devices."""
+        self.owner(buffer)
+        (host_memory.register if registered else host_memory.unregister)(self._core, buffer)
+
+    def prefetch(self, part: Buffer | Span, to: Location, stream: Stream) -> None:
+        host_memory.prefetch(self._core, one_row(part), to, stream)
 
     def can_peer(self, device: int, peer: int) -> bool:
         return device == peer or self._core.driver.can_peer(device, peer)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from workbench.backends.driver import Driver, Run
 from workbench.gpu.sampling import batch_size, gate_time, spread
-from workbench.model.footprint import COPY, READ, WRITE, Footprint
+from workbench.model.addresses import overlap
+from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint
 from workbench.model.work import Work
 from workbench.resources.base import Stream
 
@@ -104,9 +105,11 @@ class Meter:
             self._driver.destroy_event(self._events.pop())
 
     def _repeatable(self) -> bool:
-        reads = [each.label for each in self._footprints if each.mode in (READ, COPY)]
-        writes = [each.label for each in self._footprints if each.mode is WRITE]
-        feeds_itself = any(read.overlaps(write) for read in reads for write in writes)
+        reads, writes = (
+            [p for each in self._footprints if each.mode in modes for p in each.label.pieces()]
+            for modes in ((READ, COPY, ATOMIC), (WRITE, ATOMIC))
+        )
+        feeds_itself = overlap(reads, writes)
         return bool(self._calls) and not (self._once or self.creates or feeds_itself)
 
     def _by_events(self) -> list[float]:
@@ -168,7 +171,7 @@ class Meter:
         } | {stream.device for stream, _ in self._calls if stream}
         if len(places) != 1 or not isinstance(device := places.pop(), int):
             return {}
-        info, moved = self._driver.devices[device], sum(span.size for span in spans)
+        info, moved = self._driver.devices[device], sum(span.total for span in spans)
         found: dict[str, Any] = {}
         if info.peak_bandwidth:
             found["share_of_peak"] = moved / seconds / info.peak_bandwidth

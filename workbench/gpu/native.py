@@ -3,13 +3,17 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from workbench.gpu.allocators import Allocator
 from workbench.gpu.core import Core
 from workbench.gpu.memory import Extent, MemoryCalls, mark
 from workbench.gpu.spans import work_on
 from workbench.gpu.verify import first_unknown
+from workbench.model.addresses import Content
 from workbench.model.calls import Allocate, Free
 from workbench.model.findings import Finding
 from workbench.model.footprint import Mode
@@ -37,19 +41,38 @@ class NativeCall:
 
 @contextmanager
 def declared(
-    core: Core, reads: Sequence[Span], writes: Sequence[Span], stream: Stream | None
+    core: Core,
+    reads: Sequence[Span],
+    writes: Sequence[Span],
+    stream: Stream | None,
+    *,
+    raw: bool = False,
 ) -> Iterator[None]:
     """Judge work that the body of the `with` does, and record it if the body ends well."""
     core.check(work := work_on(core, stream, reads, writes))
+    if stream and stream.capturing:
+        written = [range(r.pointer, r.pointer + r.size) for s in writes for r in s.each_row()]
+        with core.driver.native(stream, written if raw else ()):
+            yield
+        if raw and reads and not core.driver.runs_kernels:
+            work = replace(work, content=Content.UNKNOWN)
+            core.when_run(stream, partial(_cannot_replay, core, core.site.line))
+        core.captured(work, None)
+        core.commit(work)
+        return
     # With no writes the operation itself looks at the values, and what it then does is unknown.
     if not writes and (unknown := first_unknown(core, reads)):
         raise unknown
-    payload = sum(span.size for span in writes or reads)
+    payload = sum(span.total for span in writes or reads)
     ends = [meter.begin(work, payload, None) for meter in core.meters]
     yield
     for end in ends:
         end()
     core.commit(work)
+
+
+def _cannot_replay(core: Core, line: int, stream: Stream) -> None:
+    core.notes.unjudged = f"the simulator cannot make the library call of line {line} again"
 
 
 class _Library(Allocator):
@@ -102,6 +125,8 @@ class Adopted:
         free: Callable[..., object] | None,
     ) -> Buffer:
         core, library = self._core, _Library(self._core, free)
+        if stream and stream.capturing:
+            raise Finding("unsupported", "a library's allocation cannot be followed into a graph")
         if pointer <= 0:
             raise Finding("invalid-argument", f"the library gave a null pointer for {name}")
         block = Block(self._space(device), pointer)

@@ -6,7 +6,7 @@ from workbench.gpu import explain
 from workbench.gpu.core import Core
 from workbench.model.calls import Slice
 from workbench.model.findings import Finding
-from workbench.model.footprint import READ, WRITE
+from workbench.model.footprint import ATOMIC, READ, WRITE
 from workbench.model.work import Work
 from workbench.resources.base import Stream
 from workbench.resources.memory import Buffer, Span
@@ -26,6 +26,34 @@ def checked_span(core: Core, buffer: Buffer, offset: int, size: int | None, unit
     return Span(buffer, offset, size)
 
 
+def pitched_span(
+    core: Core,
+    buffer: Buffer,
+    offset: int,
+    size: int | None,
+    rows: int,
+    pitch: int | None,
+    unit: int,
+) -> Span:
+    if rows > 1 and size is None:
+        raise Finding("invalid-argument", "rows need a size: the bytes of one row")
+    size = checked_span(core, buffer, offset, size, unit).size
+    pitch = size if pitch is None else pitch
+    if rows < 1 or pitch < 0:
+        raise Finding("invalid-argument", f"there cannot be {rows} rows at a pitch of {pitch}")
+    try:
+        checked_span(core, buffer, offset + (rows - 1) * pitch, size)
+        checked_span(core, buffer, offset + pitch * (rows > 1), size, unit)
+    except Finding as finding:
+        row = rows if finding.kind == "out-of-bounds" else 2
+        finding.message = finding.note = f"row {row} of {rows}: {finding.message}"
+        raise
+    if pitch < size:
+        message = f"rows of {size} bytes at a pitch of {pitch} would overlap"
+        raise Finding("invalid-argument", message, hint="the pitch counts bytes, from row to row")
+    return Span(buffer, offset, size, rows if size else 1, pitch)
+
+
 def element_span(core: Core, buffer: Buffer, index: int) -> Span:
     width = buffer.dtype.itemsize
     offset = (index + buffer.count * (index < 0)) * width
@@ -41,9 +69,20 @@ def element_span(core: Core, buffer: Buffer, index: int) -> Span:
 
 
 def work_on(
-    core: Core, stream: Stream | None, reads: Iterable[Span], writes: Iterable[Span]
+    core: Core,
+    stream: Stream | None,
+    reads: Iterable[Span],
+    writes: Iterable[Span],
+    atomics: Iterable[Span] = (),
 ) -> Work:
     """Work by the stream's device, or by the CPU."""
     footprints = [span.footprint(READ) for span in reads]
+    footprints += [span.footprint(ATOMIC) for span in atomics]
     footprints += [span.footprint(WRITE) for span in writes]
     return Work(core.site, stream, tuple(footprints), stream.device if stream else None)
+
+
+def runs_on_gpu(buffer: Buffer, stream: Stream | None, device: int | None) -> bool:
+    """The CPU touches managed memory, unless a stream or a device is named."""
+    named = stream is not None or device is not None
+    return buffer.device is not None or (named and buffer.memory == "managed")

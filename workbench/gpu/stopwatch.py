@@ -177,6 +177,7 @@ def _span(stretches: Sequence[tuple[float, float]]) -> float:
 @contextmanager
 def stopwatch(core: Core) -> Iterator[Stopwatch]:
     """The step times itself, so its own `measure` lends the counts and sees none of the work."""
+    core.check_unsafe("timing", waits=True)
     meters = core.meters
     runs, warmup = (meters[-1].runs, meters[-1].warmup) if meters else (_RUNS, _WARMUP)
     core.meters = [meter for meter in meters if meter.loop]

@@ -1,5 +1,7 @@
 """`ctx.streams`: streams, events and waits."""
 
+from collections.abc import Callable
+
 from workbench.gpu.core import Core
 from workbench.model import calls
 from workbench.model.clocks import StreamKind
@@ -62,6 +64,16 @@ class StreamCalls:
     def sync(self, stream: Stream) -> None:
         self._core.sync_stream(stream)
 
+    def query(self, stream: Stream, *, until_done: bool = False) -> None:
+        """One query orders nothing. Polling until done is a wait by the host."""
+        call = (calls.SyncStream if until_done else calls.QueryStream)(self._core.site, stream)
+        self._core.submit(call, self._driver.query_stream, stream, until_done)
+
+    def unfinished(self, stream: Stream) -> Callable[[], bool]:
+        """A function that says whether the host has yet to wait for the stream's work so far."""
+        last, capture = stream.queue.last, self._core.captures.get(stream)
+        return lambda: last.tick > last.lane.waited or bool(capture and capture.open)
+
     def sync_device(self, device: int) -> None:
         self._core.sync_devices([self._core.device(device).index])
 
@@ -95,10 +107,14 @@ class StreamCalls:
             event.recorded = True
             core.changed(event)
 
-    def wait(self, stream: Stream, event: Event) -> None:
-        call = calls.WaitEvent(self._core.site, stream, event)
+    def wait(self, stream: Stream, event: Event, *, if_recorded: bool = False) -> None:
+        call = calls.WaitEvent(self._core.site, stream, event, if_recorded)
         self._core.submit(call, self._driver.wait_event, stream, event.handle)
 
     def sync_event(self, event: Event) -> None:
         call = calls.SyncEvent(self._core.site, event)
         self._core.submit(call, self._driver.sync_event, event.handle)
+
+    def query_event(self, event: Event, *, until_done: bool = False) -> None:
+        call = (calls.SyncEvent if until_done else calls.QueryEvent)(self._core.site, event)
+        self._core.submit(call, self._driver.query_event, event.handle, until_done)

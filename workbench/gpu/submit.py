@@ -7,12 +7,13 @@ from workbench.backends.driver import Driver, Run
 from workbench.gpu.explain import explain
 from workbench.gpu.journal import Journal
 from workbench.gpu.meter import Meter
-from workbench.model.calls import Call
+from workbench.model.calls import Call, Unsafe
 from workbench.model.checker import Checker
 from workbench.model.findings import KINDS, Finding
 from workbench.model.hazards import Kinds
 from workbench.model.sites import Line
 from workbench.model.work import Work
+from workbench.resources.base import Stream
 
 
 class StepNotes:
@@ -37,6 +38,7 @@ class Submitter:
     def __init__(self, driver: Driver) -> None:
         self.driver, self.compute, self.transfers = driver, driver.compute, driver.transfers
         self.checker = Checker(most_ended=16)  # a resource knows its own end
+        self.captures = self.checker.state.captures
         self.site = Line(0, 0)
         self.unchecked = False
         self.notes = StepNotes()
@@ -62,10 +64,19 @@ class Submitter:
         self, work: Work, payload: int | None, prepare: Callable[..., Run], *args: Any
     ) -> None:
         """Submit work that `prepare(*args)` makes ready. Only with a payload may it be repeated."""
-        self.submit(work, self._run, work, payload, prepare, args)
+        self.submit(work, self.run, work, payload, prepare, args)
 
-    def _run(self, work: Work, payload: int | None, prepare: Callable[..., Run], args: Any) -> None:
-        run = prepare(*args)
+    def run(self, work: Work, payload: int | None, prepare: Callable[..., Run], args: Any) -> None:
+        """The back end's part of `queue`."""
+        if not self.captures:
+            run = prepare(*args)
+        else:
+            with self.driver.relaxed():
+                run = prepare(*args)
+            if work.stream in self.captures:
+                self.driver.enqueue(work.stream, run)
+                self.captured(work, payload)
+                return
         again = None if payload is None else run
         if again and self.timed_part is not None:
             self.timed_part.append(run)
@@ -76,6 +87,25 @@ class Submitter:
         run()
         for end in ends:
             end()
+
+    def captured(self, work: Work, payload: int | None) -> None:
+        """The work has become a node, so its graph keeps its scratch memory."""
+        graph = self.captures[work.stream].graph
+        graph.at_destroy.append(self.compute.set_aside())
+        graph.payload += payload or 0
+        graph.repeatable &= payload is not None or not work.footprints
+
+    def when_run(self, stream: Stream, function: Callable[[Stream], object]) -> None:
+        """Call it just before the stream's next work is really queued: now, or at each launch."""
+        if capture := self.captures.get(stream):
+            capture.graph.before_launch.append(function)
+        else:
+            function(stream)
+
+    def check_unsafe(self, what: str, stream: Stream | None = None, *, waits: bool = False) -> None:
+        """Refuse during a capture: in global mode, or in any if it `waits` for a device."""
+        if self.captures:
+            self.check(Unsafe(self.site, what, stream, waits))
 
     def judge(self, call: Call, kinds: Kinds | None = None) -> Finding | None:
         hazard = self.checker.judge(call, kinds)

@@ -13,8 +13,9 @@ from workbench.gpu.core import Core
 from workbench.gpu.formulas import Bound
 from workbench.gpu.guards import POISON
 from workbench.gpu.shapes import damage_shape
-from workbench.gpu.spans import work_on
+from workbench.gpu.spans import runs_on_gpu, work_on
 from workbench.model.addresses import Content, least_certain
+from workbench.model.calls import SyncStream
 from workbench.model.findings import BeyondSimulator, Finding
 from workbench.resources.base import Stream
 from workbench.resources.memory import Span
@@ -33,8 +34,9 @@ def verify(
 ) -> None:
     reads = [span, *expected.reads] if isinstance(expected, Bound) else [span]
     on_device = [read.buffer for read in reads if read.buffer.device is not None]
-    queue = core.where(stream, device, *on_device) if on_device else None
-    executor = queue if span.buffer.device is not None else None
+    on_gpu = runs_on_gpu(span.buffer, stream, device)
+    queue = core.where(stream, device, *on_device) if on_device or on_gpu else None
+    executor = queue if on_gpu else None
     # Host memory is read by the CPU, unless a kernel can read it where it is.
     by_cpu = [
         r
@@ -45,7 +47,7 @@ def verify(
     if queue:
         queued = work_on(core, queue, [read for read in reads if read not in by_cpu], ())
         works.append(queued if executor else replace(queued, driver_copy=True))
-    core.check(*works)
+    core.check(*works, *[SyncStream(core.site, queue)] * bool(queue and core.captures))
     if isinstance(expected, Bound):
         expected.check_defined(executor, queue)
     if unknown := first_unknown(core, reads):

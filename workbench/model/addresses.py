@@ -17,7 +17,7 @@ from workbench.model.ranges import RangeMap
 from workbench.model.sites import Site
 
 Location = int | Literal["host"]
-MemoryKind = Literal["device", "pinned", "pageable", "mapped"]
+MemoryKind = Literal["device", "pinned", "pageable", "managed", "mapped"]
 Grant = Literal["rw", "r", "none"]
 
 
@@ -69,6 +69,7 @@ class Allocation(msgspec.Struct, eq=False):
     granule: int
     memory: Memory | None
     mappings: RangeMap[Mapping] = msgspec.field(default_factory=RangeMap)
+    of_graph: bool = False  # it has no memory until its graph is launched
 
     def pieces(self, runs: Runs) -> list[Piece]:
         found: list[Piece] = []

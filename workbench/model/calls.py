@@ -14,6 +14,7 @@ from workbench.model.addresses import (
     Memory,
     MemoryKind,
 )
+from workbench.model.capture import Capture
 from workbench.model.clocks import HOST, Queue, StreamKind
 from workbench.model.footprint import Footprint, Id
 from workbench.model.history import Dependents, History
@@ -40,12 +41,16 @@ class Allocate(Call, frozen=True):
     size: int
     address: int = 0  # if it is known
     granule: int = 1
+    stream: Id = None  # if that is being captured, the graph owns the allocation
 
     def apply(self, state: State) -> None:
         memory = None if self.kind == "mapped" else Memory()
         made = Allocation(self.kind, self.device, self.size, self.address, self.granule, memory)
         state.allocations[self.allocation] = made
-        if self.address:
+        if capture := state.captures.get(self.stream):
+            made.memory, made.address, made.of_graph = None, 0, True
+            capture.allocations[self.allocation] = made, Memory()
+        elif self.address:
             state.addresses.assign(self.address, self.address + self.size, self.allocation)
 
 
@@ -55,7 +60,8 @@ class Free(Call, frozen=True):
 
     def apply(self, state: State) -> None:
         if freed := state.allocations.pop(self.allocation, None):
-            if freed.memory:  # its labels may lead back to it, and collecting cycles is slow
+            # Its labels may lead back to it, and collecting cycles is slow.
+            if freed.memory and not freed.of_graph:
                 freed.memory.history = History()
             if freed.address:
                 state.addresses.assign(freed.address, freed.address + freed.size, None)
@@ -83,6 +89,23 @@ class SetContent(Call, frozen=True):
         for memory, start, end, _ in state.resolve((self.footprint,))[0][2]:
             if memory:
                 memory.content.assign(start, end, self.content)
+
+
+class Register(Call, frozen=True):
+    """Pin pageable memory, or undo that."""
+
+    allocation: Id
+    pinned: bool
+
+    def apply(self, state: State) -> None:
+        if allocation := state.allocations.get(self.allocation):
+            allocation.kind = "pinned" if self.pinned else "pageable"
+
+
+class Prefetch(Call, frozen=True):
+    """Work with no footprints follows it."""
+
+    stream: Id
 
 
 class SetPeerAccess(Call, frozen=True):
@@ -174,6 +197,7 @@ class DestroyStream(Call, frozen=True):
     def apply(self, state: State) -> None:
         if self.stream in state.streams:
             state.clocks.destroy(self.stream)
+            state.captures.pop(self.stream, None)
             state.ended.append((self.stream, self.site))
 
 
@@ -183,6 +207,12 @@ class SyncStream(Call, frozen=True):
     def apply(self, state: State) -> None:
         if queue := state.streams.get(self.stream):
             state.clocks.sync_stream(queue)
+
+
+class QueryStream(Call, frozen=True):
+    """It orders nothing, since the answer may be no. Asking until it is yes is a SyncStream."""
+
+    stream: Id
 
 
 class SyncDevice(Call, frozen=True):
@@ -214,24 +244,84 @@ class RecordEvent(Call, frozen=True):
 
     def apply(self, state: State) -> None:
         if (event := state.events.get(self.event)) and (queue := state.streams.get(self.stream)):
-            event.clock = state.clocks.advance(queue)
+            event.capture = capture = state.captures.get(self.stream)
+            event.clock = capture.advance(self.stream) if capture else state.clocks.advance(queue)
 
 
 class WaitEvent(Call, frozen=True):
     stream: Id
     event: Id
+    if_recorded: bool = False  # the caller knows that it may not be
 
     def apply(self, state: State) -> None:
-        if (event := state.events.get(self.event)) and (queue := state.streams.get(self.stream)):
-            state.clocks.advance(queue, event.clock or HOST)
+        event, queue = state.events.get(self.event), state.streams.get(self.stream)
+        if not event or not queue or (self.if_recorded and not event.clock):
+            return
+        if not (capture := event.capture):
+            if self.stream not in state.captures:
+                state.clocks.advance(queue, event.clock or HOST)
+        elif capture.open and state.captures.setdefault(self.stream, capture) is capture:
+            if self.stream not in capture.joined:
+                capture.join(self.site, self.stream)
+            capture.advance(self.stream, event.clock or HOST)
 
 
 class SyncEvent(Call, frozen=True):
     event: Id
 
     def apply(self, state: State) -> None:
-        if (event := state.events.get(self.event)) and event.clock:
+        if (event := state.events.get(self.event)) and event.clock and not event.capture:
             event.clock.wait()
+
+
+class QueryEvent(Call, frozen=True):
+    event: Id
+
+
+# Graphs. Their launch is in replay.py
+
+
+class BeginCapture(Call, frozen=True):
+    graph: Id
+    stream: Id
+    relaxed: bool = False
+
+    def apply(self, state: State) -> None:
+        if self.stream in state.streams and self.stream not in state.captures:
+            capture = Capture(self.site, self.graph, self.stream, relaxed=self.relaxed)
+            capture.join(self.site, self.stream)
+            state.captures[self.stream] = capture
+
+
+class EndCapture(Call, frozen=True):
+    stream: Id
+
+    def apply(self, state: State) -> None:
+        if capture := state.captures.get(self.stream):
+            for stream in capture.joined:
+                state.captures.pop(stream, None)
+            for allocation in capture.freed.intersection(capture.allocations):
+                Free(self.site, allocation).apply(state)
+            capture.open, state.graphs[capture.graph] = False, capture
+
+
+class DestroyGraph(Call, frozen=True):
+    graph: Id
+
+    def apply(self, state: State) -> None:
+        if capture := state.graphs.pop(self.graph, None):
+            state.ended.append((self.graph, self.site))
+            for key, (allocation, _) in capture.allocations.items():
+                if not allocation.memory:
+                    Free(self.site, key).apply(state)
+
+
+class Unsafe(Call, frozen=True):
+    """One of the calls that CUDA refuses during a capture in global mode, such as cuMemAlloc."""
+
+    label: str = ""  # the caller's, for wording a hazard
+    stream: Id = None  # if it is in stream order
+    waits: bool = False  # for whole devices, which no mode allows
 
 
 # Modules

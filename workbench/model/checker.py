@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from workbench.model.calls import Call
+from workbench.model.findings import KINDS
 from workbench.model.hazards import RULES, WORK_RULES, Evidence, Hazard, Kinds, WorkRule
+from workbench.model.replay import LaunchGraph
 from workbench.model.rules.races import every_race  # importing the package declares all rules
 from workbench.model.state import Resolved, State
 from workbench.model.work import Work
@@ -24,6 +26,9 @@ class Checker:
     def judge(self, call: Call, kinds: Kinds | None = None) -> Hazard | None:
         """The call's first hazard in order of precedence, of any kind or of these. No effect."""
         state, kinds = self.state, self._kinds if kinds is None else kinds
+        if type(call) is LaunchGraph:
+            found = self._in_launch(call, kinds)
+            return min(found, key=lambda hazard: KINDS.index(hazard.kind), default=None)
         if type(call) is not Work:
             for kind, rule in RULES[type(call)]:
                 if (evidence := rule(state, call)) and (kinds is None or kind in kinds):
@@ -38,6 +43,18 @@ class Checker:
         if kinds is self._kinds:
             self._sound, self._touched = call, touched
         return None
+
+    def _in_launch(self, launch: LaunchGraph, kinds: Kinds | None) -> Iterator[Hazard]:
+        """The launch's own hazards, and each node's first, whose call is that node."""
+        state = self.state
+        for kind, rule in RULES[LaunchGraph]:
+            if (evidence := rule(state, launch)) and (kinds is None or kind in kinds):
+                yield Hazard(kind, launch, evidence)
+        for work, touched in launch.rehearse(state):
+            for kind, work_rule in WORK_RULES if kinds is None else _work_rules(kinds):
+                if evidence := work_rule(state, work, touched):
+                    yield Hazard(kind, work, evidence)
+                    break
 
     def races(self, work: Work) -> list[Evidence]:
         """All that the work would race with, where `judge` names only the first."""

@@ -126,9 +126,10 @@ class Clocks:
         self._devices: dict[int, _Device] = defaultdict(_Device)
         self._lanes = 0
 
-    def past(self, queue: Queue) -> Clock:
+    def past(self, queue: Queue, after: Clock = HOST) -> Clock:
         """What the stream's next work would run after."""
-        return queue.last if queue.kind == "nonblocking" else self._next(queue, HOST)
+        plain = queue.kind == "nonblocking" and after is HOST
+        return queue.last if plain else self._next(queue, after)
 
     def _next(self, queue: Queue, after: Clock) -> Clock:
         last = queue.last

@@ -9,6 +9,7 @@ KINDS = (
     "use-after-free",
     "double-free",
     "dangling-stream",
+    "capture-violation",
     "unsupported",
     "out-of-bounds",
     "misaligned",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from workbench.model.addresses import Mapping
 from workbench.model.calls import Call
+from workbench.model.capture import Capture
 from workbench.model.findings import KINDS
 from workbench.model.footprint import Footprint, Id, Runs
 from workbench.model.history import Access
@@ -26,6 +27,7 @@ class Evidence(NamedTuple):
     runs: Runs = ()  # the bytes at fault
     mapping: Mapping | None = None
     earlier: Access | None = None  # the other side of a race
+    capture: Capture | None = None
 
 
 class Hazard(NamedTuple):

@@ -2,12 +2,17 @@
 
 from msgspec import Struct
 
+from workbench.model.footprint import Id
+
+Turn = tuple[tuple[str | None, int], ...]  # each loop's counter and its value, outermost first
+
 
 class Line(Struct, frozen=True):
     """A scenario's line, and how many steps had begun when it ran."""
 
     line: int
     step: int = 0
+    turn: Turn = ()
 
 
 class Stack(Struct, frozen=True):
@@ -17,4 +22,17 @@ class Stack(Struct, frozen=True):
     line: int = 0
 
 
-Site = Line | Stack
+class Replayed(Struct, frozen=True):
+    """A node in one launch of a graph."""
+
+    launched: "Site"
+    captured: "Site"
+    graph: Id
+    number: int  # of the launch, from 1
+
+    @property
+    def line(self) -> int:
+        return self.launched.line
+
+
+Site = Line | Stack | Replayed

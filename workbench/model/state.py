@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.model.addresses import Allocation, Memory, Piece
+from workbench.model.capture import Capture
 from workbench.model.clocks import Clock, Clocks, Lane
 from workbench.model.footprint import Footprint, Id
 from workbench.model.history import Dependents
@@ -23,6 +24,7 @@ Resolved = list[tuple[Footprint, Allocation | None, Sequence[Piece]]]
 class Event:
     device: int
     clock: Clock | None = None  # of its latest record
+    capture: Capture | None = None  # the one that this record is a part of
 
 
 class Module(NamedTuple):
@@ -42,6 +44,8 @@ class State:
         self.addresses: RangeMap[Id] = RangeMap()  # the allocation at each
         self.handles: dict[Id, Memory] = {}
         self.modules: dict[Id, Module] = {}
+        self.captures: dict[Id, Capture] = {}  # that each stream is in now
+        self.graphs: dict[Id, Capture] = {}
         self.objects: set[Id] = set()
         self.peers: dict[int, dict[int, Dependents]] = defaultdict(dict)
         self.ended: deque[tuple[Id, Site]] = deque(maxlen=most_ended)

@@ -12,8 +12,8 @@ from workbench.model.addresses import (
     least_certain,
     set_contents,
 )
-from workbench.model.calls import Call
-from workbench.model.clocks import HOST
+from workbench.model.calls import Call, SetContent
+from workbench.model.clocks import HOST, Clock
 from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Id
 from workbench.model.history import MANY_RUNS, Access
 from workbench.model.state import Resolved, State
@@ -37,16 +37,23 @@ class Work(Call, frozen=True):
     after: tuple[int, ...] = ()  # judge it as if the host had waited for these devices
     content: Content | None = None  # of its writes; by default as certain as what it reads
     launch: KernelLaunch | None = None
+    by_kernel: bool = False  # the driver does not know what it touches
+    # Writes that a formula stands in for, each with what that formula reads.
+    models: tuple[tuple[Footprint, tuple[Footprint, ...]], ...] = ()
+    clock: Clock | None = None  # of the graph launch that it is a node of
 
     def apply(self, state: State, judged: Resolved | None = None) -> None:
         """Work that was just judged to be sound brings what it touches."""
         site, stream, device, launch = self.site, self.stream, self.device, self.launch
+        resolved = state.resolve(self.footprints) if judged is None else judged
+        if state.captures and (capture := state.captures.get(stream)):
+            capture.add(self, resolved)
+            return
         queue = state.streams.get(stream)
-        clock = state.clocks.advance(queue) if queue else HOST
+        clock = self.clock or (state.clocks.advance(queue) if queue else HOST)
         if launch and (module := state.modules.get(launch.module)):
             module.launches[clock.lane] = clock
         sound = judged is not None
-        resolved = state.resolve(self.footprints) if judged is None else judged
         for footprint, allocation, pieces in resolved:
             access = Access(
                 site, stream, footprint, footprint.mode.races_as, clock.lane, clock.tick
@@ -69,10 +76,24 @@ class Work(Call, frozen=True):
                     self._depend(state, access, allocation, mapping)
                 if access.races_as == "write":
                     memory.history.add_write(start, end, access, clock, sound)
-                elif queue and allocation.kind != "pageable":  # that is read by the time of return
-                    memory.history.add(start, end, access, clock)
+                elif queue and (allocation.kind != "pageable" or device is None):
+                    memory.history.add(start, end, access, clock)  # a copy has read it on return
         if state.contents:
+            self.write(state, resolved)
+
+    def write(self, state: State, resolved: Resolved) -> None:
+        """Note what the bytes that it writes now hold."""
+        if not self.models or self.content is not Content.UNKNOWN:
             _write(resolved, self.content)
+            return
+        known = [
+            target
+            for target, reads in self.models
+            if all(least_certain(read[2]) is not Content.UNKNOWN for read in state.resolve(reads))
+        ]
+        _write(resolved, self.content)
+        for target in known:
+            SetContent(self.site, target, Content.MODELLED).apply(state)
 
     def _depend(
         self, state: State, access: Access, allocation: Allocation, mapping: Mapping | None
@@ -97,7 +118,7 @@ def _write(resolved: Resolved, content: Content | None) -> None:
     for footprint, _, pieces in resolved:
         if footprint.mode is WRITE and copied is not None:
             set_contents(pieces, copied)
-        elif footprint.mode is WRITE or footprint.mode is ATOMIC:
+        elif footprint.mode is WRITE or (footprint.mode is ATOMIC and content is not WRITTEN):
             for memory, start, end, _ in pieces:
                 if memory and memory.content.throughout(start, end) is not written:
                     memory.content.assign(start, end, written)

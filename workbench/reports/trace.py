@@ -111,18 +111,24 @@ class _CaseTrace:
 
     def _work(self, item: dict[str, Any], name: str, line: int, start: int, length: int) -> None:
         kind, stream = item["kind"], item["stream"]
-        on_host = kind in _SYNCS or stream is None
-        here = (self._track(_HOST if on_host else stream), start + length // 2)
+        on_host = kind in (*_SYNCS, "query") or stream is None
+        captured = item.get("captured") or kind == "end-capture"
+        track = (
+            self._track(_HOST) if on_host else self._track(stream, ", captured" * bool(captured))
+        )
+        here = (track, start + length // 2)
         if kind == "work":
             uses = [f"{mode} {name}[{at} : {at + size}]" for mode, name, at, size in item["uses"]]
-            self._slice(name, here[0], start, length, {"line": line, "uses": ", ".join(uses)})
+            facts = {"line": line, "uses": ", ".join(uses)}
+            facts |= {key: item[key] for key in ("graph", "nodes") if key in item}
+            self._slice(name, track, start, length, facts)
         else:
-            self._slice(kind, here[0], start, length, {"line": line})
+            self._slice(kind, track, start, length, {"line": line})
         for source in self._awaited(item):
             self._arrow(source, here)
         if kind == "record":
             self._records[item["event"]] = here
-        if not on_host:
+        if not on_host and not captured:
             self._latest[stream] = here
 
     def _awaited(self, item: dict[str, Any]) -> list[_Point]:

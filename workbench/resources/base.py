@@ -1,8 +1,9 @@
 """The base of all resources, and those other than memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from workbench.model.capture import Capture
 from workbench.model.clocks import Queue, StreamKind
 from workbench.model.findings import Related
 
@@ -44,6 +45,7 @@ class Stream(Resource):
     kind = "stream"
     states = ("live", "destroyed")
     queue: Queue  # the checker's, to read
+    captures: Mapping[Any, Capture] = {}  # likewise
 
     def __init__(self, device: int, order: StreamKind, handle: int = 0) -> None:
         self.device = device
@@ -58,6 +60,11 @@ class Stream(Resource):
         return list(self.associated)
 
     @property
+    def capturing(self) -> bool:
+        """Whether its work goes into a graph, and does not run."""
+        return self in self.captures
+
+    @property
     def title(self) -> str:
         return f"default of device {self.device}" if self.is_default and self.device else self.name
 
@@ -67,6 +74,7 @@ class Stream(Resource):
             "device": self.device,
             "buffers": sorted(buffer.name for buffer in self.associated),
             "nonblocking": self.nonblocking,
+            "capturing": self.capturing,
         }
 
 

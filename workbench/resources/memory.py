@@ -4,6 +4,7 @@ A Region is what the driver allocated or reserved. A Block is the part of a regi
 allocator handed out, a Buffer is a name for a block, and a Span is a range of a buffer.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,10 @@ from workbench.model.addresses import (
     contents,
     overlap,
 )
-from workbench.model.footprint import Footprint, Mode
+from workbench.model.findings import Finding, Related
+from workbench.model.footprint import Footprint, Mode, Runs, strided
+from workbench.model.ranges import RangeMap
+from workbench.model.sites import Line
 from workbench.resources.base import Resource, Stream
 from workbench.text import exact_size
 
@@ -40,8 +44,30 @@ class Handle(Resource):
         return super().facts() | own
 
 
+class Pool(Resource):
+    """A driver's pool of stream-ordered memory. `handle` is the driver's raw pool."""
+
+    kind = "pool"
+    states = ("live", "destroyed")
+    used = 0
+
+    def __init__(self, device: int, handle: int, held: Callable[[], int]) -> None:
+        self.device = device
+        self.handle = handle
+        self._held = held
+
+    def facts(self) -> dict[str, Any]:
+        state, held = ("live", self._held()) if self.alive else ("destroyed", 0)
+        return {"state": state, "device": self.device, "used": self.used, "held": held}
+
+
 class Region:
     allocation: Allocation  # the checker's, to read
+    pool: Pool | None = None
+    registered: Line | None = None  # where pageable memory was pinned
+    unregistered: Line | None = None
+    # What a sub-allocator has handed out while a graph was alive.
+    blocks: "RangeMap[tuple[Block, Related]] | None" = None
 
     def __init__(self, kind: MemoryKind, device: int | None, pointer: int, size: int) -> None:
         self.kind = kind
@@ -63,12 +89,14 @@ class Region:
 class Block:
     """The bytes that an allocator handed out. Make one from another buffer with `carve`."""
 
-    __slots__ = ("offset", "region", "views")
+    __slots__ = ("captured", "end", "offset", "region", "views")
 
     def __init__(self, region: Region, offset: int = 0) -> None:
         self.region = region
         self.offset = offset
         self.views: list[Buffer] = []
+        self.captured = False  # handed out during a capture
+        self.end: Related | None = None
 
 
 class Buffer(Resource):
@@ -98,7 +126,7 @@ class Buffer(Resource):
 
     @property
     def device(self) -> int | None:
-        """The device that holds it, or None for host memory."""
+        """The device that holds it, or None for host and managed memory."""
         return self.block.region.device
 
     @property
@@ -134,20 +162,39 @@ class Buffer(Resource):
 
 
 class Span:
-    """A byte range of a buffer. Get one from `ctx.span`, which checks it."""
+    """A byte range of a buffer, or rows of that size. Get one from `ctx.span`, which checks it."""
 
-    __slots__ = ("buffer", "offset", "pointer", "region", "runs", "size")
+    __slots__ = ("block", "buffer", "offset", "pitch", "pointer", "region", "rows", "runs", "size")
 
-    def __init__(self, buffer: Buffer, offset: int, size: int) -> None:
-        self.buffer = buffer
+    def __init__(
+        self, buffer: Buffer, offset: int, size: int, rows: int = 1, pitch: int | None = None
+    ) -> None:
+        self.buffer, self.block = buffer, buffer.block
         self.offset = offset
         self.size = size
+        self.rows, self.pitch = rows, size if pitch is None else pitch
         self.region, start = buffer.block.region, buffer.start + offset
         self.pointer = self.region.pointer + start
-        self.runs = ((start, start + size),) if size else ()
+        self.runs: Runs = ((start, start + rows * size),) if size else ()
+        if rows > 1 and self.pitch != size:
+            self.runs = strided(start, size, rows, self.pitch)
 
     def __str__(self) -> str:
-        return range_text(self.buffer.name, self.offset, self.size)
+        text = range_text(self.buffer.name, self.offset, self.size)
+        if self.rows == 1:
+            return text
+        return f"{self.rows} rows from {text} at a pitch of {exact_size(self.pitch)}"
+
+    @property
+    def total(self) -> int:
+        """The bytes of all its rows."""
+        return self.rows * self.size
+
+    def each_row(self) -> "list[Span]":
+        if self.rows == 1:
+            return [self]
+        starts = (self.offset + row * self.pitch for row in range(self.rows))
+        return [Span(self.buffer, start, self.size) for start in starts]
 
     def footprint(self, mode: Mode) -> Footprint:
         return Footprint(mode, self.region, self.runs, self)
@@ -176,6 +223,12 @@ class Span:
 
 def span_of(part: Buffer | Span) -> Span:
     return part if isinstance(part, Span) else Span(part, 0, part.size)
+
+
+def one_row(part: Buffer | Span) -> Span:
+    if (span := span_of(part)).rows > 1:
+        raise Finding("invalid-argument", f"this takes one range of bytes, not {span}")
+    return span
 
 
 def range_text(name: str, offset: int, size: int) -> str:

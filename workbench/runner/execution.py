@@ -10,10 +10,12 @@ from workbench.backends.driver import Driver, DriverError
 from workbench.gpu.cleanup import clean_up
 from workbench.gpu.context import Context
 from workbench.gpu.core import Core
+from workbench.gpu.graphs import abandon_all
 from workbench.gpu.journal import Journal
 from workbench.gpu.submit import StepNotes
+from workbench.gpu.turns import when
 from workbench.model.findings import ERRORS, BeyondSimulator, Finding, refuse_returned
-from workbench.model.sites import Line
+from workbench.model.sites import Line, Turn
 from workbench.runner.binding import bind
 from workbench.runner.events import FindingData, Outcome, Status, StepFinished, finding_data
 from workbench.runner.measuring import Measured
@@ -58,6 +60,7 @@ class Execution:
         self._earlier: dict[Step, Values] = {}  # and of the first turn of the others
         self._reported: set[int] = set()
         self._loops: list[Values] = []
+        self._turn: Turn = ()
         self._passed_over: dict[Step, None] = {}  # repeats that had no turn
         self._unknown: Outcome | None = None  # of the first verify that the simulator could not do
         self._began = time.perf_counter()
@@ -114,7 +117,7 @@ class Execution:
 
     def _begin(self, step: Step) -> float:
         core = self.core
-        core.site, core.notes = Line(step.line, core.site.step + 1), StepNotes()
+        core.site, core.notes = Line(step.line, core.site.step + 1, self._turn), StepNotes()
         return time.perf_counter()
 
     def _run(self, step: Step) -> Outcome | None:
@@ -153,7 +156,7 @@ class Execution:
 
     def _repeat(self, step: Step) -> Generator[Step, None, Outcome | None]:
         core, counters, began = self.core, self._scope.counters, self._begin(step)
-        values, finding, ending = _UNREAD, None, None
+        values, finding, ending, outer = _UNREAD, None, None, self._turn
         try:
             values = self._fixed.get(step) or self._values(step)
             if not values.arguments["times"]:
@@ -162,6 +165,7 @@ class Execution:
             with Measured(core, values.measure, loop=True) as measured:
                 try:
                     for count in range(values.arguments["times"]):
+                        self._turn = (*outer, (step.counter, count))
                         if step.counter:
                             counters[step.counter] = count
                         if ending := (yield from self.steps(step.body)):
@@ -170,7 +174,8 @@ class Execution:
                 finally:
                     self._loops.pop()
                     counters.pop(step.counter or "", None)
-                    core.site, core.notes = Line(step.line, core.site.step), StepNotes()
+                    self._turn = outer
+                    core.site, core.notes = Line(step.line, core.site.step, outer), StepNotes()
             if not core.meters and not ending:
                 core.run_late_checks()
         except _Unreadable as error:
@@ -208,6 +213,9 @@ class Execution:
                 self.core.journal or notes.metrics or notes.unjudged or notes.uncompiled
             ):
                 return None
+        if finding and (turn := when(self.core.site)):
+            finding.message += f"; this step is{turn}"
+            finding.note += f"; this step is{turn}"
         if finding and (finding.kind != expect or expect == "missed"):
             status = self._status(finding, expect)
         self.spoiled |= bool(finding and finding.kind == "driver-error")
@@ -259,6 +267,7 @@ class Execution:
         try:
             if isinstance(finding, DriverError):
                 raise finding
+            abandon_all(self.core)
             self.core.drain()
         except DriverError as error:
             return error.error

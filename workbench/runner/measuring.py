@@ -19,6 +19,7 @@ class Measured:
     def __enter__(self) -> "Measured":
         core = self._core
         if self._measure:
+            core.check_unsafe("measuring", waits=True)
             # The meter's own kernel and a plugin's first context must not count as the step's time.
             for index in list(core.free_at_start) or [0]:
                 core.compute.warm_up(core.device(index).default)
@@ -40,6 +41,7 @@ class Measured:
         try:
             if error or not measure:
                 return
+            core.check_unsafe("measuring", waits=True)
             core.notes.metrics = {**meter.finish(core.drain), **core.notes.metrics}
         finally:
             meter.close()

@@ -25,6 +25,7 @@ class Mark(NamedTuple):
     subject: str  # the buffer, event, stream or device that it is about
     op: str
     against: tuple[int, int] | None = None  # the step and stream at a race's other end
+    captured: bool = False  # it went into a graph, and did not run
 
 
 class Stretch(NamedTuple):
@@ -122,14 +123,15 @@ class Snapshot:
     def _mark(self, event: StepFinished, work: Data) -> None:
         kind, stream = work["kind"], work["stream"]
         if kind == "work":
-            subject = work["uses"][-1][1] if work["uses"] else ""
+            subject = work.get("graph") or (work["uses"][-1][1] if work["uses"] else "")
         elif kind == "device-sync":
             subject = f"device{work['device']}"
         else:
             subject = self.things.get(work.get("event") or stream, {}).get("name", "")
         # It is the host that waits in a sync, whichever stream it waits for.
-        lane = None if kind == "sync" else stream
-        self.marks.append(Mark(event["n"], kind, lane, subject, event["op"]))
+        lane = None if kind in ("sync", "query") else stream
+        captured = work.get("captured", False)
+        self.marks.append(Mark(event["n"], kind, lane, subject, event["op"], captured=captured))
 
     def _time(self, event: StepFinished) -> None:
         metrics = event["metrics"]

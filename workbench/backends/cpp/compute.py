@@ -11,10 +11,11 @@ import numpy as np
 from workbench.backends.compute import Check, Comparison, Compute, Job, Operand
 from workbench.backends.cpp import formulas, spelling
 from workbench.backends.cpp.listing import NotExportable
-from workbench.backends.driver import Run
+from workbench.backends.driver import Pitched, Run
 from workbench.formula.c import type_name
 from workbench.formula.terms import Array, Dtype, Term, Tolerance
 from workbench.model.findings import Finding
+from workbench.model.footprint import Mode
 from workbench.resources.base import Stream
 
 if TYPE_CHECKING:
@@ -48,6 +49,15 @@ class CppCompute(Compute):
 
     def kernel_copy(self, to: int, source: int, size: int, stream: Stream) -> Run:
         return self._on(stream, "copy_by_kernel", self.out.of(to), self.out.of(source), size)
+
+    def touch(self, mode: Mode, at: Pitched, size: int, rows: int, stream: Stream) -> Run:
+        start = self.out.of(at.pointer)
+        return self._on(stream, "touch", f"Touch::{mode.races_as}", start, size, rows, at.pitch)
+
+    def callback(self, job: Job, stream: Stream) -> Run:
+        formula = formulas.elementwise(self.out, job.term, job.inputs, job.first)
+        target = formulas.pointer(self.out, job.target)
+        return self._on(stream, "write_by_callback", target, job.count, formula)
 
     def host_copy(self, to: int, source: int, size: int) -> None:
         self.out.call(f"memcpy({self.out.of(to)}, {self.out.of(source)}, {size})")
@@ -104,6 +114,13 @@ class CppCompute(Compute):
 
         embedded = partial(self._embedded, stream=stream)
         return formulas.WholeArray(self.out, buffers, computed, embedded).of(term).pointer
+
+    def whole_array_in_order(
+        self, term: Term, buffers: dict[str, Operand], stream: Stream, *, on_host: bool
+    ) -> int:
+        if on_host:
+            raise NotExportable("its callback has a whole-array function")
+        return self.whole_array(term, buffers, stream)
 
     def array(
         self, operand: Operand, mode: str, stream: Stream | None
@@ -169,9 +186,13 @@ class CppCompute(Compute):
         self._scratch_size += size
         return pointer
 
+    def set_aside(self) -> Run:
+        releases, self._releases = self._releases, []
+        return lambda: self._releases.extend(releases)
+
     def tidy(self, *, fully: bool) -> None:
         # Letting go means waiting for the devices, which could hide what the program is to show.
-        if not fully and self._scratch_size < _MOST_SCRATCH:
+        if self._driver.capturing or (not fully and self._scratch_size < _MOST_SCRATCH):
             return
         for device in sorted(self._driver.busy):
             self._driver.sync_device(device)

@@ -6,8 +6,9 @@ from workbench.backends.cpp import spelling
 from workbench.backends.cpp.compute import CppCompute
 from workbench.backends.cpp.kernels import Kernels
 from workbench.backends.cpp.listing import Listing, NotExportable
+from workbench.backends.cpp.streams import CppStreams
 from workbench.backends.cuda.transfers import CudaTransfers
-from workbench.backends.driver import CopyEngine, Driver, Launch, Module, Pointer, Program
+from workbench.backends.driver import CopyEngine, Launch, Module, Pitched, Pointer, Program
 from workbench.backends.sim.driver import Simulator
 from workbench.backends.transfers import Transfers
 from workbench.model.addresses import Grant, Location
@@ -18,7 +19,7 @@ from workbench.resources.base import Stream
 _GRANTS: tuple[Grant, ...] = ("none", "r", "rw")
 
 
-class CppDriver(Driver):
+class CppDriver(CppStreams):
     """It has a simulator's devices, and gets the calls that a GPU would."""
 
     name = "sim"
@@ -27,10 +28,10 @@ class CppDriver(Driver):
     compute: CppCompute
 
     def __init__(self, simulator: Simulator, listing: Listing) -> None:
+        super().__init__(listing)
         self.simulator = simulator
         self.vendor, self.devices = simulator.vendor, simulator.devices
         self.versions = simulator.versions
-        self.out = listing
         self.compute = CppCompute(self)
         self.transfers = (CudaTransfers if self.vendor == "nvidia" else Transfers)(self)
         self.line = 0  # of the scenario's step
@@ -39,32 +40,8 @@ class CppDriver(Driver):
         self._kernels = Kernels(listing)
         self._grants: dict[int, dict[Location, Grant]] = {}
         self._homes: RangeMap[tuple[int, bool]] = RangeMap()  # the device, and whether its pool
-        self._last_wait = (0, -1)  # the device, and how many calls had been made
-        self.busy: set[int] = set()  # devices with work that the host may not have waited for
-
-    def queue(self, stream: Stream) -> str:
-        """The expression for a stream that is about to get work."""
-        self.busy.add(stream.device)
-        return self.out.of(stream.handle)
-
-    def _driver(self, name: str, *args: object, device: int | None = None) -> None:
-        function = self.out.dialect.driver_call.format(name)
-        self.out.check(f"{function}({', '.join(map(str, args))})", device)
-
-    def _address(self, pointer: int) -> str:
-        return self.out.of(pointer, self.out.dialect.address)
-
-    def _make(self, kind: str, type_: str, call: str, device: int | None = None) -> int:
-        """A new variable, which the call sets through its `{}`."""
-        name = self.out.of(value := self.out.variable(kind))
-        self.out.check(call.format(name), device, declares=f"{type_} {name}")
-        return value
-
-    def _place(self, location: Location) -> str:
-        if location == "host":
-            return "HOST"
-        self.out.needs(location)
-        return str(location)
+        self._pools: dict[int, int] = {}  # the device of each that was created
+        self._peers: set[tuple[int, int]] = set()
 
     # Memory
 
@@ -80,8 +57,11 @@ class CppDriver(Driver):
     def free(self, device: int, pointer: int) -> None:
         self.out.check(f"gpuFree({self.out.of(pointer)})", device)
 
-    def alloc_async(self, size: int, stream: Stream) -> int:
+    def alloc_async(self, size: int, stream: Stream, pool: int | None = None) -> int:
         call = f"gpuMallocAsync((void**)&{{}}, {size}, {self.queue(stream)})"
+        if pool is not None:
+            source = f"{self.out.of(pool)}, {self.queue(stream)}"
+            call = f"gpuMallocFromPoolAsync((void**)&{{}}, {size}, {source})"
         pointer = self._make("device", "char*", call, stream.device)
         self._homes.assign(pointer, pointer + size, (stream.device, True))
         return pointer
@@ -102,6 +82,45 @@ class CppDriver(Driver):
         else:
             self.out.call(f"free({self.out.of(pointer)})")
 
+    def register_host(self, pointer: int, size: int) -> None:
+        flags = "gpuHostRegisterPortable | gpuHostRegisterMapped"
+        self.out.check(f"gpuHostRegister({self.out.of(pointer)}, {size}, {flags})")
+
+    def unregister_host(self, pointer: int) -> None:
+        self.out.check(f"gpuHostUnregister({self.out.of(pointer)})")
+
+    def alloc_managed(self, device: int, size: int) -> int:
+        call = f"gpuMallocManaged((void**)&{{}}, {size}, gpuMemAttachGlobal)"
+        return self._make("managed", "char*", call, device)
+
+    def free_managed(self, pointer: int) -> None:
+        self.out.check(f"gpuFree({self.out.of(pointer)})")
+
+    def prefetch(self, pointer: int, size: int, to: Location, stream: Stream) -> None:
+        args = f"{self.out.of(pointer)}, {size}, {self._place(to)}, {self.queue(stream)}"
+        self.out.call(f"prefetch({args})", stream.device)
+
+    def create_pool(self, device: int, release_threshold: int) -> int:
+        name = self.out.of(pool := self.out.variable("pool"))
+        self.out.call(
+            f"gpuMemPool_t {name} = create_pool({device}, {release_threshold}ull)", device
+        )
+        self._pools[pool] = device
+        for reader in sorted(reader for reader, peer in self._peers if peer == device):
+            self.out.call(f"set_pool_access({name}, {reader}, gpuMemAccessFlagsProtReadWrite)")
+        return pool
+
+    def destroy_pool(self, pool: int) -> None:
+        self._pools.pop(pool, None)
+        self.out.check(f"gpuMemPoolDestroy({self.out.of(pool)})")
+
+    def trim_pool(self, pool: int, keep: int) -> None:
+        self.out.check(f"gpuMemPoolTrimTo({self.out.of(pool)}, {keep}ull)")
+
+    def held_by_pool(self, pool: int) -> int:
+        self.measured_memory = True
+        return 0
+
     def can_peer(self, device: int, peer: int) -> bool:
         return self.simulator.can_peer(device, peer)
 
@@ -112,12 +131,35 @@ class CppDriver(Driver):
         else:
             self.out.check(f"gpuDeviceDisablePeerAccess({peer})", device)
         flags = "ReadWrite" if enabled else "None"
+        self._peers ^= {(device, peer)}
+        own = [self.out.of(pool) for pool, at in self._pools.items() if at == peer]
         if enabled or self.vendor == "nvidia":  # HIP refuses to take a pool's access back
-            self.out.call(f"set_pool_access({peer}, {device}, gpuMemAccessFlagsProt{flags})")
+            for pool in (f"default_pool({peer})", *own):
+                self.out.call(f"set_pool_access({pool}, {device}, gpuMemAccessFlagsProt{flags})")
 
     def memset(self, pointer: int, value: int, width: int, count: int, stream: Stream) -> None:
         args = self._address(pointer), f"{value:#0{2 + 2 * width}x}", count, self.queue(stream)
         self._driver(f"MemsetD{8 * width}Async", *args, device=stream.device)
+
+    def memset_2d(
+        self, to: Pitched, value: int, width: int, count: int, rows: int, stream: Stream
+    ) -> None:
+        args = f"{to.pitch}, {value:#0{2 + 2 * width}x}, {count}, {rows}, {self.queue(stream)}"
+        if width == 1:
+            self.out.check(f"gpuMemset2DAsync({self.out.of(to.pointer)}, {args})", stream.device)
+        elif self.vendor == "nvidia":
+            name = f"MemsetD2D{8 * width}Async"
+            self._driver(name, self._address(to.pointer), args, device=stream.device)
+        else:
+            super().memset_2d(to, value, width, count, rows, stream)
+
+    def copy_2d(self, to: Pitched, source: Pitched, size: int, rows: int, stream: Stream) -> None:
+        if self.out.devices > 1:  # a row may need the peer copy
+            super().copy_2d(to, source, size, rows, stream)
+            return
+        ends = ", ".join(f"{self.out.of(end.pointer)}, {end.pitch}" for end in (to, source))
+        call = f"gpuMemcpy2DAsync({ends}, {size}, {rows}, gpuMemcpyDefault, {self.queue(stream)})"
+        self.out.check(call, stream.device)
 
     def copy(
         self, to: int, source: int, size: int, stream: Stream, engine: CopyEngine = None
@@ -194,45 +236,6 @@ class CppDriver(Driver):
             args = f"{self.line}, {self.out.of(pointer)}, {self._place(location)}, {flags}"
             self.out.call(f"verify_access({args})")
         return grant
-
-    # Streams and events
-
-    def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
-        flags = "gpuStreamNonBlocking" if nonblocking else "gpuStreamDefault"
-        call = f"gpuStreamCreateWithPriority(&{{}}, {flags}, {priority})"
-        return self._make("stream", "gpuStream_t", call, device)
-
-    def destroy_stream(self, stream: Stream) -> None:
-        self.out.check(f"gpuStreamDestroy({self.out.of(stream.handle)})", stream.device)
-
-    def sync_stream(self, stream: Stream) -> None:
-        self.out.check(f"gpuStreamSynchronize({self.out.of(stream.handle)})", stream.device)
-
-    def sync_device(self, device: int) -> None:
-        # Freeing pinned memory waits for unused devices too, and tidying up waits twice.
-        if device < self.out.devices and self._last_wait != (device, self.out.calls):
-            self.out.check("gpuDeviceSynchronize()", device)
-            self._last_wait = device, self.out.calls
-        self.busy.discard(device)
-
-    def create_event(self, device: int) -> int:
-        return self._make("event", "gpuEvent_t", "gpuEventCreate(&{})", device)
-
-    def destroy_event(self, event: int) -> None:
-        self.out.check(f"gpuEventDestroy({self.out.of(event)})")
-
-    def record(self, event: int, stream: Stream) -> None:
-        self.out.check(f"gpuEventRecord({self.out.of(event)}, {self.queue(stream)})", stream.device)
-
-    def wait_event(self, stream: Stream, event: int) -> None:
-        call = f"gpuStreamWaitEvent({self.queue(stream)}, {self.out.of(event)}, 0)"
-        self.out.check(call, stream.device)
-
-    def sync_event(self, event: int) -> None:
-        self.out.check(f"gpuEventSynchronize({self.out.of(event)})")
-
-    def elapsed(self, start: int, end: int) -> float:
-        raise NotExportable("it needs a time that only a run can give")
 
     # Kernels
 

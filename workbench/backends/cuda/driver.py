@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.backends.cuda import nvrtc
+from workbench.backends.cuda.memory import CudaMemory
+from workbench.backends.cuda.streams import CudaStreams
 from workbench.backends.cuda.transfers import CudaTransfers
 from workbench.backends.driver import (
     GRANTS,
-    CopyEngine,
     DeviceInfo,
-    Driver,
     DriverError,
     KernelArguments,
     Launch,
@@ -18,29 +18,27 @@ from workbench.backends.driver import (
     Unavailable,
 )
 from workbench.backends.gpu_compute import GpuCompute
-from workbench.backends.host import Heap
 from workbench.model.addresses import Grant, Location
 from workbench.model.findings import Finding
 from workbench.resources.base import Stream
 
 _INSTALL = "install gpu-workbench with its cuda extra (cuda12 for a driver older than 580)"
-_PORTABLE_AND_MAPPED = 3
 
 
-class Cuda(Driver):
+class Cuda(CudaMemory, CudaStreams):
     name = "cuda"
     vendor = "nvidia"
 
     def __init__(self) -> None:
+        super().__init__()
         self.compute = GpuCompute(self, lambda device: 1e9, _import_cupy)
         self.transfers = CudaTransfers(self)
-        self._heap = Heap()
         try:
             from cuda import bindings
             from cuda.bindings import driver
         except ImportError:
             raise Unavailable(f"cuda-bindings is missing: {_INSTALL}") from None
-        self.cu: Any = driver
+        self.cu = driver
         try:
             self._call(driver.cuInit, 0)
         except RuntimeError:
@@ -57,35 +55,10 @@ class Cuda(Driver):
         }
         if int(self.versions["nvrtc"].split(".")[0]) > level // 1000:
             raise Unavailable(f"the driver supports CUDA {self.versions['cuda']} only: {_INSTALL}")
-        self._contexts: dict[int, Any] = {}
-        self._current = 0
-        self._pooled: set[int] = set()
         self.devices = [self._describe(d) for d in range(self._call(driver.cuDeviceGetCount))]
         reasons = [nvrtc.too_old(device.arch) for device in self.devices]
         if reasons and all(reasons):
             raise Unavailable(reasons[0])
-
-    def _call(self, function: Any, *args: Any) -> Any:
-        status, *values = function(*args)
-        if status:
-            no_memory = status == self.cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-            raise DriverError(function.__name__, status.name, out_of_memory=no_memory)
-        return values[0] if len(values) == 1 else values
-
-    def _context(self, device: int) -> Any:
-        if device not in self._contexts:
-            self._contexts[device] = self._call(self.cu.cuDevicePrimaryCtxRetain, device)
-        return self._contexts[device]
-
-    def _on(self, device: int | None, function: Any, *args: Any) -> Any:
-        """Call with a device's context current, or with any if the device is None."""
-        # Set every time: CuPy and the libraries under test change it too.
-        self.make_current(self._current if device is None else device)
-        return self._call(function, *args)
-
-    def make_current(self, device: int) -> None:
-        self._current = device
-        self.cu.cuCtxSetCurrent(self._context(device))
 
     def _describe(self, device: int) -> DeviceInfo:
         cu = self.cu
@@ -116,99 +89,14 @@ class Cuda(Driver):
             max_shared=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             pools=bool(attribute("MEMORY_POOLS_SUPPORTED")),
             mapping=bool(attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED")),
+            managed=bool(attribute("CONCURRENT_MANAGED_ACCESS")),
         )
-
-    def _pool(self, device: int) -> Any:
-        return self._on(device, self.cu.cuDeviceGetDefaultMemPool, device)
-
-    def free_memory(self, device: int) -> int:
-        self.compute.tidy(fully=True)
-        if device in self._pooled:
-            self.sync_device(device)
-            self._call(self.cu.cuMemPoolTrimTo, self._pool(device), 0)
-        return int(self._on(device, self.cu.cuMemGetInfo)[0])
-
-    def alloc(self, device: int, size: int) -> int:
-        return int(self._on(device, self.cu.cuMemAlloc, size))
-
-    def free(self, device: int, pointer: int) -> None:
-        self._on(device, self.cu.cuMemFree, pointer)
-
-    def alloc_async(self, size: int, stream: Stream) -> int:
-        self._pooled.add(stream.device)
-        return int(self._on(stream.device, self.cu.cuMemAllocAsync, size, stream.handle))
-
-    def free_async(self, pointer: int, stream: Stream) -> None:
-        self._on(stream.device, self.cu.cuMemFreeAsync, pointer, stream.handle)
-
-    def alloc_host(self, size: int, *, pinned: bool) -> int:
-        if not pinned:
-            return self._heap.alloc(size)
-        return int(self._on(None, self.cu.cuMemHostAlloc, size, _PORTABLE_AND_MAPPED))
-
-    def free_host(self, pointer: int, *, pinned: bool) -> None:
-        if pinned:
-            self._on(None, self.cu.cuMemFreeHost, pointer)
-        else:
-            self._heap.free(pointer)
-
-    def can_peer(self, device: int, peer: int) -> bool:
-        return bool(self._call(self.cu.cuDeviceCanAccessPeer, device, peer))
-
-    def set_peer(self, device: int, peer: int, *, enabled: bool) -> None:
-        if enabled:
-            self._on(device, self.cu.cuCtxEnablePeerAccess, self._context(peer), 0)
-        else:
-            self._on(device, self.cu.cuCtxDisablePeerAccess, self._context(peer))
-        if self.devices[device].pools and self.devices[peer].pools:
-            descriptors = self._descriptors([device], "rw" if enabled else "none")
-            self._call(self.cu.cuMemPoolSetAccess, self._pool(peer), descriptors, 1)
-
-    def memset(self, pointer: int, value: int, width: int, count: int, stream: Stream) -> None:
-        function = getattr(self.cu, f"cuMemsetD{8 * width}Async")
-        self._on(stream.device, function, pointer, value, count, stream.handle)
-
-    def copy(
-        self, to: int, source: int, size: int, stream: Stream, engine: CopyEngine = None
-    ) -> None:
-        cu, device = self.cu, stream.device
-        # Without access to a pool on another device, only the peer copy finds its memory.
-        if self._pooled and len(self._contexts) > 1:
-            (to_home, to_pool), (home, pool) = self._home(to), self._home(source)
-            if (to_pool or pool) and None not in (to_home, home) and {to_home, home} != {device}:
-                ends = (to, self._context(to_home), source, self._context(home))
-                self._on(device, cu.cuMemcpyPeerAsync, *ends, size, stream.handle)
-                return
-        self._on(device, cu.cuMemcpyAsync, to, source, size, stream.handle)
-
-    def _home(self, pointer: int) -> tuple[Any, bool]:
-        """The device that holds some memory, or None for the host, and whether a pool does."""
-        names = ("MEMORY_TYPE", "DEVICE_ORDINAL", "MEMPOOL_HANDLE")
-        keys = [getattr(self.cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{n}") for n in names]
-        kind, device, pool = self._on(None, self.cu.cuPointerGetAttributes, 3, keys, pointer)
-        on_device = kind == self.cu.CUmemorytype.CU_MEMORYTYPE_DEVICE
-        return (int(device), bool(int(pool))) if on_device else (None, False)
-
-    def _place(self, target: Any, location: Location) -> Any:
-        kinds = self.cu.CUmemLocationType
-        if location == "host":
-            target.type, target.id = kinds.CU_MEM_LOCATION_TYPE_HOST_NUMA, 0
-        else:
-            target.type, target.id = kinds.CU_MEM_LOCATION_TYPE_DEVICE, location
-        return target
 
     def _properties(self, location: Location) -> Any:
         properties = self.cu.CUmemAllocationProp()
         properties.type = self.cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         self._place(properties.location, location)
         return properties
-
-    def _descriptors(self, locations: Sequence[Location], grant: Grant) -> list[Any]:
-        descriptors = [self.cu.CUmemAccessDesc() for _ in locations]
-        for descriptor, location in zip(descriptors, locations, strict=True):
-            self._place(descriptor.location, location)
-            descriptor.flags = self.cu.CUmemAccess_flags(GRANTS[grant])
-        return descriptors
 
     def reserve(self, size: int, align: int) -> int:
         return int(self._on(None, self.cu.cuMemAddressReserve, size, align, 0, 0))
@@ -238,37 +126,6 @@ class Cuda(Driver):
         where = self._place(self.cu.CUmemLocation(), location)
         flags = int(self._on(None, self.cu.cuMemGetAccess, where, pointer))
         return next(grant for grant, value in GRANTS.items() if value == flags)
-
-    def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
-        return int(self._on(device, self.cu.cuStreamCreateWithPriority, int(nonblocking), priority))
-
-    def destroy_stream(self, stream: Stream) -> None:
-        self._on(stream.device, self.cu.cuStreamDestroy, stream.handle)
-
-    def sync_stream(self, stream: Stream) -> None:
-        self._on(stream.device, self.cu.cuStreamSynchronize, stream.handle)
-
-    def sync_device(self, device: int) -> None:
-        if device in self._contexts:  # else nothing has run there, and a context is slow to make
-            self._on(device, self.cu.cuCtxSynchronize)
-
-    def create_event(self, device: int) -> int:
-        return int(self._on(device, self.cu.cuEventCreate, 0))
-
-    def destroy_event(self, event: int) -> None:
-        self._on(None, self.cu.cuEventDestroy, event)
-
-    def record(self, event: int, stream: Stream) -> None:
-        self._on(stream.device, self.cu.cuEventRecord, event, stream.handle)
-
-    def wait_event(self, stream: Stream, event: int) -> None:
-        self._on(stream.device, self.cu.cuStreamWaitEvent, stream.handle, event, 0)
-
-    def sync_event(self, event: int) -> None:
-        self._on(None, self.cu.cuEventSynchronize, event)
-
-    def elapsed(self, start: int, end: int) -> float:
-        return float(self._on(None, self.cu.cuEventElapsedTime, start, end)) / 1e3
 
     def load(self, program: Program, device: int, *, trusted: bool) -> Module:
         if reason := nvrtc.too_old(self.devices[device].arch):

@@ -9,17 +9,17 @@ from typing import Any, Literal
 from workbench.backends.driver import (
     GRANTS,
     CopyEngine,
-    Driver,
     DriverError,
     KernelArguments,
     Launch,
     Module,
+    Pitched,
     Program,
 )
 from workbench.backends.gpu_compute import GpuCompute
 from workbench.backends.hip import hiprtc
-from workbench.backends.hip.runtime import Runtime
-from workbench.backends.host import Heap
+from workbench.backends.hip.memory import HipMemory
+from workbench.backends.hip.streams import HipStreams
 from workbench.backends.transfers import Transfers
 from workbench.model.addresses import Grant, Location
 from workbench.model.findings import Finding
@@ -29,95 +29,43 @@ from workbench.text import listed
 Home = Location | Literal["pageable"]
 
 
-class Hip(Driver):
+class Hip(HipMemory, HipStreams):
     name = "hip"
     vendor = "amd"
 
     def __init__(self) -> None:
+        super().__init__()
         self.compute = GpuCompute(self, self._tick_rate, _rocm_cupy)
         self.transfers = Transfers(self)
-        self._heap = Heap()
-        self._runtime = runtime = Runtime()
-        self.hip, self._hsa, self._call = runtime.api, runtime.hsa, runtime.call
-        self.versions, self.devices = runtime.versions, runtime.devices
+        self._hsa = self._runtime.hsa
         self._agents = [self._hsa.gpu_at(info.bus_id) or 0 for info in self.devices]
         # HSA names only idle engines, so it is asked before there is any work.
         pairs = permutations({self._hsa.cpu, *filter(None, self._agents)}, 2)
         self._engines = {pair: self._hsa.idle_engines(*pair) for pair in pairs}
-        self._touched: set[int] = set()
-        self._pooled: set[int] = set()
-        self._peers: set[tuple[int, int]] = set()
         self._reservations: dict[int, tuple[int, int]] = {}  # as HIP knows them
         self._mapped: dict[int, int] = {}  # the size at each address
         self._host_grants: dict[int, Grant] = {}
         self._images: dict[int, bytes] = {}
 
-    def _on(self, device: int, name: str, *args: Any) -> Any:
-        # Set every time: CuPy and the libraries under test change it too.
-        self.make_current(device)
-        return self._call(name, *args)
-
-    def make_current(self, device: int) -> None:
-        self._touched.add(device)
-        self._call("hipSetDevice", device)
-
     def _tick_rate(self, device: int) -> float:
         return 1e3 * self._runtime.attribute(device, "WallClockRate") or 1e8
-
-    def _pool(self, device: int) -> Any:
-        return self._call("hipDeviceGetDefaultMemPool", device)
-
-    def free_memory(self, device: int) -> int:
-        self.compute.tidy(fully=True)
-        if device in self._pooled:
-            self.sync_device(device)
-            self._call("hipMemPoolTrimTo", self._pool(device), 0)
-        return int(self._on(device, "hipMemGetInfo")[0])
-
-    def alloc(self, device: int, size: int) -> int:
-        return int(self._on(device, "hipMalloc", size))
-
-    def free(self, device: int, pointer: int) -> None:
-        self._on(device, "hipFree", pointer)
-
-    def alloc_async(self, size: int, stream: Stream) -> int:
-        self._pooled.add(stream.device)
-        return int(self._on(stream.device, "hipMallocAsync", size, stream.handle))
-
-    def free_async(self, pointer: int, stream: Stream) -> None:
-        self._on(stream.device, "hipFreeAsync", pointer, stream.handle)
-
-    def alloc_host(self, size: int, *, pinned: bool) -> int:
-        if not pinned:
-            return self._heap.alloc(size)
-        flags = self.hip.hipHostMallocPortable | self.hip.hipHostMallocMapped
-        return int(self._call("hipHostMalloc", size, flags))
-
-    def free_host(self, pointer: int, *, pinned: bool) -> None:
-        if pinned:
-            self._call("hipHostFree", pointer)
-        else:
-            self._heap.free(pointer)
-
-    def can_peer(self, device: int, peer: int) -> bool:
-        return bool(self._call("hipDeviceCanAccessPeer", device, peer))
-
-    def set_peer(self, device: int, peer: int, *, enabled: bool) -> None:
-        if enabled == ((device, peer) in self._peers):  # a copy engine may have needed it already
-            return
-        if enabled:
-            self._on(device, "hipDeviceEnablePeerAccess", peer, 0)
-        else:
-            self._on(device, "hipDeviceDisablePeerAccess", peer)
-        self._peers ^= {(device, peer)}
-        # HIP refuses to take a pool's access back. The checker stops work that would use it.
-        if enabled and self.devices[peer].pools:
-            self._call("hipMemPoolSetAccess", self._pool(peer), self._descriptor(device, "rw"), 1)
 
     def memset(self, pointer: int, value: int, width: int, count: int, stream: Stream) -> None:
         if value >= 1 << 31:  # the 32-bit call takes a signed value
             value -= 1 << 32
         self._on(stream.device, f"hipMemsetD{8 * width}Async", pointer, value, count, stream.handle)
+
+    def memset_2d(
+        self, to: Pitched, value: int, width: int, count: int, rows: int, stream: Stream
+    ) -> None:
+        if width == 1:  # the wider calls are missing from most releases
+            self._on(stream.device, "hipMemset2DAsync", *to, value, count, rows, stream.handle)
+        else:
+            super().memset_2d(to, value, width, count, rows, stream)
+
+    def copy_2d(self, to: Pitched, source: Pitched, size: int, rows: int, stream: Stream) -> None:
+        kind = self.hip.hipMemcpyKind.hipMemcpyDefault
+        self._on(stream.device, "hipMemcpy2DAsync", *to, *source, size, rows, kind, stream.handle)
 
     def copy(
         self, to: int, source: int, size: int, stream: Stream, engine: CopyEngine = None
@@ -171,12 +119,6 @@ class Hip(Driver):
         """The address at which HSA can use the memory."""
         return self._hsa.locked(pointer, size) if home == "pageable" else nullcontext(pointer)
 
-    def _descriptor(self, location: Location, grant: Grant) -> Any:
-        descriptors = self.hip.hipMemAccessDesc.allocate(1)
-        self._runtime.place(descriptors.get_location(0), location)
-        descriptors.set_flags(0, self.hip.hipMemAccessFlags(GRANTS[grant]))
-        return descriptors
-
     def reserve(self, size: int, align: int) -> int:
         # Room to align it here, so as not to depend on the release honouring an alignment.
         size += align if align > self.devices[0].granule else 0
@@ -228,37 +170,6 @@ class Hip(Driver):
         where = self._runtime.place(self.hip.hipMemLocation(), location)
         flags = self._call("hipMemGetAccess", where, pointer)
         return next(grant for grant, value in GRANTS.items() if value == flags)
-
-    def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
-        return int(self._on(device, "hipStreamCreateWithPriority", int(nonblocking), priority))
-
-    def destroy_stream(self, stream: Stream) -> None:
-        self._on(stream.device, "hipStreamDestroy", stream.handle)
-
-    def sync_stream(self, stream: Stream) -> None:
-        self._on(stream.device, "hipStreamSynchronize", stream.handle)
-
-    def sync_device(self, device: int) -> None:
-        if device in self._touched:  # else nothing has run there, and its queues are slow to make
-            self._on(device, "hipDeviceSynchronize")
-
-    def create_event(self, device: int) -> int:
-        return int(self._on(device, "hipEventCreate"))
-
-    def destroy_event(self, event: int) -> None:
-        self._call("hipEventDestroy", event)
-
-    def record(self, event: int, stream: Stream) -> None:
-        self._on(stream.device, "hipEventRecord", event, stream.handle)
-
-    def wait_event(self, stream: Stream, event: int) -> None:
-        self._on(stream.device, "hipStreamWaitEvent", stream.handle, event, 0)
-
-    def sync_event(self, event: int) -> None:
-        self._call("hipEventSynchronize", event)
-
-    def elapsed(self, start: int, end: int) -> float:
-        return float(self._call("hipEventElapsedTime", start, end)) / 1e3
 
     def load(self, program: Program, device: int, *, trusted: bool) -> Module:
         binary = hiprtc.build(program, self.devices[device].arch)

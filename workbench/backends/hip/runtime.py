@@ -96,6 +96,7 @@ class Runtime:
             max_shared=self.attribute(device, "MaxSharedMemoryPerBlock"),
             pools=bool(self.attribute(device, "MemoryPoolsSupported")),
             mapping=bool(self.attribute(device, "VirtualMemoryManagementSupported")),
+            managed=bool(self.attribute(device, "ManagedMemory")),
         )
 
 

@@ -97,6 +97,17 @@ extern "C" __global__ void copy_bytes(unsigned char* to, const unsigned char* fr
   else copy_as<unsigned char>(to, from, size);
 }
 
+// `how` is 0 to read, 1 to write, and 2 to add 0 to each whole word.
+extern "C" __global__ void touch_bytes(unsigned char* base, i64 size, i64 rows, i64 pitch, int how) {
+  WB_EACH_TILE(at, size * rows, 1) {
+    i64 row = wb_floordiv(at, size), column = at - row * size;
+    unsigned char* byte = base + row * pitch + column;
+    if (how == 1) *byte = 0x4B;
+    else if (how == 2 && (u64)byte % 4 == 0 && column + 4 <= size) atomicAdd((unsigned*)byte, 0u);
+    else [[maybe_unused]] unsigned char seen = *(volatile unsigned char*)byte;
+  }
+}
+
 // Ticks of a clock that runs at a fixed rate: nanoseconds on NVIDIA.
 WB_INLINE u64 wall_ticks() {
 #if defined(__CUDA_ARCH__)

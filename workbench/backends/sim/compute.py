@@ -1,7 +1,7 @@
 """The simulator's work on bytes: the CPU's, as long as this machine has the memory for it."""
 
 import math
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 from workbench.backends import host
 from workbench.backends.compute import Job, Operand
 from workbench.backends.cpu_compute import CpuCompute
-from workbench.backends.driver import Run
+from workbench.backends.driver import Driver, Pitched, Run
+from workbench.backends.sim.captured_array import CapturedArray
 from workbench.backends.sim.headroom import Headroom
 from workbench.backends.transfers import Engine, Transfers, written_parts
 from workbench.formula.terms import Term
+from workbench.model.footprint import WRITE, Mode
 from workbench.resources.base import Stream
 from workbench.resources.memory import Span
 
@@ -22,15 +24,15 @@ _SPARSE = 16 << 20
 
 class SimTransfers(Transfers):
     def copy(self, to: Span, source: Span, stream: Stream, engine: Engine) -> Run:
-        if source.size < _SPARSE:
+        if source.size < _SPARSE or source.rows > 1 or stream.capturing:
             return super().copy(to, source, stream, engine)
         # Never-written bytes have no value to copy, and moving them would commit real memory.
         return self.copy_parts(to.pointer, source.pointer, written_parts(source), stream, engine)
 
 
 class SimCompute(CpuCompute):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(driver)
         self._headroom = Headroom()
 
     def about_to_touch(self, pointer: int, size: int) -> None:
@@ -46,6 +48,14 @@ class SimCompute(CpuCompute):
     def kernel_copy(self, to: int, source: int, size: int, stream: Stream) -> Run:
         return partial(self.host_copy, to, source, size)
 
+    def touch(self, mode: Mode, at: Pitched, size: int, rows: int, stream: Stream) -> Run:
+        if mode is not WRITE:
+            return tuple
+        return partial(self._driver.memset_2d, at, 0x4B, 1, size, rows, stream)
+
+    def host_function(self, function: Run, stream: Stream) -> Run:
+        return function
+
     def write(self, job: Job, stream: Stream | None) -> Run:
         self.about_to_touch(job.target.pointer, job.count * job.target.dtype.itemsize)
         return super().write(job, stream)
@@ -60,6 +70,10 @@ class SimCompute(CpuCompute):
     ) -> AbstractContextManager[Any]:
         if "w" in mode:
             self.about_to_touch(operand.pointer, math.prod(operand.shape) * operand.dtype.itemsize)
+        if stream and stream.capturing:
+            sample, enqueue = np.zeros(operand.shape, operand.dtype), self._driver.enqueue
+            sample.flags.writeable = "w" in mode
+            return nullcontext(CapturedArray(sample, host.array(operand), partial(enqueue, stream)))
         return super().array(operand, mode, stream)
 
     def pinned_block(self, size: int, pattern: bytes, stream: Stream) -> int:

@@ -3,11 +3,11 @@
 That is sound because the model has refused all work whose result could depend on timing.
 """
 
-import itertools
 import mmap
 import os
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +25,10 @@ from workbench.backends.driver import (
     Unavailable,
 )
 from workbench.backends.sim.compute import SimCompute, SimTransfers
+from workbench.backends.sim.graphs import SimGraphs
+from workbench.backends.sim.pool import SimPool
 from workbench.model.addresses import Grant, Location
+from workbench.model.capture import Capture
 from workbench.model.findings import BeyondSimulator
 from workbench.resources.base import Stream
 
@@ -34,7 +37,7 @@ MOST_DEVICES = 64
 MEMORY = 16 << 30
 
 
-class Simulator(Driver):
+class Simulator(SimGraphs):
     name = "sim"
     simulated = True
     has_clock = runs_kernels = False
@@ -45,7 +48,8 @@ class Simulator(Driver):
         devices: int = DEVICES,
         memory: int = MEMORY,
     ) -> None:
-        self.compute = SimCompute()
+        super().__init__()
+        self.compute = SimCompute(self)
         self.transfers = SimTransfers(self)
         self._chosen, self.vendor = vendor, vendor or "nvidia"
         if vendor == "amd":
@@ -57,12 +61,14 @@ class Simulator(Driver):
             info = DeviceInfo("Simulated NVIDIA GPU", memory, 2 << 20, max_shared=227 << 10)
         self.devices = [info] * devices
         self.versions = {"numpy": np.__version__}
-        self._heap = host.Heap()
-        self._numbers = itertools.count(1)
+        self._heap = host.Heap(16)
         self._used = [0] * devices
         self._held: dict[int, tuple[int, int]] = {}  # pointer or handle: device and size
         self._holders: dict[int, int] = {}  # handle: its mappings, and one until it is released
         self._mapped: dict[int, tuple[int, dict[Location, Grant]]] = {}
+        self._pools: dict[int, SimPool] = {}
+        self._pool_of: dict[int, SimPool] = {}  # each pointer's
+        self._of_graph: set[int] = set()  # pointers that every launch of a graph gives again
 
     def for_case(self, vendor: str | None, devices: int, memory: int) -> Driver:
         """Fresh devices, as many and as large as the case asks for."""
@@ -71,10 +77,11 @@ class Simulator(Driver):
         return Simulator("amd" if amd else "nvidia", devices, max(MEMORY, memory))
 
     def free_memory(self, device: int) -> int:
-        return self.devices[device].memory - self._used[device]
+        idle = sum(p.held() - p.live for p in self._pools.values() if p.device == device)
+        return max(self.devices[device].memory - self._used[device] - idle, 0)
 
     def _take(self, device: int, size: int) -> None:
-        if size > self.free_memory(device):
+        if size > self.devices[device].memory - self._used[device]:
             raise DriverError("the simulated allocation", "no memory left", out_of_memory=True)
         self._used[device] += size
 
@@ -88,15 +95,55 @@ class Simulator(Driver):
         self._held[pointer] = (device, size)
         return pointer
 
-    def free(self, device: int, pointer: int) -> None:
+    def free(self, device: int, pointer: int, stream: Stream | None = None) -> None:
+        if pool := self._pool_of.pop(pointer, None):
+            pool.free(self._held[pointer][1], stream)
         self._give_back(pointer)
-        self._heap.free(pointer)
+        if pointer not in self._of_graph:
+            self._heap.free(pointer)
 
-    def alloc_async(self, size: int, stream: Stream) -> int:
-        return self.alloc(stream.device, size)
+    def alloc_async(self, size: int, stream: Stream, pool: int | None = None) -> int:
+        if stream.capturing:
+            self._of_graph.add(pointer := self._heap.alloc(size))
+            self.enqueue(stream, partial(self._take_again, pointer, stream.device, size))
+            return pointer
+        pointer = self.alloc(stream.device, size)
+        if pool is not None:
+            self._pool_of[pointer] = self._pools[pool]
+            self._pools[pool].allocate(size, stream)
+        return pointer
+
+    def _take_again(self, pointer: int, device: int, size: int) -> None:
+        self._take(device, size)
+        self._held[pointer] = (device, size)
 
     def free_async(self, pointer: int, stream: Stream) -> None:
-        self.free(stream.device, pointer)
+        self.enqueue(stream, partial(self.free, stream.device, pointer, stream))
+
+    def _disown(self, capture: Capture) -> None:
+        for region in capture.allocations:
+            self._of_graph.remove(region.pointer)
+            if region.pointer not in self._held:
+                self._heap.free(region.pointer)
+
+    def alloc_managed(self, device: int, size: int) -> int:
+        return self._heap.alloc(size)
+
+    def free_managed(self, pointer: int) -> None:
+        self._heap.free(pointer)
+
+    def create_pool(self, device: int, release_threshold: int) -> int:
+        self._pools[pool := next(self._numbers)] = SimPool(device, release_threshold)
+        return pool
+
+    def destroy_pool(self, pool: int) -> None:
+        del self._pools[pool]
+
+    def trim_pool(self, pool: int, keep: int) -> None:
+        self._pools[pool].trim(keep)
+
+    def held_by_pool(self, pool: int) -> int:
+        return self._pools[pool].held()
 
     def alloc_host(self, size: int, *, pinned: bool) -> int:
         return self._heap.alloc(size)
@@ -179,8 +226,14 @@ class Simulator(Driver):
     def _nothing(self, *args: Any, **kwargs: Any) -> None:
         """With all work done at once, there is nothing to order, wait for or unload."""
 
-    set_peer = destroy_stream = sync_stream = sync_device = unload = _nothing
-    destroy_event = record = wait_event = sync_event = _nothing
+    set_peer = destroy_stream = unload = destroy_event = record = wait_event = _nothing
+    query_stream = query_event = register_host = unregister_host = prefetch = _nothing
+
+    def _sync(self, *args: Any, **kwargs: Any) -> None:
+        for pool in self._pools.values():
+            pool.synced = True
+
+    sync_stream = sync_device = sync_event = _sync
 
     def elapsed(self, start: int, end: int) -> float:
         raise BeyondSimulator("the simulator does not keep time")

@@ -9,11 +9,20 @@ from workbench.model.work import Work
 
 @work_rule("unmapped")
 def touches_gap(state: State, work: Work, touched: Resolved) -> Evidence | None:
-    for footprint, _, pieces in touched:
+    for footprint, allocation, pieces in touched:
         for memory, start, end, _ in pieces:
-            if not memory and footprint.mode.touches:
+            if memory or not allocation:
+                continue
+            if allocation.of_graph and work.stream not in state.captures:
+                return Evidence("unlaunched", footprint=footprint)
+            if not allocation.of_graph and footprint.mode.touches and not _can_wait(state, work):
                 return Evidence(footprint=footprint, runs=((start, end),))
     return None
+
+
+def _can_wait(state: State, work: Work) -> bool:
+    """A captured kernel needs its mappings and grants only at the launch."""
+    return work.by_kernel and work.stream in state.captures
 
 
 @rule("unmapped", Unmap, SetAccess)
@@ -38,6 +47,8 @@ def out_of_reach(state: State, work: Work, touched: Resolved) -> Evidence | None
         needed = ("r", "rw") if footprint.mode.races_as == "read" else ("rw",)
         for piece in pieces:
             if (mapping := piece[3]) and mapping.grants.get(device or 0) not in needed:
+                if _can_wait(state, work):
+                    continue
                 runs = (in_allocation(piece),)
                 return Evidence("grant", footprint=footprint, runs=runs, mapping=mapping)
     return None
@@ -48,6 +59,6 @@ def _barrier(state: State, work: Work, allocation: Allocation) -> str | None:
         return "cpu"
     if allocation.kind == "pageable" and not (work.driver_copy and work.stream is not None):
         return "pageable"
-    if allocation.kind == "device" and not work.driver_copy:
+    if allocation.kind == "device" and not work.driver_copy and allocation.device != work.device:
         return None if allocation.device in state.peers[work.device] else "peer"
     return None

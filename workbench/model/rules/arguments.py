@@ -56,7 +56,7 @@ def destroys_default(state: State, call: calls.DestroyStream) -> Evidence | None
 
 @work_rule("wrong-device")
 def work_elsewhere(state: State, work: Work, touched: Resolved) -> Evidence | None:
-    if queue := state.streams.get(work.stream):
+    if not work.clock and (queue := state.streams.get(work.stream)):  # a node keeps its device
         module = work.launch and state.modules.get(work.launch.module)
         if module and module.load.device != queue.device:
             return Evidence("module", module.load)

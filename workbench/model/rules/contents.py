@@ -9,6 +9,10 @@ from workbench.model.work import Work
 
 @work_rule("uninitialized")
 def never_written(state: State, work: Work, touched: Resolved) -> Evidence | None:
+    if work.stream in state.captures:
+        return None
+    if work.models:
+        touched = touched + state.resolve([read for _, reads in work.models for read in reads])
     for footprint, _, pieces in touched:
         if (footprint.mode is READ or footprint.mode is ATOMIC) and not all_written(pieces):
             gaps = scattered(

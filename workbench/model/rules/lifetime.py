@@ -3,6 +3,7 @@
 from workbench.model import calls
 from workbench.model.footprint import Id
 from workbench.model.hazards import Evidence, rule, work_rule
+from workbench.model.replay import LaunchGraph
 from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
@@ -22,7 +23,7 @@ def dead_memory(state: State, work: Work, touched: Resolved) -> Evidence | None:
     return None
 
 
-@rule("use-after-free", calls.Map, calls.Unmap, calls.SetAccess)
+@rule("use-after-free", calls.Map, calls.Unmap, calls.SetAccess, calls.Register)
 @rule("double-free", calls.Free)
 def dead_allocation(state: State, call: calls.Free | calls.Map) -> Evidence | None:
     return None if call.allocation in state.allocations else _ended(state, call.allocation)
@@ -34,7 +35,7 @@ def dead_handle(state: State, call: calls.ReleaseHandle | calls.Map) -> Evidence
     return None if call.handle in state.handles else _ended(state, call.handle)
 
 
-@rule("use-after-free", calls.RecordEvent, calls.WaitEvent, calls.SyncEvent)
+@rule("use-after-free", calls.RecordEvent, calls.WaitEvent, calls.SyncEvent, calls.QueryEvent)
 @rule("double-free", calls.DestroyEvent)
 def dead_event(state: State, call: calls.DestroyEvent | calls.WaitEvent) -> Evidence | None:
     return None if call.event in state.events else _ended(state, call.event)
@@ -45,6 +46,12 @@ def dead_module(state: State, call: calls.UnloadModule) -> Evidence | None:
     return None if call.module in state.modules else _ended(state, call.module)
 
 
+@rule("use-after-free", LaunchGraph)
+@rule("double-free", calls.DestroyGraph)
+def dead_graph(state: State, call: calls.DestroyGraph | LaunchGraph) -> Evidence | None:
+    return None if call.graph in state.graphs else _ended(state, call.graph)
+
+
 @rule("use-after-free", calls.Use)
 @rule("double-free", calls.Release)
 def dead_object(state: State, call: calls.Use | calls.Release) -> Evidence | None:
@@ -52,7 +59,8 @@ def dead_object(state: State, call: calls.Use | calls.Release) -> Evidence | Non
 
 
 @rule("dangling-stream", calls.Free, calls.RecordEvent, calls.WaitEvent)
-@rule("dangling-stream", calls.SyncStream, calls.DestroyStream)
+@rule("dangling-stream", calls.SyncStream, calls.QueryStream, calls.DestroyStream)
+@rule("dangling-stream", calls.Prefetch, calls.BeginCapture, calls.EndCapture, LaunchGraph)
 def dead_stream(state: State, call: calls.Free | calls.SyncStream) -> Evidence | None:
     stream = call.stream
     return None if stream in state.streams or stream is None else _ended(state, stream)

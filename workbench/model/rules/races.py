@@ -5,6 +5,7 @@ from itertools import product
 
 from workbench.model.addresses import Allocation, in_allocation
 from workbench.model.calls import Free, SetAccess, SetPeerAccess, SyncEvent, Unmap, WaitEvent
+from workbench.model.capture import is_read_at_once
 from workbench.model.clocks import HOST, Clock
 from workbench.model.footprint import Footprint, Mode, scattered
 from workbench.model.hazards import Evidence, rule, work_rule
@@ -15,13 +16,15 @@ from workbench.model.work import Work
 
 @rule("unrecorded-event", WaitEvent, SyncEvent)
 def never_recorded(state: State, call: WaitEvent | SyncEvent) -> Evidence | None:
+    if isinstance(call, WaitEvent) and call.if_recorded:
+        return None
     event = state.events.get(call.event)
     return Evidence(subject=call.event) if event and not event.clock else None
 
 
 def _past(state: State, work: Work) -> Clock:
     queue = state.streams.get(work.stream)
-    clock = state.clocks.past(queue) if queue else HOST
+    clock = work.clock or (state.clocks.past(queue) if queue else HOST)
     return state.clocks.after_devices(clock, work.after) if work.after else clock
 
 
@@ -52,9 +55,14 @@ def every_race(state: State, work: Work, touched: Resolved) -> list[Evidence]:
 
 @work_rule("stream-race")
 def unordered(state: State, work: Work, touched: Resolved) -> Evidence | None:
-    clock = _past(state, work)
+    if state.captures and (capture := state.captures.get(work.stream)):
+        clash = capture.history.conflict(touched, capture.past(work.stream))
+        return Evidence(footprint=clash[0], earlier=clash[1]) if clash else None
+    past = _past(state, work)
     for footprint, allocation, pieces in touched:
-        races_as = footprint.mode.races_as
+        races_as, clock = footprint.mode.races_as, past
+        if work.stream is not None and is_read_at_once(footprint, allocation):
+            clock = state.clocks.after_devices(HOST, work.after)
         if len(pieces) > MANY_RUNS and _sound_without_gaps(footprint, allocation, clock):
             continue
         for memory, start, end, _ in pieces:

@@ -7,7 +7,7 @@ from workbench.tui.look import MUTED, and_more, fitted, flowed, plain, row
 from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import Panel
 
-_SIZES = ("size", "used", "free", "largest_free")
+_SIZES = ("size", "used", "held", "deferred", "free", "largest_free")
 _MOST = 100
 
 
@@ -37,7 +37,7 @@ class Resources(Panel):
             if not _is_drawn_elsewhere(thing) and thing["alive"]
         ]
         if not things:
-            return "The kernel cache, events, handles and the resources of plugins appear here."
+            return "The kernel cache, events, graphs, pools and plugins' resources appear here."
         shown = things[:_MOST]
         widths = [min(max(len(thing[key]) for thing in shown), 16) + 2 for key in ("name", "kind")]
         rows = [text for thing in shown for text in self._thing(thing, *widths)]

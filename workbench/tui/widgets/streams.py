@@ -22,11 +22,13 @@ def _cell(marks: list[Mark], colour: str, racing: bool) -> Text:
     mark = next((m for m in marks if m.kind in ("race", "work")), marks[0])
     if mark.kind in ("race", "work"):
         words = f"{mark.op.rpartition('.')[2]} {mark.subject}".strip()[:18]
-        return (
-            plain(f"✗ {words}", "bold black on red")
-            if racing
-            else plain(words, f"black on {colour}")
-        )
+        if racing:
+            return plain(f"✗ {words}", "bold black on red")
+        return plain(f"({words})", colour) if mark.captured else plain(words, f"black on {colour}")
+    if mark.kind in ("begin-capture", "end-capture"):
+        return plain("[capture" if mark.kind == "begin-capture" else "end]", "bold")
+    if mark.kind == "query":
+        return plain(f"? {mark.subject}", "bold")
     if mark.kind == "record":
         return plain(f"● {mark.subject}".strip(), "bold")
     if mark.kind == "wait":
