@@ -87,7 +87,7 @@ SHAPES = {
     ]),
     "nodes in a graph, launched ten times": (200, [
         "graph.begin: s",
-        loop("kernel.touch: {reads: [b], writes: [{buffer: a, offset: 16 * $k, size: 8}], stream: s}"),
+        loop("kernel.touch: {writes: [{buffer: a, offset: 16 * $k, size: 8}], stream: s}"),
         "graph.end: g",
         loop("graph.launch: {graph: g, stream: s}", times="10"),
     ]),

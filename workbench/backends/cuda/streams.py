@@ -64,7 +64,7 @@ class CudaStreams(CudaApi):
 
     def _mode(self, relaxed: bool) -> Any:
         name = "RELAXED" if relaxed else "GLOBAL"
-        return self.cu.CUstreamCaptureMode[f"CU_STREAM_CAPTURE_MODE_{name}"]
+        return getattr(self.cu.CUstreamCaptureMode, f"CU_STREAM_CAPTURE_MODE_{name}")
 
     def begin_capture(self, stream: Stream, relaxed: bool) -> None:
         self._on(stream.device, self.cu.cuStreamBeginCapture, stream.handle, self._mode(relaxed))
