@@ -178,7 +178,7 @@ name: the driver lets the stream of a capture be destroyed, which leaves no way 
 steps:
   - stream.create: {name: s, nonblocking: true}
   - graph.begin: s
-  - {stream.destroy: s, expect: capture-violation, label: CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED}
+  - {stream.destroy: s, expect: capture-violation, label: accepted}
 ---
 name: two captures at once
 matrix: {mode: [global, relaxed]}
@@ -278,15 +278,30 @@ steps:
   - alloc: {name: d, size: 64}
   - stream.create: s
   - write: {buffer: h, value: 1}
-  - fill: {buffer: d, value: 2}
+  - fill: {buffer: d, value: 0}
   - graph.begin: s
   - stream.delay: {stream: s, time: 100 ms}
-  - copy: {from: d, to: h, stream: s}
-  - {copy: {from: h, to: d, stream: s}, expect: stream-race, label: accepted}
+  - stream.callback: {stream: s, buffer: h, value: 2}
   - probe.upload: {from: h, to: d, stream: s}
   - graph.end: g
   - graph.launch: {graph: g, stream: s}
   - probe.byte: {buffer: d, stream: s, is: 1}
+---
+name: but a launch waits for a download to pageable memory
+steps:
+  - alloc: {name: h, size: 64, memory: pageable}
+  - alloc: {name: d, size: 64}
+  - alloc: {name: back, size: 64}
+  - stream.create: s
+  - write: {buffer: h, value: 1}
+  - fill: {buffer: d, value: 2}
+  - graph.begin: s
+  - stream.delay: {stream: s, time: 100 ms}
+  - copy: {from: d, to: h, stream: s}
+  - copy: {from: h, to: back, stream: s}
+  - graph.end: g
+  - graph.launch: {graph: g, stream: s}
+  - verify: {buffer: back, equals: 2}
 ---
 name: a query of the default stream covers the blocking streams
 steps:

@@ -188,6 +188,13 @@ class GpuCompute(CpuCompute):
                 )
         except cuda.memory.OutOfMemoryError as error:
             raise Finding("out-of-memory", f"CuPy ran out of device memory: {error}") from None
+        except RuntimeError as error:
+            if not stream.capturing or "captur" not in str(error).lower():
+                raise
+            kind = "unsupported" if isinstance(error, NotImplementedError) else "capture-violation"
+            raise Finding(
+                kind, f"CuPy: {error}", hint="move this step out of the capture"
+            ) from None
         finally:
             self._hold(0, stream.device, pool.free_all_blocks)
 

@@ -46,8 +46,8 @@ gpuGraphExec_t end_capture(gpuStream_t stream) {
   gpuGraph_t graph;
   gpuGraphExec_t instance;
   CHECK(gpuStreamEndCapture(stream, &graph));
-  CHECK(gpuGraphInstantiateWithFlags(&instance, graph, 0));
   relax_capture(true);
+  CHECK(gpuGraphInstantiateWithFlags(&instance, graph, 0));
   CHECK(gpuGraphDestroy(graph));
   relax_capture(false);
   return instance;

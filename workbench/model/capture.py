@@ -19,20 +19,32 @@ class NodeHistory:
 
     def __init__(self) -> None:
         self._of: dict[Memory | Allocation | None, History] = defaultdict(History)
+        self._downloads: list[Clock] = []  # to pageable memory, which a launch waits for
 
     def conflict(self, touched: "Resolved", clock: Clock) -> tuple[Footprint, Access] | None:
         for footprint, allocation, pieces in touched:
-            after = HOST if is_read_at_once(footprint, allocation) else clock
+            after = self._waited(clock) if is_read_at_once(footprint, allocation) else clock
             for memory, start, end, mapping in pieces:
                 history = self._of[memory if mapping else allocation]
                 if earlier := history.conflict(start, end, after, footprint.mode.races_as):
                     return footprint, earlier
         return None
 
+    def _waited(self, clock: Clock) -> Clock:
+        """What is certain to have run when a launch comes to a node."""
+        waited = HOST
+        for download in reversed(self._downloads):
+            if clock.follows(download.lane, download.tick):
+                waited = Clock(waited.lane, waited.tick + 1, waited.root).after(download)
+        return waited
+
     def add(self, work: "Work", touched: "Resolved", clock: Clock) -> None:
         for footprint, allocation, pieces in touched:
             races_as = footprint.mode.races_as
             access = Access(work.site, work.stream, footprint, races_as, clock.lane, clock.tick)
+            pageable = allocation and allocation.kind == "pageable"
+            if pageable and work.driver_copy and races_as == "write":
+                self._downloads.append(clock)
             for memory, start, end, mapping in pieces:
                 history = self._of[memory if mapping else allocation]
                 if races_as == "write":

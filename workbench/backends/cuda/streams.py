@@ -1,5 +1,6 @@
 """CUDA's streams, events and graphs."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from workbench.backends.cuda.api import CudaApi
 from workbench.backends.driver import DriverError
 from workbench.resources.base import Stream
+
+_LEGACY_STREAM = 1
+_LaunchHostFunc = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
 
 
 class CudaStreams(CudaApi):
@@ -59,8 +63,11 @@ class CudaStreams(CudaApi):
         self._query(None, self.cu.cuEventQuery, event, until_done)
 
     def launch_host_function(self, address: int, stream: Stream) -> None:
-        cu = self.cu
-        self._on(stream.device, cu.cuLaunchHostFunc, stream.handle, cu.CUhostFn(address), 0)
+        # Older cuda-bindings wrap the function for one call, so a graph's second launch crashes.
+        found = self._call(self.cu.cuGetProcAddress, b"cuLaunchHostFunc", 10000, _LEGACY_STREAM)
+        self.make_current(stream.device)
+        if status := _LaunchHostFunc(found[0])(stream.handle, address, None):
+            raise DriverError("cuLaunchHostFunc", self.cu.CUresult(status).name)
 
     def _mode(self, relaxed: bool) -> Any:
         name = "RELAXED" if relaxed else "GLOBAL"
@@ -71,10 +78,10 @@ class CudaStreams(CudaApi):
 
     def end_capture(self, stream: Stream) -> int:
         graph = self._on(stream.device, self.cu.cuStreamEndCapture, stream.handle)
-        try:
-            return int(self._call(self.cu.cuGraphInstantiate, graph, 0))
-        finally:
-            with self.relaxed():
+        with self.relaxed():  # or of two captures in global mode, neither could end
+            try:
+                return int(self._call(self.cu.cuGraphInstantiate, graph, 0))
+            finally:
                 self._call(self.cu.cuGraphDestroy, graph)
 
     def abandon_capture(self, stream: Stream) -> None:
