@@ -19,7 +19,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpu-
 _HSA = "libhsa-runtime64.so.1"
 _LIBRARIES = {
     _HSA: ["machine.c", "hsa.c"],
-    "libamdhip64.so": ["memory.c", "mapping.c", "streams.c", "modules.c", _HSA],
+    "libamdhip64.so": [
+        *(f"{part}.c" for part in ("memory", "pools", "mapping", "streams", "graphs", "modules")),
+        _HSA,
+    ],
     "libhiprtc.so": ["hiprtc.c"],
 }
 

@@ -16,6 +16,7 @@ from workbench.backends.choose import gpu_present
 from workbench.backends.cpp.dialects import DIALECTS
 
 HERE = Path(__file__).parent
+CONFORMANCE = [HERE.parent / f"backends/conformance/{name}.yaml" for name in ("graphs", "memory")]
 NVCC = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
 HIPCC = os.environ.get("HIPCC") or shutil.which("hipcc") or shutil.which(amd.CACHE / "hipcc/hipcc")
 
@@ -91,7 +92,7 @@ def bundled(to):
 
 @cache
 def sound(to):
-    own, refused = programs(cases_of(HERE / "scenarios"), to)
+    own, refused = programs(cases_of(HERE / "scenarios", *CONFORMANCE), to)
     assert not refused
     own |= {f"arrays {at}": exported(whole_array_scenario(at), to) for at in ("device", "pinned")}
     made, benchmarks = bundled(to)

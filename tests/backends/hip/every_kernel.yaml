@@ -6,6 +6,7 @@ steps:
   - fill: {buffer: a, pattern: [1, 2, 3], engine: kernel}
   - copy: {from: a, to: b, engine: kernel}
   - verify: {buffer: b, pattern: [1, 2, 3]}
+  - kernel.touch: {reads: [a], writes: [b]}
 ---
 name: A formula that reads and writes each dtype
 matrix:

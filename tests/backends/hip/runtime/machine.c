@@ -3,7 +3,7 @@
 
 int current;
 size_t used[HOST + 1];
-bool peers[DEVICES][DEVICES], pool_peers[DEVICES][DEVICES];
+bool peers[DEVICES][DEVICES];
 static Region* regions;
 
 int release(void) {
@@ -38,8 +38,8 @@ bool within_one(const void* pointer, size_t size) {
 
 static bool allows(const Region* region, int device, int access) {
   if (region->kind == MAPPED) return (region->grants[device] & access) == access;
-  if (region->kind == PINNED || region->home == device) return true;
-  return (region->kind == POOLED ? pool_peers : peers)[device][region->home];
+  if (region->home == HOST || region->home == device) return true;
+  return region->pool ? region->pool->peers[device] : peers[device][region->home];
 }
 
 // A range lies in one allocation, or in mappings that adjoin. No access means any memory will do.

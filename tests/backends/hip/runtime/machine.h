@@ -24,8 +24,27 @@ enum { DEVICES = 4, HOST = DEVICES, GRANULE = 4096, ENGINES = 8, READ = 1, WRITE
 enum { hipInvalidValue = 1, hipOutOfMemory = 2, hipNotReady = 600 };
 #define NEED(holds) REFUSE_UNLESS(holds, hipInvalidValue)
 
-typedef enum { PLAIN = 1, POOLED = 2, PINNED = 4, MAPPED = 8, RESERVED = 16 } Kind;
-#define USABLE (PLAIN | POOLED | PINNED | MAPPED)
+typedef enum {
+  PLAIN = 1, POOLED = 2, PINNED = 4, MAPPED = 8, RESERVED = 16, MANAGED = 32, REGISTERED = 64,
+  GRAPHED = 128,
+} Kind;
+#define USABLE (~RESERVED)
+
+typedef struct { int type, id; } Location;
+typedef struct { Location location; int flags; } Descriptor;
+typedef struct { int type, handle_types; Location location; } Properties;
+
+typedef struct Pool {
+  int device;
+  bool destroyed, peers[DEVICES];
+  size_t used, held, threshold;
+  struct Pool* next;
+} Pool;
+
+enum { STREAM = 0x57EA, EVENT = 0xE7E7, GRAPH = 0x6EA9, INSTANCE = 0x1257 };
+typedef struct { void (*work)(void*); void* data; size_t size; } Node;
+typedef struct { int kind, device; void* origin; size_t count; Node* nodes; } Graph;
+typedef struct { int kind, device; Graph* graph; } Stream;
 
 typedef struct Region {
   char* base;
@@ -34,13 +53,14 @@ typedef struct Region {
   int home;               // a device, or HOST
   int grants[HOST + 1];   // of a mapping
   struct Handle* handle;  // of a mapping
+  Pool* pool;
   struct Region* next;
 } Region;
 
 // machine.c
 extern int current;
 extern size_t used[HOST + 1];
-extern bool peers[DEVICES][DEVICES], pool_peers[DEVICES][DEVICES];
+extern bool peers[DEVICES][DEVICES];
 Region* add_region(void* base, size_t size, Kind kind, int home);
 void remove_region(Region* region);
 Region* region_at(const void* pointer, int kinds);
@@ -51,5 +71,19 @@ int release(void);
 
 // streams.c. Work waits in one queue until the host waits, so a forgotten wait shows.
 bool on_current_device(const void* stream);
-void enqueue(void (*work)(void*), const void* data, size_t size);
+void enqueue(Stream* stream, void (*work)(void*), const void* data, size_t size);
 void drain(void);
+
+// graphs.c
+Graph* capture_of(const Stream* stream);
+
+// memory.c
+int allocate(void** pointer, size_t size, Kind kind, int home);
+int deallocate(void* pointer, int kinds);
+
+// mapping.c
+int home_of(Location location);
+int check_descriptors(const Descriptor* descriptors, size_t count);
+
+// pools.c
+void trim_pools(void);

@@ -4,20 +4,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-typedef struct { int type, id; } Location;
-typedef struct { Location location; int flags; } Descriptor;
-typedef struct { int type, handle_types; Location location; } Properties;
 typedef struct Handle { int file, home, holders; size_t size; } Handle;
 
 #define WHOLE(size) ((size) && (size_t)(size) % GRANULE == 0)
 
 // A device or HOST, or -1 for what this release does not know.
-static int home_of(Location location) {
+int home_of(Location location) {
   if (location.type == 1 && (unsigned)location.id < DEVICES) return location.id;
   return location.type == 2 && release() >= 70200000 ? HOST : -1;
 }
 
-static int check_descriptors(const Descriptor* descriptors, size_t count) {
+int check_descriptors(const Descriptor* descriptors, size_t count) {
   bool repeated[HOST + 1] = {0};
   NEED(descriptors && count);
   for (size_t at = 0; at < count; at++) {
@@ -25,29 +22,6 @@ static int check_descriptors(const Descriptor* descriptors, size_t count) {
     NEED(home >= 0 && (flags == 0 || flags == READ || flags == (READ | WRITE)));
     NEED(!repeated[home]);
     repeated[home] = true;
-  }
-  return 0;
-}
-
-int hipDeviceGetDefaultMemPool(bool** pool, int device) {
-  NEED((unsigned)device < DEVICES);
-  return *pool = pool_peers[device], 0;
-}
-
-static size_t device_of(bool* pool) { return (pool - pool_peers[0]) / DEVICES; }
-
-int hipMemPoolTrimTo(bool* pool, size_t keep) {
-  NEED(device_of(pool) < DEVICES && !keep);
-  return 0;
-}
-
-int hipMemPoolSetAccess(bool* pool, const Descriptor* descriptors, size_t count) {
-  NEED(device_of(pool) < DEVICES && !check_descriptors(descriptors, count));
-  for (size_t at = 0; at < count; at++) {
-    size_t device = home_of(descriptors[at].location);
-    NEED(device < DEVICES && device != device_of(pool));
-    NEED(descriptors[at].flags);  // access cannot be taken back
-    pool_peers[device][device_of(pool)] = descriptors[at].flags;
   }
   return 0;
 }

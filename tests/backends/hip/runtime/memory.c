@@ -36,6 +36,7 @@ int hipDeviceGetAttribute(int* value, int attribute, int device) {
     case 60: return *value = 1600000, 0;     // memory clock, kHz
     case 63: return *value = 2, 0;           // compute units
     case 74: return *value = 64 << 10, 0;    // shared memory
+    case 24:                                 // managed memory
     case 88:                                 // pools
     case 89: return *value = !getenv("STAND_IN_PLAIN_MEMORY"), 0;  // mapping
     case 10017: return *value = 100000, 0;   // wall clock, kHz
@@ -62,7 +63,7 @@ int hipMemGetInfo(size_t* available, size_t* total) {
   return *available = MEMORY - used[current], *total = MEMORY, 0;
 }
 
-static int allocate(void** pointer, size_t size, Kind kind, int home) {
+int allocate(void** pointer, size_t size, Kind kind, int home) {
   NEED(size);
   if (size > MEMORY - used[home]) return hipOutOfMemory;
   *pointer = mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
@@ -72,17 +73,19 @@ static int allocate(void** pointer, size_t size, Kind kind, int home) {
   return used[home] += size, 0;
 }
 
-static int deallocate(void* pointer, int kinds) {
+int deallocate(void* pointer, int kinds) {
   Region* region = region_at(pointer, kinds);
   NEED(region && region->base == pointer);
+  if (region->kind == GRAPHED) return 0;  // each launch has the same address
   drain();
+  if (region->pool) region->pool->used -= region->size;
   munmap(pointer, region->size);
   used[region->home] -= region->size;
   return remove_region(region), 0;
 }
 
 int hipMalloc(void** pointer, size_t size) { return allocate(pointer, size, PLAIN, current); }
-int hipFree(void* pointer) { return deallocate(pointer, PLAIN | POOLED); }
+int hipFree(void* pointer) { return deallocate(pointer, PLAIN | POOLED | MANAGED | GRAPHED); }
 int hipHostFree(void* pointer) { return deallocate(pointer, PINNED); }
 
 int hipHostMalloc(void** pointer, size_t size, unsigned flags) {
@@ -90,14 +93,31 @@ int hipHostMalloc(void** pointer, size_t size, unsigned flags) {
   return allocate(pointer, size, PINNED, HOST);
 }
 
-int hipMallocAsync(void** pointer, size_t size, void* stream) {
-  NEED(on_current_device(stream) && !getenv("STAND_IN_PLAIN_MEMORY"));
-  return allocate(pointer, size, POOLED, current);
+int hipMallocManaged(void** pointer, size_t size, unsigned flags) {
+  NEED(flags == 1 && !getenv("STAND_IN_PLAIN_MEMORY"));  // attached globally
+  return allocate(pointer, size, MANAGED, HOST);
 }
 
-int hipFreeAsync(void* pointer, void* stream) {
-  NEED(on_current_device(stream) && !getenv("STAND_IN_PLAIN_MEMORY"));
-  return deallocate(pointer, PLAIN | POOLED);
+int hipMemPrefetchAsync(void* pointer, size_t size, int device, Stream* stream) {
+  NEED(on_current_device(stream) && !capture_of(stream) && (IS_DEVICE(device) || device == -1));
+  NEED(region_at(pointer, MANAGED) && within_one(pointer, size));
+  return 0;
+}
+
+int hipHostRegister(void* pointer, size_t size, unsigned flags) {
+  NEED(flags == 3 && size && !region_at(pointer, ~0));  // portable and mapped
+  return add_region(pointer, size, REGISTERED, HOST), 0;
+}
+
+int hipHostGetDevicePointer(void** seen, void* pointer, unsigned flags) {
+  NEED(region_at(pointer, PINNED | REGISTERED) && !flags);
+  return *seen = (char*)pointer + (getenv("STAND_IN_OWN_ADDRESSES") ? GRANULE : 0), 0;
+}
+
+int hipHostUnregister(void* pointer) {
+  Region* region = region_at(pointer, REGISTERED);
+  NEED(region && region->base == pointer);
+  return drain(), remove_region(region), 0;
 }
 
 typedef struct { int type, device; } Attributes;
@@ -124,7 +144,7 @@ static int queue_set(void* to, uint32_t value, int width, size_t count, void* st
   NEED(on_current_device(stream));
   NEED((uintptr_t)to % width == 0);
   NEED(reaches(current, to, width * count, WRITE));
-  return enqueue(set, &(Move){to, NULL, width * count, value, width}, sizeof(Move)), 0;
+  return enqueue(stream, set, &(Move){to, NULL, width * count, value, width}, sizeof(Move)), 0;
 }
 
 int hipMemsetD8Async(void* to, uint8_t value, size_t count, void* stream) {
@@ -153,5 +173,20 @@ int hipMemcpyAsync(void* to, const void* from, size_t size, int kind, void* stre
   NEED(!from_known || covered(from, size));
   if (kind == NO_COMPUTE_UNITS && getenv("STAND_IN_LOG"))
     fprintf(stderr, "stand-in: any engine of device %d\n", current);
-  return enqueue(copy, &(Move){to, from, size, 0, 1}, sizeof(Move)), 0;
+  enqueue(stream, copy, &(Move){to, from, size, 0, 1}, sizeof(Move));
+  return 0;
+}
+
+int hipMemset2DAsync(char* to, size_t pitch, int value, size_t size, size_t rows, void* stream) {
+  NEED(size <= pitch && within_one(to, (rows - 1) * pitch + size));
+  for (size_t row = 0; row < rows; row++) NEED(!queue_set(to + row * pitch, value, 1, size, stream));
+  return 0;
+}
+
+int hipMemcpy2DAsync(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t size,
+                     size_t rows, int kind, void* stream) {
+  NEED(size <= to_pitch && size <= from_pitch);
+  for (size_t row = 0; row < rows; row++)
+    NEED(!hipMemcpyAsync(to + row * to_pitch, from + row * from_pitch, size, kind, stream));
+  return 0;
 }

@@ -29,11 +29,12 @@ int hipModuleUnload(Module* module) {
   return dlclose(module->library), module->library = NULL, 0;
 }
 
-static void run(void* data) {
+static void replay(void* data) {
   Job* job = data;
   job->function.kernel->run(&job->launch);
-  job->function.module->running--;
 }
+
+static void run(void* data) { replay(data), ((Job*)data)->function.module->running--; }
 
 int hipModuleLaunchKernel(Function* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
                           unsigned by, unsigned bz, unsigned shared, void* stream,
@@ -49,7 +50,8 @@ int hipModuleLaunchKernel(Function* function, unsigned gx, unsigned gy, unsigned
     memcpy(job.launch.arguments[at], arguments[at], parameter.size);
     char* pointer = parameter.points_at ? *(char**)arguments[at] : NULL;
     NEED(!pointer || (uintptr_t)pointer % parameter.points_at == 0);
-    NEED(!pointer || reaches(current, pointer, 1, READ));
+    NEED(!pointer || capture_of(stream) || reaches(current, pointer, 1, READ));
   }
-  return function->module->running++, enqueue(run, &job, sizeof job), 0;
+  if (capture_of(stream)) return enqueue(stream, replay, &job, sizeof job), 0;
+  return function->module->running++, enqueue(stream, run, &job, sizeof job), 0;
 }

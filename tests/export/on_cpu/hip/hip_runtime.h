@@ -4,12 +4,14 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <tuple>
 
 #define BARRIERS
 #include "device.hpp"
 
-typedef int hipError_t, hipMemAccessFlags, hipMemLocationType;
+typedef int hipError_t, hipMemAccessFlags, hipMemLocationType, hipStreamCaptureMode;
+typedef struct Graph *hipGraph_t, *hipGraphExec_t;
 typedef struct Stream* hipStream_t;
 typedef struct Event* hipEvent_t;
 typedef struct Pool* hipMemPool_t;
@@ -17,6 +19,7 @@ typedef struct Handle* hipMemGenericAllocationHandle_t;
 struct hipMemLocation { int type, id; };
 struct hipMemAccessDesc { hipMemLocation location; int flags; };
 struct hipMemAllocationProp { int type, handle_types; hipMemLocation location; };
+struct hipMemPoolProps { int allocType, handle_types; hipMemLocation location; };
 enum {
   hipSuccess = 0, hipStreamDefault = 0, hipStreamNonBlocking = 1,
   hipHostMallocPortable = 1, hipHostMallocMapped = 2,
@@ -24,6 +27,9 @@ enum {
   hipMemAccessFlagsProtNone = 0, hipMemAccessFlagsProtRead = 1, hipMemAccessFlagsProtReadWrite = 3,
   hipMemLocationTypeDevice = 1, hipMemAllocationTypePinned = 1,
   hipMemAllocationGranularityMinimum = 0, hipDeviceAttributeWallClockRate = 10017,
+  hipErrorNotReady = 600, hipStreamCaptureModeGlobal = 0, hipStreamCaptureModeRelaxed = 2,
+  hipHostRegisterPortable = 1, hipHostRegisterMapped = 2, hipMemAttachGlobal = 1,
+  hipCpuDeviceId = -1, hipMemPoolAttrReleaseThreshold = 4,
 };
 
 extern "C" {
@@ -48,6 +54,19 @@ int hipStreamCreateWithPriority(hipStream_t*, unsigned, int), hipStreamDestroy(h
 int hipStreamSynchronize(hipStream_t), hipDeviceSynchronize();
 int hipEventCreate(hipEvent_t*), hipEventDestroy(hipEvent_t), hipEventSynchronize(hipEvent_t);
 int hipEventRecord(hipEvent_t, hipStream_t), hipStreamWaitEvent(hipStream_t, hipEvent_t, unsigned);
+int hipStreamQuery(hipStream_t), hipEventQuery(hipEvent_t);
+int hipLaunchHostFunc(hipStream_t, void (*)(void*), void*);
+int hipStreamBeginCapture(hipStream_t, int), hipStreamEndCapture(hipStream_t, Graph**);
+int hipThreadExchangeStreamCaptureMode(int*), hipGraphLaunch(Graph*, hipStream_t);
+int hipGraphInstantiateWithFlags(Graph**, Graph*, uint64_t);
+int hipGraphDestroy(Graph*), hipGraphExecDestroy(Graph*);
+int hipMemPoolCreate(Pool**, const hipMemPoolProps*), hipMemPoolDestroy(Pool*);
+int hipMemPoolSetAttribute(Pool*, int, void*), hipMemPoolTrimTo(Pool*, size_t);
+int hipMallocFromPoolAsync(void**, size_t, Pool*, hipStream_t);
+int hipMallocManaged(void*, size_t, unsigned), hipMemPrefetchAsync(void*, size_t, int, hipStream_t);
+int hipHostRegister(void*, size_t, unsigned), hipHostUnregister(void*);
+int hipMemset2DAsync(void*, size_t, int, size_t, size_t, hipStream_t);
+int hipMemcpy2DAsync(void*, size_t, const void*, size_t, size_t, size_t, int, hipStream_t);
 }
 #define hipMemsetAsync hipMemsetD8Async
 inline const char* hipGetErrorName(int) { return "a refusal of the stand-in"; }
@@ -63,26 +82,23 @@ struct Shape : dim3 {
 inline bool met_barrier;
 #define __syncthreads() (met_barrier = true, __syncthreads())
 
-inline int run_grid(void (*thread)(void**), Shape grid, Shape block, void** arguments,
-                    hipStream_t stream) {
-  if (int status = hipStreamSynchronize(stream)) return status;
+inline void run_grid(Shape grid, Shape block, std::function<void()> thread) {
   gridDim = grid, blockDim = block, met_barrier = true;
-  each(blockIdx, gridDim, [=] {
-    if (!met_barrier) return each(threadIdx, blockDim, [=] { thread(arguments); });
+  each(blockIdx, gridDim, [&] {
+    if (!met_barrier) return each(threadIdx, blockDim, thread);
     met_barrier = false;
-    run_block([=] { thread(arguments); });
+    run_block(thread);
   });
-  return 0;
 }
 
-template <class... T> struct Thread {
-  static inline void (*kernel)(T...);
-  template <int... at> static void run(void** arguments) { kernel(*(T*)arguments[at]...); }
-};
-template <class... T> auto thread_of(void (*kernel)(T...)) {
-  Thread<T...>::kernel = kernel;
-  return &Thread<T...>::template run<__integer_pack(int(sizeof...(T)))...>;
+// A launch is a host function. It is never freed, since a graph may run it again.
+template <class... T>
+int queue_grid(void (*kernel)(T...), Shape grid, Shape block, void** arguments, hipStream_t stream) {
+  using Job = std::function<void()>;
+  std::tuple<T...> values{*(T*)*arguments++...};
+  Job* job = new Job([=] { run_grid(grid, block, [=] { std::apply(kernel, values); }); });
+  return hipLaunchHostFunc(stream, [](void* data) { (*(Job*)data)(); }, job);
 }
 // The address has lost its type, which the caller's `kernel` still has.
 #define hipLaunchKernel(address, grid, block, arguments, shared, stream) \
-  run_grid(thread_of(kernel), grid, block, arguments, stream)
+  queue_grid(kernel, grid, block, arguments, stream)
