@@ -192,7 +192,7 @@ class Core(Submitter):
             self.failures.remove(due)
             place = "the host" if location == "host" else f"device {location}"
             message = f"the driver refuses {size_text(size)} on {place}"
-            raise Finding("out-of-memory", message, related=[at(due.site, "makes it do so")])
+            raise Finding("out-of-memory", message, related=[at(due.site, "asks for that failure")])
         for failure in armed:
             failure.after -= 1
 

@@ -1,0 +1,70 @@
+name: A cache grows after its graph was captured
+description: The graph keeps the old address, and the driver launches it without a word.
+steps:
+  - alloc: {name: cache, size: 64 KiB}
+  - stream.create: s
+  - graph.begin: s
+  - kernel.touch: {writes: [cache], stream: s}
+  - graph.end: step
+  - realloc: {buffer: cache, size: 128 KiB}
+  - graph.launch: step
+    expect: use-after-free
+  - graph.destroy: step
+  - graph.begin: s
+  - kernel.touch: {writes: [cache], stream: s}
+  - graph.end: step
+  - graph.launch: step
+  - verify: {buffer: cache, equals: 0x4B}
+---
+name: Two graphs share one workspace
+description: Launches of one graph take turns. Launches of two do not, unless their streams do.
+steps:
+  - alloc: {name: workspace, size: 64 KiB}
+  - stream.create: s
+  - stream.create: t
+  - repeat:
+      times: 2
+      as: k
+      steps:
+        - graph.begin: s
+        - fill: {buffer: workspace, value: $k, stream: s}
+        - graph.end: batch$k
+  - graph.launch: {graph: batch0, stream: s}
+  - graph.launch: {graph: batch1, stream: t}
+    expect: stream-race
+  - graph.launch: {graph: batch1, stream: s}
+  - verify: {buffer: workspace, equals: 1, stream: s}
+---
+name: The host refills a graph's input while a launch may still read it
+description: A launch returns at once, and its copy from pinned memory reads when its turn comes.
+steps:
+  - alloc: {name: lengths, count: 32, dtype: int32, memory: pinned}
+  - alloc: {name: on_device, count: 32, dtype: int32}
+  - stream.create: s
+  - graph.begin: s
+  - copy: {from: lengths, to: on_device, stream: s}
+  - graph.end: step
+  - write: {buffer: lengths, value: 100}
+  - graph.launch: {graph: step, stream: s}
+  - write: {buffer: lengths, value: 101}
+    expect: stream-race
+  - stream.sync: s
+  - write: {buffer: lengths, value: 101}
+  - verify: {buffer: on_device, equals: 100}
+---
+name: A graph's output is freed between launches
+description: Its memory exists from a launch to a free, and each launch allocates it again.
+steps:
+  - stream.create: s
+  - graph.begin: s
+  - alloc: {name: logits, count: 512, dtype: bfloat16, stream: s}
+  - write: {buffer: logits, value: i / 8, stream: s}
+  - graph.end: step
+  - verify: {buffer: logits, equals: i / 8}
+    expect: unmapped
+  - graph.launch: {graph: step, stream: s}
+  - graph.launch: {graph: step, stream: s}
+    expect: invalid-argument
+  - free: logits
+  - graph.launch: {graph: step, stream: s}
+  - verify: {buffer: logits, equals: i / 8}
