@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 import uuid
 from contextlib import suppress
@@ -12,6 +13,8 @@ from workbench.runner.worker import Worker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and so would the commands that tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

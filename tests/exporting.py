@@ -41,7 +41,7 @@ def joined(texts):
     """One source with a namespace for each program. Its argument picks the one to run."""
     includes = dict.fromkeys(line for text in texts for line in _INCLUDE.findall(text))
     spaces = [
-        f"namespace p{at} {{\n{_INCLUDE.sub('', text)}}}\n#undef CHECK\n"
+        f"namespace p{at} {{\n{_INCLUDE.sub('', text)}}}\n#undef CHECK\n#undef DONE\n"
         for at, text in enumerate(texts)
     ]
     table = ", ".join(f"p{at}::main" for at in range(len(texts)))

@@ -38,4 +38,4 @@ def test_an_upload_does_not_rely_on_the_default_streams_rule(monkeypatch, reader
         ("fill", {"buffer": "h", "stream": "s"}),
         ("copy", {"from": "h", "to": "a", "stream": reader}),
     ]
-    assert len(calls(monkeypatch, "sync_device", steps)) == waits
+    assert len(calls(monkeypatch, "sync_event", steps)) == waits

@@ -67,7 +67,7 @@ def test_every_call_of_every_bundled_program_is_checked_and_is_its_vendors(to, o
     calls = [line for program in made.values() for line in code(program)]
     calls = [line for line in calls if re.search(r"\b(cuda|hip|cu)[A-Z]\w*\)?\(", line)]
     assert len(calls) > 500
-    assert [line for line in calls if "CHECK" not in line or other in line] == []
+    assert [line for line in calls if not re.search("CHECK|DONE", line) or other in line] == []
 
 
 def test_a_program_gets_only_the_helpers_that_it_uses():

@@ -93,7 +93,7 @@ def bundled(to):
 @cache
 def sound(to):
     own, refused = programs(cases_of(HERE / "scenarios", *CONFORMANCE), to)
-    assert not refused
+    assert list(refused) == ["A callback sums what the one before it wrote"]
     own |= {f"arrays {at}": exported(whole_array_scenario(at), to) for at in ("device", "pinned")}
     made, benchmarks = bundled(to)
     return own | {title: text for title, text in made.items() if title not in benchmarks}

@@ -9,6 +9,7 @@ from workbench.backends.driver import DriverError
 from workbench.backends.hip.driver import Hip
 from workbench.backends.sim.compute import SimCompute
 from workbench.backends.sim.driver import Simulator
+from workbench.backends.transfers import in_turn
 
 FAULTS = {}
 NEWEST = {}
@@ -25,7 +26,10 @@ def fault(method, *backends):
 
 @fault("fill", SimCompute)
 def fill_drops_its_tail(real, pointer, size, pattern, stream):
-    return real(pointer, size // 16 * 16 or size, pattern, stream)
+    # What the heap held there could be the pattern, by luck.
+    body = size // 16 * 16 or size
+    tail = real(pointer + body, size - body, b"\xee", stream)
+    return in_turn([real(pointer, body, pattern, stream), tail])
 
 
 @fault("set_access")

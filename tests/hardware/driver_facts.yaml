@@ -293,3 +293,23 @@ steps:
   - fill: {buffer: h, value: 2, stream: $writer}
   - copy: {from: h, to: a, stream: $reader}
   - verify: {buffer: a, equals: 2}
+---
+name: a pool is destroyed behind a queued free, and later waits for the device survive
+matrix: {times: [0, 1]}
+steps:
+  - stream.create: {name: captured, nonblocking: true}
+  - repeat:
+      times: 40
+      as: k
+      steps:
+        - memory.pool.create: {name: pool, release_threshold: 1 GiB}
+        - alloc: {name: a, size: 64, pool: pool, stream: default}
+        - stream.delay: {stream: default, time: 1 ms}
+        - free: a
+        - repeat: {times: $times, steps: [graph.begin: {stream: captured, mode: relaxed}]}
+        - memory.pool.destroy: pool
+        - repeat: {times: $times, steps: [graph.end: g, graph.destroy: g]}
+        - alloc: {name: b, size: 64 + $k, stream: default}
+        - fill: b
+        - free: b
+        - device.sync

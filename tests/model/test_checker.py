@@ -45,6 +45,7 @@ START = [
 ]
 WRITING, MAPPED = work("s", part(WRITE)), work("s", part(WRITE, "range"))
 FROM_FAR = work("far", part(READ), device=1)
+BEGIN = c.BeginCapture(AT, "g", "s")
 ALIAS = [c.Map(AT, "range", 64, 128, "h"), c.SetAccess(AT, "range", 64, 128, (0,), "rw")]
 
 # The kind, sound calls, the mistake after them, and a near miss that is sound in its place.
@@ -58,6 +59,10 @@ MISTAKES = [
     ("double-free", [c.UnloadModule(AT, "k")], c.UnloadModule(AT, "k"), c.Release(AT, "view")),
     ("dangling-stream", [c.DestroyStream(AT, "s")], WRITING, work("t", part(WRITE))),
     ("dangling-stream", [c.DestroyStream(AT, "s")], c.Free(AT, "a", "s"), c.Free(AT, "a", "t")),
+    ("capture-violation", [BEGIN], c.SyncStream(AT, "s"), WRITING),
+    ("capture-violation", [BEGIN], c.SyncStream(AT, "t"), work("t", part(WRITE))),
+    ("capture-violation", [replace(BEGIN, relaxed=True)], c.SyncDevice(AT, 0),
+        c.SyncStream(AT, "t")),
     ("out-of-bounds", [], work("s", part(WRITE, end=65)), WRITING),
     ("out-of-bounds", [], c.Slice(AT, "a", 0, 64, 60, 5), c.Slice(AT, "a", 0, 64, 60, 4)),
     ("out-of-bounds", [], c.Map(AT, "range", 192, 256, "h"), c.Map(AT, "range", 128, 192, "h")),
@@ -123,7 +128,8 @@ def test_the_mistakes_reach_every_hazard_that_calls_can_show():
 
 @pytest.mark.parametrize(("kind", "before", "mistake", "sound"), MISTAKES)
 def test_a_program_can_go_on_after_any_mistake(kind, before, mistake, sound):
-    rest = [c.SyncDevice(AT, 0), c.SyncDevice(AT, 1), work("t", part(WRITE, "new"))]
+    rest = [c.EndCapture(AT, "s")] if kind == "capture-violation" else []
+    rest += [c.SyncDevice(AT, 0), c.SyncDevice(AT, 1), work("t", part(WRITE, "new"))]
     assert [hazard.kind for hazard in after(*before).check([mistake, *rest])] == [kind]
 
 

@@ -97,7 +97,9 @@ class Translation(Execution):
         if step.op == "repeat" and values.expect == "mismatch":
             raise NotExportable("where it ends depends on the data; expect the mismatch on a step")
         self.driver.expect = values.expect
-        return values._replace(measure=None)
+        # In a capture it is the measuring that is refused.
+        refused = self.core.captures and step.op != "repeat"
+        return values if refused else values._replace(measure=None)
 
     def _begin(self, step: Step) -> float:
         self.driver.line, self.driver.measured_memory = step.line, False

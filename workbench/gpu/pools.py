@@ -43,7 +43,13 @@ class PoolCalls:
             related = [(block.line, f"makes {block.name}") for block in blocks[:_MOST_NAMED]]
             message = f"pool {pool.name} still holds {names}"
             raise Finding("leak", message, related=related, hint="free its blocks first")
-        core.driver.destroy_pool(pool.handle)
+        # CUDA keeps a dangling pointer to a pool that is destroyed while a free is queued.
+        if core.captures:
+            core.driver.trim_pool(pool.handle, 0)
+            core.cleanups.append(partial(core.driver.destroy_pool, pool.handle))
+        else:
+            core.drain()
+            core.driver.destroy_pool(pool.handle)
         core.changes_state()
         core.retire(pool, f"destroys {pool.name}")
 

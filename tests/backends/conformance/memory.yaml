@@ -144,7 +144,14 @@ steps:
   - {free: total, expect: stream-race}
   - event.query: {event: e, until_done: true}
   - verify: {buffer: total, equals: [5250, 7]}
-  - stream.callback: {stream: s, buffer: h, value: h + 1}
+---
+name: A callback sums what the one before it wrote
+steps:
+  - alloc: {name: h, count: 100, dtype: int32, memory: pinned}
+  - alloc: {name: total, count: 2, dtype: int32, memory: pageable}
+  - stream.create: {name: s, nonblocking: true}
+  - stream.delay: {stream: s, time: 5 ms}
+  - stream.callback: {stream: s, buffer: h, value: i + 4}
   - stream.callback: {stream: s, buffer: total, value: sum(h)}
   - stream.query: {stream: s, until_done: true}
   - verify: {buffer: total, equals: 5350}
