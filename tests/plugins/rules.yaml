@@ -338,3 +338,108 @@ steps:
   - write: {buffer: h, value: i}
   - copy: {from: h, to: m}
   - verify: {buffer: m, equals: i}
+---
+name: a graph's temporary is safe until the zone gives it to another
+steps:
+  - zone.create: {name: z, size: 1 MiB}
+  - stream.create: s
+  - graph.begin: s
+  - zone.alloc: {name: t, zone: z, size: 64}
+  - fill: {buffer: t, stream: s}
+  - free: t
+  - graph.end: g
+  - graph.launch: g
+  - zone.alloc: {name: other, zone: z, size: 64}
+  - {graph.launch: g, expect: use-after-free}
+  - free: other
+  - graph.launch: g
+---
+name: a block that is freed after the capture is gone for the graph
+steps:
+  - zone.create: {name: z, size: 1 MiB}
+  - zone.alloc: {name: t, zone: z, size: 64}
+  - stream.create: s
+  - graph.begin: s
+  - fill: {buffer: t, stream: s}
+  - graph.end: g
+  - graph.launch: g
+  - free: t
+  - {graph.launch: g, expect: use-after-free}
+---
+name: a graph needs its host memory to be registered as it was
+steps:
+  - alloc: {name: a, size: 64}
+  - alloc: {name: early, size: 64, memory: pageable}
+  - alloc: {name: late, size: 64, memory: pageable}
+  - fill: late
+  - memory.register: early
+  - stream.create: s
+  - graph.begin: s
+  - kernel.touch: {writes: early, stream: s}
+  - graph.end: g
+  - graph.begin: s
+  - copy: {from: late, to: a, stream: s}
+  - graph.end: h
+  - graph.launch: g
+  - graph.launch: h
+  - memory.unregister: early
+  - {graph.launch: g, expect: no-access}
+  - memory.register: late
+  - {graph.launch: h, expect: unsupported}
+---
+name: two branches race once their ranges map one handle
+steps:
+  - vmm.reserve: {name: x, size: $granule}
+  - vmm.reserve: {name: y, size: $granule}
+  - stream.create: s
+  - stream.create: t
+  - event.create: e
+  - graph.begin: s
+  - event.record: {event: e, stream: s}
+  - stream.wait: {stream: t, event: e}
+  - kernel.touch: {writes: x, stream: s}
+  - kernel.touch: {writes: y, stream: t}
+  - event.record: {event: e, stream: t}
+  - stream.wait: {stream: s, event: e}
+  - graph.end: g
+  - vmm.create: {name: p, size: $granule}
+  - vmm.create: {name: q, size: $granule}
+  - vmm.map: {buffer: x, handle: p}
+  - vmm.access: {buffer: x, locations: [0]}
+  - vmm.map: {buffer: y, handle: p}
+  - vmm.access: {buffer: y, locations: [0]}
+  - {graph.launch: g, expect: stream-race}
+  - vmm.unmap: y
+  - vmm.map: {buffer: y, handle: q}
+  - vmm.access: {buffer: y, locations: [0]}
+  - graph.launch: g
+---
+name: a recorded block comes back once the host has waited for the work at its free
+steps:
+  - zone.create: {name: z, size: 1 MiB}
+  - zone.alloc: {name: t, zone: z, size: 1 MiB}
+  - stream.create: {name: s, nonblocking: true}
+  - event.create: e
+  - zone.record_stream: {buffer: t, stream: s}
+  - event.record: {event: e, stream: s}
+  - fill: {buffer: t, stream: s}
+  - free: t
+  - event.sync: e
+  - check: {of: z, used: 0, deferred: 1 MiB, free: 0}
+  - {zone.alloc: {name: u, zone: z, size: 64}, expect: out-of-memory}
+  - event.record: {event: e, stream: s}
+  - stream.delay: {stream: s, time: 1 ms}
+  - event.sync: e
+  - check: {of: z, deferred: 0, free: 1 MiB}
+  - zone.alloc: {name: u, zone: z, size: 1 MiB}
+  - fill: u
+---
+name: a named copy engine is outside every graph
+requires: {vendor: amd}
+steps:
+  - alloc: {name: a, size: 64}
+  - stream.create: s
+  - graph.begin: s
+  - {fill: {buffer: a, stream: s, engine_index: 0}, expect: capture-violation}
+  - graph.end: g
+  - check: {of: g, nodes: 0}

@@ -88,6 +88,27 @@ def test_a_trace_has_tracks_arrows_and_counters(tmp_path):
     assert trace["otherData"]["machines"][0]["simulated"]
 
 
+def test_a_trace_keeps_captured_work_on_a_track_of_its_own(tmp_path):
+    text = """
+    steps:
+      - alloc: {name: a, size: 8}
+      - stream.create: s
+      - graph.begin: s
+      - fill: {buffer: a, stream: s}
+      - graph.end: step
+      - graph.launch: {graph: step, stream: s}
+      - stream.query: s
+    """
+    assert cli_run(write(tmp_path, text), "--trace", tmp_path / "trace.json").code == 0
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    work = [(tracks[e["tid"]], e["args"]) for e in events if "uses" in e.get("args", {})]
+    assert [(track.endswith(", captured"), args.get("nodes")) for track, args in work] == [
+        (True, None),
+        (False, 1),
+    ]
+
+
 @pytest.mark.parametrize(("number", "jobs"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
 def test_reports_hold_what_finished(tmp_path, trouble, family, eventually, number, jobs):
     text = """

@@ -221,6 +221,26 @@ async def test_lanes_that_are_out_of_sight_are_counted(tmp_path):
         await user.sees("100 streams, of which 35 older ones are not drawn s0 ─✗", panel="streams")
 
 
+async def test_captured_work_is_told_from_work_that_runs(tmp_path):
+    text = """
+    steps:
+      - alloc: {name: a, size: 8}
+      - memory.pool.create: cache
+      - stream.create: s
+      - graph.begin: s
+      - fill: {buffer: a, stream: s}
+      - graph.end: step
+      - graph.launch: {graph: step, stream: s}
+      - stream.query: s
+    """
+    write(tmp_path, text)
+    async with opened(tmp_path) as user:
+        await user.presses("a")
+        await user.sees("✓ 1 passed")
+        await user.sees("[capture", "(fill a)", "end]", "launch step", "? s", panel="streams")
+        await user.sees("cache pool", "held 0", "step graph", "launches 1", panel="resources")
+
+
 async def test_all_says_that_it_leaves_the_benchmarks_out():
     async with using(Workbench((), "sim"), (200, 50)) as user:
         await user.sees("SIMULATED", "benchmarks not run")

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.gpu import explain_graphs
 from workbench.gpu.shapes import damage_shape
-from workbench.gpu.turns import origin, step_of, when
+from workbench.gpu.turns import at, origin, step_of, when
 from workbench.model import calls
 from workbench.model.findings import Finding, Related
 from workbench.model.footprint import COPY, WRITE, Footprint
@@ -262,7 +262,7 @@ def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
     if evidence.reason == "alias":
         node = evidence.subject.site
         related.append(Related(node.line, f"touches {span}{when(node)}"))
-        note = f"runs it beside line {node.line}, whose {span} is now mapped to the same bytes"
+        note = f"runs lines {line} and {node.line} in no order, now that they map the same bytes"
         hint = "map the two ranges to different handles, or order the two steps in the capture"
     elif evidence.footprint and evidence.footprint.mode is COPY and span.region.kind == "pageable":
         note = f"reads {part} at once, not in stream order, since it is pageable"
@@ -300,12 +300,12 @@ def _unwritten(kind: str, call: Any, evidence: Evidence) -> Finding:
         shape = damage_shape(first, last, -(-missing // width), span.size // width, width)
         if shape and span.rows == 1:
             message += f": {shape}"
-    return Finding(
-        kind,
-        message,
-        related=[made(buffer), *last_written(span)],
-        hint=f"write those bytes of {buffer.name} first, or read only what was written",
-    )
+    related = [made(buffer), *last_written(span)]
+    hint = f"write those bytes of {buffer.name} first, or read only what was written"
+    if evidence.capture:
+        related.append(at(evidence.subject.site, "is only captured"))
+        hint = "captured work runs at graph.launch, so put that first"
+    return Finding(kind, message, related=related, hint=hint)
 
 
 _WORDING: dict[str, Callable[[str, Any, Evidence], Finding]] = {

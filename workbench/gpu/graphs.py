@@ -37,7 +37,7 @@ class GraphCalls:
         call = calls.BeginCapture(core.site, graph, stream, relaxed)
         core.submit(call, core.driver.begin_capture, stream, relaxed)
         core.driver.capturing = True
-        graph.capture, graph.name = core.captures[stream], f"being captured on {stream.name}"
+        graph.capture, graph.name = core.captures[stream], f"(capture on {stream.name})"
         core.enlist(graph)
 
     def end(self, name: str, stream: Stream | None = None) -> Graph:

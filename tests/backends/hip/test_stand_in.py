@@ -114,13 +114,25 @@ def test_a_device_without_pools_or_mapping_skips_only_those(tmp_path):
     ---
     steps: [vmm.reserve: {name: a, size: 8}]
     ---
+    steps: [memory.pool.create: p]
+    ---
+    steps: [alloc: {name: a, size: 8, memory: managed}]
+    ---
     steps:
       - peer.enable: {from: 0, to: 1}
       - alloc: {name: a, size: 8}
       - free: {buffer: a, stream: default}
     """
     cases, output = amd.cases(amd.stand_in(STAND_IN_PLAIN_MEMORY="1"), "hip", write(tmp_path, text))
-    assert [case["status"] for case in cases] == ["skipped"] * 3 + ["passed"], output
+    assert [case["status"] for case in cases] == ["skipped"] * 5 + ["passed"], output
+    assert "no memory pools" in cases[3]["reason"] and "managed memory" in cases[4]["reason"]
+
+
+def test_registering_is_skipped_where_the_device_sees_another_address(tmp_path):
+    text = "steps: [alloc: {name: h, size: 8, memory: pageable}, memory.register: h]"
+    env = amd.stand_in(STAND_IN_OWN_ADDRESSES="1")
+    (case,), output = amd.cases(env, "hip", write(tmp_path, text))
+    assert case["status"] == "skipped" and "another address" in case["reason"], output
 
 
 def test_an_engine_that_does_not_serve_a_pair_skips_and_names_those_that_do(tmp_path):

@@ -1,8 +1,10 @@
 """Bytes are written before they are read."""
 
 from workbench.model.addresses import all_written, in_allocation
-from workbench.model.footprint import ATOMIC, READ, scattered
+from workbench.model.capture import Capture
+from workbench.model.footprint import ATOMIC, READ, WRITE, Id, scattered
 from workbench.model.hazards import Evidence, work_rule
+from workbench.model.sites import Replayed
 from workbench.model.state import Resolved, State
 from workbench.model.work import Work
 
@@ -22,5 +24,19 @@ def never_written(state: State, work: Work, touched: Resolved) -> Evidence | Non
                 if content is None
             )
             if gaps:
-                return Evidence(footprint=footprint, runs=gaps)
+                node, capture = _captured_write(state, work, footprint.allocation, gaps[0][0])
+                return Evidence(subject=node, footprint=footprint, runs=gaps, capture=capture)
     return None
+
+
+def _captured_write(
+    state: State, reader: Work, allocation: Id, byte: int
+) -> tuple[Work | None, Capture | None]:
+    """A node that would have written the byte, had its graph been launched."""
+    own = reader.site.graph if isinstance(reader.site, Replayed) else None
+    for capture in (*state.captures.values(), *state.graphs.values()):
+        for node, _ in () if capture.launches or capture.graph is own else capture.nodes:
+            writes = (f for f in node.footprints if f.mode is WRITE and f.allocation == allocation)
+            if any(start <= byte < end for each in writes for start, end in each.runs):
+                return node, capture
+    return None, None
