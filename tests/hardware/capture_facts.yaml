@@ -313,3 +313,13 @@ steps:
   - probe.reached: {event: e, is: false}
   - stream.query: {stream: default, until_done: true}
   - probe.reached: {event: e, is: true}
+---
+name: a memset of memory that went during the capture cannot be instantiated
+steps:
+  - alloc: {name: a, size: 128, stream: default}
+  - stream.create: {name: s, nonblocking: true}
+  - graph.begin: {stream: s, mode: relaxed}
+  - fill: {buffer: a, stream: s}
+  - free: a
+  - graph.end: g
+  - {graph.launch: g, expect: use-after-free, label: CUDA_ERROR_INVALID_VALUE}

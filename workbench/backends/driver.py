@@ -257,7 +257,14 @@ class Driver(ABC):
     def begin_capture(self, stream: Stream, relaxed: bool) -> None: ...
     @abstractmethod
     def end_capture(self, stream: Stream) -> int:
-        """Gives the instantiated graph."""
+        """Gives a graph, to instantiate or to discard."""
+
+    @abstractmethod
+    def instantiate(self, graph: int, device: int) -> int:
+        """Gives the executable graph that takes its place, to launch and to destroy."""
+
+    @abstractmethod
+    def discard_graph(self, graph: int) -> None: ...
 
     @abstractmethod
     def abandon_capture(self, stream: Stream) -> None:

@@ -42,17 +42,6 @@ void relax_capture(bool on) {
   CHECK(gpuThreadExchangeStreamCaptureMode(&mode));
 }
 
-gpuGraphExec_t end_capture(gpuStream_t stream) {
-  gpuGraph_t graph;
-  gpuGraphExec_t instance;
-  CHECK(gpuStreamEndCapture(stream, &graph));
-  relax_capture(true);
-  CHECK(gpuGraphInstantiateWithFlags(&instance, graph, 0));
-  CHECK(gpuGraphDestroy(graph));
-  relax_capture(false);
-  return instance;
-}
-
 void abandon_capture(gpuStream_t stream) {
   gpuGraph_t graph;
   relax_capture(true);

@@ -2,7 +2,7 @@
 
 from workbench.gpu.allocators import release_region
 from workbench.gpu.core import Core
-from workbench.gpu.graphs import abandon_all, release_scratch
+from workbench.gpu.graphs import abandon_all, destroy_in_driver, release_scratch
 from workbench.gpu.kernels import KernelCalls
 from workbench.model.findings import refuse_returned
 from workbench.resources.base import Device, Event, Stream
@@ -40,7 +40,7 @@ def _release_all(core: Core) -> None:
         if isinstance(resource, Handle):
             driver.release_handle(resource.handle)
         elif isinstance(resource, Graph):
-            driver.destroy_graph(resource.handle)
+            destroy_in_driver(core, resource)
             release_scratch(resource)
         elif isinstance(resource, Pool):
             driver.destroy_pool(resource.handle)

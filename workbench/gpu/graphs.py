@@ -14,6 +14,7 @@ from workbench.gpu.turns import at
 from workbench.model import calls
 from workbench.model.findings import Finding
 from workbench.model.footprint import COPY, WRITE, Mode
+from workbench.model.hazards import Kinds
 from workbench.model.replay import LaunchGraph
 from workbench.model.sites import Replayed, Site
 from workbench.model.work import Work
@@ -21,6 +22,8 @@ from workbench.resources.base import Stream
 from workbench.resources.graph import Graph
 from workbench.resources.memory import Block, Buffer, Span
 from workbench.text import listed
+
+_GONE = ("use-after-free", "unmapped")
 
 
 class GraphCalls:
@@ -47,7 +50,7 @@ class GraphCalls:
         core.check(call)
         core.claim(name)
         try:
-            handle = core.driver.end_capture(stream)
+            captured = core.driver.end_capture(stream)
         except DriverError as error:
             if "invalidated" not in error.error.lower() or core.unchecked:
                 raise
@@ -57,11 +60,20 @@ class GraphCalls:
         graph: Graph = core.captures[stream].graph
         core.commit(call)
         core.driver.capturing = bool(core.captures)
-        graph.handle, graph.line = handle, core.site.line
+        graph.captured, graph.line = captured, core.site.line
         core.name(name, graph)
         core.changed(graph)
         self._note_memory(graph)
+        # CUDA refuses to instantiate a copy or a memset of memory that has gone.
+        if not self._hazard(LaunchGraph(core.site, graph, stream), _GONE):
+            self._instantiate(graph)
         return graph
+
+    def _instantiate(self, graph: Graph) -> None:
+        driver = self._core.driver
+        if graph.captured:
+            with driver.relaxed():  # another capture may be open in global mode
+                graph.handle, graph.captured = driver.instantiate(graph.captured, graph.device), 0
 
     def _only_origin(self) -> Stream:
         origins = list({capture.origin: None for capture in self._core.captures.values()})
@@ -103,8 +115,9 @@ class GraphCalls:
 
     def launch(self, graph: Graph, stream: Stream) -> None:
         core, call = self._core, LaunchGraph(self._core.site, graph, stream)
-        if found := [*filter(None, [next(self._stale(graph), None), core.judge(call)])]:
-            core.hazard(min(found, key=lambda finding: finding.rank))
+        if finding := self._hazard(call):
+            core.hazard(finding)
+        self._instantiate(graph)
         for device, peak in graph.peaks.items():
             core.check_room(device, peak)
             core.changes_state()
@@ -122,6 +135,10 @@ class GraphCalls:
                      if work.driver_copy and each.allocation.kind == "pageable"}  # fmt: skip
             if modes & {COPY, WRITE}:
                 wait_after_copy(core, stream, orders=WRITE in modes)
+
+    def _hazard(self, call: LaunchGraph, kinds: Kinds | None = None) -> Finding | None:
+        found = filter(None, [next(self._stale(call.graph), None), self._core.judge(call, kinds)])
+        return min(found, key=lambda finding: finding.rank, default=None)
 
     def _stale(self, graph: Graph) -> Iterator[Finding]:
         """What has become of the memory that the graph points into, where no call shows it."""
@@ -173,7 +190,7 @@ class GraphCalls:
     def destroy(self, graph: Graph) -> None:
         """Launches that are queued still run, and what they allocate stays until it is freed."""
         core = self._core
-        core.submit(calls.DestroyGraph(core.site, graph), core.driver.destroy_graph, graph.handle)
+        core.submit(calls.DestroyGraph(core.site, graph), destroy_in_driver, core, graph)
         for buffer in () if graph.capture.launches else self._named_outputs(graph):
             note = f"destroys {graph.name}, which was to allocate {buffer.name}"
             self._memory.abandon(buffer, note)
@@ -192,6 +209,13 @@ def _handed_out_again(span: Span) -> Finding | None:
                 hint = "take the graph's temporaries from a zone that nothing else uses"
                 return Finding("use-after-free", message, related=[end, given], hint=hint)
     return None
+
+
+def destroy_in_driver(core: Core, graph: Graph) -> None:
+    if graph.captured:
+        core.driver.discard_graph(graph.captured)
+    else:
+        core.driver.destroy_graph(graph.handle)
 
 
 def release_scratch(graph: Graph) -> None:

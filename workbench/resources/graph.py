@@ -20,6 +20,7 @@ class Graph(Resource):
     def __init__(self, device: int) -> None:
         self.device = device
         self.handle = 0
+        self.captured = 0  # the driver's graph, until it is instantiated
         self.payload = 0
         self.repeatable = True  # whether its work is of the kinds that `measure` may repeat
         self.before_launch: list[Callable[[Stream], object]] = []

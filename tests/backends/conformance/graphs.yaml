@@ -149,6 +149,48 @@ steps:
         - verify: {buffer: weights, equals: 0x4B, size: 64}
         - vmm.unmap: weights
 ---
+name: A capture ends though its memory was freed
+steps:
+  - alloc: {name: a, size: 128, stream: default}
+  - alloc: {name: h, size: 128, memory: pageable}
+  - write: {buffer: h, value: 1}
+  - stream.create: {name: s, nonblocking: true}
+  - stream.create: {name: t, nonblocking: true}
+  - graph.begin: {stream: s, mode: relaxed}
+  - graph.begin: {stream: t, mode: relaxed}
+  - fill: {buffer: a, stream: s}
+  - copy: {from: h, to: a, stream: t}
+  - free: a
+  - free: h
+  - graph.end: {name: fills, stream: s}
+  - graph.end: {name: copies, stream: t}
+  - {graph.launch: fills, expect: use-after-free}
+  - {graph.launch: copies, expect: use-after-free}
+  - graph.destroy: fills
+---
+name: Memory that was unmapped during the capture may come back
+steps:
+  - vmm.reserve: {name: r, size: $granule}
+  - vmm.create: {name: first, size: $granule}
+  - vmm.create: {name: second, size: $granule}
+  - vmm.map: {buffer: r, handle: first}
+  - vmm.access: {buffer: r, locations: [0]}
+  - stream.create: s
+  - graph.begin: s
+  - fill: {buffer: r, stream: s}
+  - vmm.unmap: r
+  - graph.end: g
+  - {graph.launch: g, expect: unmapped}
+  - vmm.map: {buffer: r, handle: second}
+  - vmm.access: {buffer: r, locations: [0]}
+  - graph.launch: g
+  - verify: {buffer: r, equals: 0x4B}
+  - vmm.unmap: r
+  - vmm.map: {buffer: r, handle: first}
+  - vmm.access: {buffer: r, locations: [0]}
+  - graph.launch: g
+  - verify: {buffer: r, equals: 0x4B}
+---
 name: Your own kernel is captured with its model
 steps:
   - alloc: {name: x, count: 64, dtype: int32}

@@ -63,9 +63,17 @@ class CppStreams(CppApi):
         self.out.check(f"gpuStreamBeginCapture({self.queue(stream)}, {mode})", stream.device)
 
     def end_capture(self, stream: Stream) -> int:
-        name = self.out.of(graph := self.out.variable("graph"))
-        self.out.call(f"gpuGraphExec_t {name} = end_capture({self.queue(stream)})", stream.device)
-        return graph
+        call = f"gpuStreamEndCapture({self.queue(stream)}, &{{}})"
+        return self._make("captured", "gpuGraph_t", call, stream.device)
+
+    def instantiate(self, graph: int, device: int) -> int:
+        call = f"gpuGraphInstantiateWithFlags(&{{}}, {self.out.of(graph)}, 0)"
+        instance = self._make("graph", "gpuGraphExec_t", call, device)
+        self.discard_graph(graph)
+        return instance
+
+    def discard_graph(self, graph: int) -> None:
+        self.out.check(f"gpuGraphDestroy({self.out.of(graph)})")
 
     def abandon_capture(self, stream: Stream) -> None:
         self.out.call(f"abandon_capture({self.queue(stream)})", stream.device)

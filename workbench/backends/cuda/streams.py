@@ -77,17 +77,19 @@ class CudaStreams(CudaApi):
         self._on(stream.device, self.cu.cuStreamBeginCapture, stream.handle, self._mode(relaxed))
 
     def end_capture(self, stream: Stream) -> int:
-        graph = self._on(stream.device, self.cu.cuStreamEndCapture, stream.handle)
-        with self.relaxed():  # or of two captures in global mode, neither could end
-            try:
-                return int(self._call(self.cu.cuGraphInstantiate, graph, 0))
-            finally:
-                self._call(self.cu.cuGraphDestroy, graph)
+        return int(self._on(stream.device, self.cu.cuStreamEndCapture, stream.handle))
+
+    def instantiate(self, graph: int, device: int) -> int:
+        instance = self._on(device, self.cu.cuGraphInstantiate, graph, 0)
+        self.discard_graph(graph)
+        return int(instance)
+
+    def discard_graph(self, graph: int) -> None:
+        self._on(None, self.cu.cuGraphDestroy, graph)
 
     def abandon_capture(self, stream: Stream) -> None:
         with suppress(DriverError), self.relaxed():
-            graph = self._on(stream.device, self.cu.cuStreamEndCapture, stream.handle)
-            self._call(self.cu.cuGraphDestroy, graph)
+            self.discard_graph(self.end_capture(stream))
 
     def launch_graph(self, graph: int, stream: Stream) -> None:
         self._on(stream.device, self.cu.cuGraphLaunch, graph, stream.handle)

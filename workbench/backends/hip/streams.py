@@ -66,16 +66,19 @@ class HipStreams(HipApi):
         self._on(stream.device, "hipStreamBeginCapture", stream.handle, mode)
 
     def end_capture(self, stream: Stream) -> int:
-        graph = self._on(stream.device, "hipStreamEndCapture", stream.handle)
-        try:
-            return int(self._call("hipGraphInstantiateWithFlags", graph, 0))
-        finally:
-            self._call("hipGraphDestroy", graph)
+        return int(self._on(stream.device, "hipStreamEndCapture", stream.handle))
+
+    def instantiate(self, graph: int, device: int) -> int:
+        instance = self._on(device, "hipGraphInstantiateWithFlags", graph, 0)
+        self.discard_graph(graph)
+        return int(instance)
+
+    def discard_graph(self, graph: int) -> None:
+        self._call("hipGraphDestroy", graph)
 
     def abandon_capture(self, stream: Stream) -> None:
         with suppress(DriverError):
-            graph = self._on(stream.device, "hipStreamEndCapture", stream.handle)
-            self._call("hipGraphDestroy", graph)
+            self.discard_graph(self.end_capture(stream))
 
     def launch_graph(self, graph: int, stream: Stream) -> None:
         self._on(stream.device, "hipGraphLaunch", graph, stream.handle)

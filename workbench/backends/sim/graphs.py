@@ -49,6 +49,12 @@ class SimGraphs(Driver):
         self._graphs[graph := next(self._numbers)] = stream.captures[stream]
         return graph
 
+    def instantiate(self, graph: int, device: int) -> int:
+        return graph
+
+    def discard_graph(self, graph: int) -> None:
+        self.destroy_graph(graph)
+
     def abandon_capture(self, stream: Stream) -> None:
         self.destroy_graph(self.end_capture(stream))
 
