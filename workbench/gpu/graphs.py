@@ -64,7 +64,7 @@ class GraphCalls:
         core.name(name, graph)
         core.changed(graph)
         self._note_memory(graph)
-        # CUDA refuses to instantiate a copy or a memset of memory that has gone.
+        # Instantiating can fail if memory has gone: CUDA refuses a memset of freed memory.
         if not self._hazard(LaunchGraph(core.site, graph, stream), _GONE):
             self._instantiate(graph)
         return graph
