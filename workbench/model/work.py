@@ -53,14 +53,14 @@ class Work(Call, frozen=True):
         clock = self.clock or (state.clocks.advance(queue) if queue else HOST)
         if launch and (module := state.modules.get(launch.module)):
             module.launches[clock.lane] = clock
-        sound = judged is not None
+        sound, queued = judged is not None, clock is not HOST
         for footprint, allocation, pieces in resolved:
             access = Access(
                 site, stream, footprint, footprint.mode.races_as, clock.lane, clock.tick
             )
             if (
                 len(pieces) > MANY_RUNS
-                and queue
+                and queued
                 and allocation
                 and allocation.memory
                 and allocation.kind != "pageable"
@@ -72,11 +72,11 @@ class Work(Call, frozen=True):
             for memory, start, end, mapping in pieces:
                 if not memory or not allocation:
                     continue
-                if queue and (mapping or allocation.device != device) and footprint.mode.touches:
+                if queued and (mapping or allocation.device != device) and footprint.mode.touches:
                     self._depend(state, access, allocation, mapping)
                 if access.races_as == "write":
                     memory.history.add_write(start, end, access, clock, sound)
-                elif queue and (allocation.kind != "pageable" or device is None):
+                elif queued and (allocation.kind != "pageable" or device is None):
                     memory.history.add(start, end, access, clock)  # a copy has read it on return
         if state.contents:
             self.write(state, resolved)

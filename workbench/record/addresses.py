@@ -27,6 +27,12 @@ class Block(Struct, eq=False, gc=False):
         padding = -self.size % _ALIGNMENT if self.kind in ("device", "managed") else 0
         return self.start + self.size + padding
 
+    def holds(self, group: Group) -> bool:
+        """Whether it has memory of its own up to the group's end."""
+        start, size, rows, pitch = group
+        inside = start + (rows - 1) * pitch + size <= self.start + self.size
+        return inside and not self.freed and self.kind != "mapped"
+
 
 class Addresses:
     def __init__(self) -> None:
@@ -68,20 +74,28 @@ class Addresses:
             if there is block:
                 self._blocks.assign(low, high, None)
 
-    def split(self, groups: list[Group]) -> list[tuple[Block, Runs]]:
-        """The runs in each allocation, counted from its start."""
-        found: dict[Block, list[tuple[int, int]]] = defaultdict(list)
+    def split(self, groups: list[Group]) -> dict[Block, list[Group]]:
+        """By allocation."""
+        found: dict[Block, list[Group]] = defaultdict(list)
         total = 0
-        for start, size, rows, pitch in groups:
+        for group in groups:
+            start, size, rows, pitch = group
             if (total := total + rows) > _MOST_RUNS or (rows > 1 and pitch < max(size, 1)):
                 raise Damaged("it is damaged (an access has impossible rows)")
-            span, step = (rows - 1) * pitch, pitch or 1
+            span = (rows - 1) * pitch
             if block := self._blocks.throughout(start, start + span + size):
-                first = start - block.start
-                found[block] += [(at, at + size) for at in range(first, first + span + 1, step)]
+                found[block].append(group)
                 continue
-            for at in range(start, start + span + 1, step):
+            for at in range(start, start + span + 1, pitch or 1):
                 for low, high, holder in self._blocks.cover(at, at + size):
-                    block = holder or self.elsewhere
-                    found[block].append((low - block.start, high - block.start))
-        return [(block, tuple(runs)) for block, runs in found.items()]
+                    found[holder or self.elsewhere].append((low, high - low, 1, 0))
+        return found
+
+
+def runs_in(block: Block, groups: list[Group]) -> Runs:
+    runs: list[tuple[int, int]] = []
+    for start, size, rows, pitch in groups:
+        first, step = start - block.start, pitch or 1
+        end = first + rows * step
+        runs += zip(range(first, end, step), range(first + size, end + size, step), strict=True)
+    return tuple(runs)

@@ -1,6 +1,6 @@
 """The fix for a finding, in the terms of the library that the program uses."""
 
-from workbench.record.tally import IN_GRAPH
+from workbench.record.sides import IN_GRAPH
 from workbench.record.verdict import Finding, Site
 
 # How the host waits, and how a stream does.

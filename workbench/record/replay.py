@@ -1,26 +1,20 @@
 """The events of one process, as calls for the checker."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from workbench.model import calls
-from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Id, Mode
+from workbench.model.clocks import HOST, Clock
+from workbench.model.footprint import Footprint, Id, Mode
 from workbench.model.sites import Stack
 from workbench.model.work import Work
 from workbench.record import events
-from workbench.record.addresses import Addresses, Block
+from workbench.record.addresses import Addresses, Block, runs_in
+from workbench.record.backlog import Backlog
 from workbench.record.events import Damaged, Event
 from workbench.record.graphs import NOWHERE, Graph
-from workbench.record.tally import IN_GRAPH, IN_PLACE, Side, Tally
-
-_MODES = {
-    "read": READ, "may read": READ, "atomic load": READ, "constant": READ,
-    "write": WRITE, "may write": WRITE, "atomic store": WRITE,
-    "atomic": ATOMIC, "system atomic": ATOMIC,
-}  # fmt: skip
+from workbench.record.sides import IN_GRAPH, Part, Side
+from workbench.record.tally import Tally
 
 
 class Place(NamedTuple):
@@ -36,33 +30,36 @@ class Replay:
         self._commit = self.tally.checker.commit
         self._state = self.tally.checker.state
         self._addresses = Addresses()
+        self._backlog = Backlog(self._state)
+        self._played = 0
         self._places = {0: Place(None, "")}
         self._created: Counter[str] = Counter()  # streams
         self._graphs: dict[int, Graph] = {}
         self._retained: Counter[int] = Counter()  # handles
         # While a graph is being launched: the events of each node, and of the one last named.
         self._launch: events.LaunchGraph | None = None
-        self._nodes: dict[int | None, list[Event]] = defaultdict(list)
+        self._nodes: dict[int | None, list[tuple[Event, int]]] = defaultdict(list)
         self._node: int | None = None
         self._allocate(self._addresses.elsewhere)
 
-    def play(self, recorded: Iterable[Event]) -> None:
-        for event in recorded:
+    def play(self, recorded: list[Event]) -> None:
+        for at, event in enumerate(recorded, self._played):
             if isinstance(event, events.GraphEvent):
                 self._graph(event)
             elif self._launch:
-                self._nodes[self._node].append(event)
+                self._nodes[self._node].append((event, at))
             else:
-                self._play(event, None)
+                self._play(event, None, at)
+        self._played += len(recorded)
 
-    def _play(self, event: Event, node: Place | None) -> None:
+    def _play(self, event: Event, node: Place | None, at: int) -> None:
         """A node's events take the node's stream for their own."""
         if isinstance(event, events.Work):
-            self._work(event, node or self._place(event.stream))
+            self._work(event, node or self._place(event.stream), at)
         elif isinstance(event, events.OrderEvent):
             self._order(event, node)
         elif isinstance(event, events.MemoryEvent):
-            self._memory(event, node)
+            self._memory(event, node, at)
         elif isinstance(event, events.Unjudged):
             self.tally.unjudged[event.reason, event.stack] += 1
 
@@ -71,21 +68,36 @@ class Replay:
             raise Damaged("it is damaged (it uses a stream that was never created)")
         return self._places[stream]
 
-    def _work(self, event: events.Work, place: Place) -> None:
+    def _work(self, event: events.Work, place: Place, at: int) -> None:
         self.tally.launches += event.kind == "kernel"
-        footprints = []
+        clock, parts = self._advance(place), []
         for access in event.accesses:
-            side = Side(
-                access.stack or event.stack, access.mode, event.kind, place.name, event.kernel
-            )
-            mode = COPY if (event.kind, access.mode) == ("copy", "read") else _MODES[access.mode]
-            for block, runs in self._addresses.split(access.groups):
-                footprints.append(Footprint(mode, block, runs, side))
-                if access.mode == "may read":  # as an atomic, it hides no earlier write
-                    footprints.append(Footprint(ATOMIC, block, runs, replace(side, mode=IN_PLACE)))
-        work = Work(Stack(event.stack), place.stream, tuple(footprints))
+            stack = access.stack or event.stack
+            side = Side(stack, access.mode, event.kind, place.name, event.kernel, at)
+            for block, groups in self._addresses.split(access.groups).items():
+                parts.append(Part(side, block, groups, place.stream, clock))
+        if not self._backlog.takes(parts):
+            footprints = tuple(each for part in parts for each in part.footprints())
+            self._commit(self._judged(Work(NOWHERE, place.stream, footprints, clock=clock)))
+
+    def _advance(self, place: Place) -> Clock:
+        queue = self._state.streams.get(place.stream)
+        return self._state.clocks.advance(queue) if queue else HOST
+
+    def _judged(self, work: Work) -> Work:
+        for footprint in work.footprints:
+            if not footprint.allocation.freed:
+                self._backlog.hand_over(footprint.allocation, work.clock or HOST)
         self.tally.judge(work)
-        self._commit(work)
+        return work
+
+    def _change(
+        self, mode: Mode, stack: int, place: Place, at: int, block: Block, run: tuple[int, int]
+    ) -> Work:
+        """Allocating, freeing and unmapping race as a write of all the bytes does."""
+        side = Side(stack, mode.name.lower(), "", place.name, at=at)
+        footprints = (Footprint(mode, block, (run,), side),)
+        return self._judged(Work(NOWHERE, place.stream, footprints, clock=self._advance(place)))
 
     def _order(self, event: events.OrderEvent, node: Place | None) -> None:
         commit = self._commit
@@ -114,7 +126,7 @@ class Replay:
                 self._places.pop(stream, None)
                 self._state.clocks.destroy(stream)
 
-    def _memory(self, event: events.MemoryEvent, node: Place | None) -> None:
+    def _memory(self, event: events.MemoryEvent, node: Place | None, at: int) -> None:
         addresses, commit = self._addresses, self._commit
         match event:
             case events.Allocate(stack, _, address, size, stream):
@@ -123,12 +135,11 @@ class Replay:
                 self._allocate(made := addresses.allocate(event))
                 if stream:
                     place = node or self._place(stream)
-                    commit(_change(Mode.ALLOCATE, stack, place, made, 0, size))
+                    commit(self._change(Mode.ALLOCATE, stack, place, at, made, (0, size)))
             case events.Free(stack, address, stream) if block := addresses.at(address):
                 place = node or self._place(stream)
                 if not block.freed:
-                    self.tally.judge(_change(Mode.FREE, stack, place, block, 0, block.size))
-                    commit(Work(NOWHERE, place.stream))
+                    self._change(Mode.FREE, stack, place, at, block, (0, block.size))
                     self._free(block, stack)
             case events.ForgetFreed(address, size):
                 addresses.forget_freed(address, address + size)
@@ -136,20 +147,24 @@ class Replay:
                 commit(calls.CreateHandle(NOWHERE, handle, 0))
             case events.RetainHandle(handle, address) if block := addresses.at(address):
                 self._retained[handle] += handle in self._state.handles
-                reserved, at = self._state.allocations.get(block), address - block.start
-                if mapping := reserved and reserved.mappings.throughout(at, at + 1):
+                reserved, offset = self._state.allocations.get(block), address - block.start
+                if mapping := reserved and reserved.mappings.throughout(offset, offset + 1):
                     self._state.handles[handle] = mapping.memory
             case events.ReleaseHandle(handle):
                 if not self._retained[handle]:
                     self._state.handles.pop(handle, None)
                 self._retained -= Counter([handle])
             case events.Map(stack, address, size, handle):
-                for block, ((start, end), *_) in addresses.split([(address, size, 1, 0)]):
+                for block, start, end in self._ranges(address, size):
                     commit(calls.Map(Stack(stack), block, start, end, handle))
             case events.Unmap(stack, address, size):
-                for block, ((start, end), *_) in addresses.split([(address, size, 1, 0)]):
-                    self.tally.judge(_change(Mode.UNMAP, stack, self._places[0], block, start, end))
+                for block, start, end in self._ranges(address, size):
+                    self._change(Mode.UNMAP, stack, self._places[0], at, block, (start, end))
                     commit(calls.Unmap(Stack(stack), block, start, end))
+
+    def _ranges(self, address: int, size: int) -> list[tuple[Block, int, int]]:
+        parts = self._addresses.split([(address, size, 1, 0)])
+        return [(block, *runs_in(block, groups)[0]) for block, groups in parts.items()]
 
     def _allocate(self, block: Block) -> None:
         mapped = block.kind == "mapped"
@@ -160,6 +175,7 @@ class Replay:
     def _free(self, block: Block, stack: int) -> None:
         self._commit(calls.Free(Stack(stack), block))
         self._addresses.free(block)
+        self._backlog.forget(block)
 
     def _graph(self, event: events.GraphEvent) -> None:
         match event:
@@ -189,14 +205,8 @@ class Replay:
                 if isinstance(step, calls.Call):
                     self._commit(step)
                 else:
-                    for event in self._nodes.pop(step[0], ()):
-                        self._play(event, Place(step[1], name))
+                    for event, at in self._nodes.pop(step[0], ()):
+                        self._play(event, Place(step[1], name), at)
         for strays in self._nodes.values():
-            for event in strays:
-                self._play(event, Place(place.stream, name))
-
-
-def _change(mode: Mode, stack: int, place: Place, block: Block, start: int, end: int) -> Work:
-    """Allocating, freeing and unmapping race as a write of all the bytes does."""
-    side = Side(stack, mode.name.lower(), "", place.name)
-    return Work(Stack(stack), place.stream, (Footprint(mode, block, ((start, end),), side),))
+            for event, at in strays:
+                self._play(event, Place(place.stream, name), at)

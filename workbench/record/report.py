@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from workbench.record.hints import hint
-from workbench.record.tally import IN_GRAPH
+from workbench.record.sides import IN_GRAPH
 from workbench.record.verdict import Finding, Origin, Site, Verdict
 from workbench.text import counted, one_line, rough_size, signal_name, size_text
 

@@ -4,35 +4,19 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from workbench.model.checker import Checker
 from workbench.model.footprint import WRITE, Footprint, Id, Runs
 from workbench.model.hazards import Evidence, Hazard
 from workbench.model.sites import Stack
 from workbench.model.work import Work
+from workbench.record.sides import ATOMICS, IN_PLACE, Side
 
 KINDS = ("use-after-free", "out-of-bounds", "overlap", "unmapped", "stream-race")
-# With these, kernels can wait for each other or for the CPU.
-ATOMICS = frozenset({"atomic", "atomic load", "atomic store", "system atomic"})
 _SIGNALS = frozenset({"atomic store", "system atomic"})
-# A kernel that loads through a tensor map may store through it too. Few do.
-IN_PLACE = "may update"
 # A race with one of these is too uncertain for a finding. Each has its reason for being unjudged.
 _DOUBTFUL = {IN_PLACE: "in place", "constant": "constant"}
-IN_GRAPH = "a graph on "  # before the name of its stream
 _LARGEST_FLAG = 8
 _MOST_STREAM_PAIRS = 256
-
-
-class Side(Struct, frozen=True, gc=False):
-    """One access of a call: the label of its footprint."""
-
-    stack: int
-    mode: str
-    work: str = ""
-    stream: str = ""  # in words
-    kernel: int = 0
 
 
 class Example(NamedTuple):
@@ -96,7 +80,7 @@ class Tally:
                 signals = each.label.mode in _SIGNALS  # the CPU can pass that on to any stream
                 self._flagged.add(frozenset([work.stream] if signals else [work.stream, None]))
         writes = tuple(Footprint(WRITE, each.allocation, each.runs, each.label) for each in flags)
-        for race in self.checker.races(Work(work.site, work.stream, writes)):
+        for race in self.checker.races(Work(work.site, work.stream, writes, clock=work.clock)):
             assert race.earlier and race.footprint
             modes = {race.earlier.footprint.label.mode, race.footprint.label.mode}
             if modes <= ATOMICS and modes != {"atomic load"}:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from workbench.record.events import Damaged, End, Events, Frame, Record, Sources, Start
 from workbench.record.replay import Replay
-from workbench.record.tally import Example, Side, Tally
+from workbench.record.sides import Side
+from workbench.record.tally import Example, Tally
 
 
 class Origin(NamedTuple):
