@@ -35,6 +35,10 @@ SanitizerResult sanitizerEnableDomain(uint32_t, Sanitizer_SubscriberHandle,
                                       Sanitizer_CallbackDomain) {
   return SANITIZER_SUCCESS;
 }
+SanitizerResult sanitizerEnableCallback(uint32_t, Sanitizer_SubscriberHandle,
+                                        Sanitizer_CallbackDomain, Sanitizer_CallbackId) {
+  return SANITIZER_SUCCESS;
+}
 SanitizerResult sanitizerGetStreamHandle(CUcontext, CUstream stream,
                                          Sanitizer_StreamHandle* handle) {
   return *handle = (Sanitizer_StreamHandle)((char*)stream + 16), SANITIZER_SUCCESS;

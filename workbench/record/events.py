@@ -95,6 +95,7 @@ class CreateStream(Tagged):
     stream: int
     device: int
     kind: StreamKind
+    stack: int = 0
 
 
 class DestroyStream(Tagged):
@@ -104,11 +105,13 @@ class DestroyStream(Tagged):
 class RecordEvent(Tagged):
     handle: int
     stream: int
+    stack: int = 0
 
 
 class WaitEvent(Tagged):
     stream: int
     handle: int
+    stack: int = 0
 
 
 class DestroyEvent(Tagged):
@@ -117,14 +120,17 @@ class DestroyEvent(Tagged):
 
 class SyncStream(Tagged):
     stream: int
+    stack: int = 0
 
 
 class SyncEvent(Tagged):
     handle: int
+    stack: int = 0
 
 
 class SyncDevice(Tagged):
     device: int
+    stack: int = 0
 
 
 class CreateGraph(Tagged):
@@ -141,6 +147,7 @@ class LaunchGraph(Tagged):
 
     graph: int
     stream: int
+    stack: int = 0
 
 
 class Node(Tagged):

@@ -80,11 +80,13 @@ class Message {
     return *this;
   }
   void send();
+  void send_with_next();  // or at the exit, or once there are many
   static bool connect();
   static void disconnect();
   static bool connected();
 
  private:
+  void queue(size_t most_unsent);
   void header(unsigned char type, u32 size);
   void put(u64 number);
   void put(const char* word);
@@ -156,6 +158,7 @@ struct Call {
   Accesses accesses;  // of that work, as far as they are known
   Numbers numbers;
   std::vector<Launch> launches;  // whose accesses are measured
+  bool can_wait = false;         // its events can be in no finding
   bool host_waits = false;       // for that work
   std::shared_ptr<struct HostFunction> host_function;
   std::shared_ptr<Graph> graph;  // that it launches
@@ -163,7 +166,7 @@ struct Call {
   size_t announced = 0;
 
   u32 stack();  // of the node, if there is one
-  u32 own_stack = 0;
+  std::optional<u32> own_stack;
   bool is(std::string_view prefix) const { return name.substr(0, prefix.size()) == prefix; }
   bool has(const char* part) const { return strstr(full_name, part); }
   void unjudged(const char* reason) { events.add("unjudged", stack(), reason); }

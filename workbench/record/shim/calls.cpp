@@ -3,7 +3,8 @@
 
 u32 Call::stack() {
   if (node) return node->stack;
-  return own_stack = own_stack ? own_stack : stacks::here(std::string(name).c_str());
+  if (!own_stack) own_stack = stacks::here(std::string(name).c_str());
+  return *own_stack;
 }
 
 namespace calls {
@@ -139,7 +140,7 @@ static void on_success(Call& call) {
   for (auto [prefix, reason] : UNSEEN)
     if (call.is(prefix)) call.unjudged(reason);
   if (call.host_waits) streams::sync(call, call.stream);
-  call.events.send();
+  call.can_wait ? call.events.send_with_next() : call.events.send();
 }
 
 static void on_return(Call& call, CUresult result) {

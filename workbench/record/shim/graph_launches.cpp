@@ -44,7 +44,7 @@ static void on_begin(Call& call, const Sanitizer_GraphLaunchData& data) {
   call.stream = streams::of(data.context, data.hStream, data.stream);
   if (!call.name.empty()) call.numbers = footprints::reserve(call.graph->nodes.size());
   order::enqueue(call.stream.id);
-  call.events.add("launch graph", call.graph->number, call.stream.id);
+  call.events.add("launch graph", call.graph->number, call.stream.id, call.stack());
 }
 
 void on_graph(Call& call, u32 id, const void* data) {

@@ -1,5 +1,16 @@
 // The driver loads the shim, and the sanitizer library then tells it of all that happens.
+#include <sanitizer_driver_cbid.h>
+
 #include "shim.h"
+
+// They change nothing, and PyTorch asks several for each launch.
+#define API(name) SANITIZER_CBID_DRIVER_API_##name
+constexpr u32 QUESTIONS[] = {
+    API(cuCtxGetCurrent),         API(cuCtxGetDevice),          API(cuCtxGetDevice_v2),
+    API(cuDeviceGetAttribute),    API(cuGetErrorString),        API(cuDevicePrimaryCtxGetState),
+    API(cuKernelGetAttribute),    API(cuKernelGetName),         API(cuTensorMapEncodeTiled),
+    API(cuPointerGetAttribute),   API(cuPointerGetAttributes),  API(cuStreamIsCapturing),
+    API(cuStreamGetCaptureInfo_v2), API(cuStreamGetCaptureInfo_v3)};
 
 static void on_resource(Call& call, u32 id, const void* data) {
   auto& context = *(const Sanitizer_ResourceContextData*)data;
@@ -74,6 +85,12 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
         SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET, SANITIZER_CB_DOMAIN_BATCH_MEMOP,
         SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CB_DOMAIN_EVENTS}) {
     if (!result) result = sanitizerEnableDomain(1, subscriber, domain);
+  }
+  for (u32 id : QUESTIONS) {
+    sanitizerEnableCallback(0, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, id);
+  }
+  for (u32 id : {SANITIZER_CBID_LAUNCH_AFTER_SYSCALL_SETUP, SANITIZER_CBID_LAUNCH_END}) {
+    sanitizerEnableCallback(0, subscriber, SANITIZER_CB_DOMAIN_LAUNCH, id);
   }
   const char* reason = "unknown error";
   if (result) sanitizerGetResultString(result, &reason), Message().add("refused", reason).send();

@@ -1,4 +1,4 @@
-// MessagePack over a socket. Each message is sent at once, so that a crash loses nothing.
+// MessagePack over a socket. A message is sent at once, so that a crash loses nothing.
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -24,19 +24,32 @@ void Message::disconnect() { close(socket_to_checker.exchange(-1)); }
 bool Message::connected() { return socket_to_checker >= 0; }
 
 void Message::send() {
-  if (!count) return;
+  if (count) queue(0);
+}
+
+void Message::send_with_next() {
+  static std::once_flag once;
+  auto flush = [] { forked ? void() : Message().queue(0); };
+  std::call_once(once, [&] { atexit(flush); });
+  queue(4096);
+}
+
+void Message::queue(size_t most_unsent) {
   Message whole;
   whole.header(0xdd, count);
   u32 size = whole.body.size() + body.size();
-  std::string bytes = std::string((char*)&size, sizeof size) + whole.body + body;
-  *this = {};
   static auto& lock = *new std::mutex;
+  static auto& bytes = *new std::string;
   std::lock_guard held(lock);
+  bytes.append((char*)&size, sizeof size).append(whole.body).append(body);
+  *this = {};
+  if (bytes.size() <= most_unsent) return;
   for (size_t sent = 0; sent < bytes.size() && connected();) {
     ssize_t more = ::send(socket_to_checker, &bytes[sent], bytes.size() - sent, MSG_NOSIGNAL);
     if (more >= 0) sent += more;
     else if (errno != EINTR) socket_to_checker = -1;
   }
+  bytes.clear();
 }
 
 void Message::header(unsigned char type, u32 size) {

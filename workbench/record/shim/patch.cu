@@ -39,11 +39,11 @@ INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part) {
   return nullptr;
 }
 
-INLINE void mark(u64 launch, u32 kind, u64 address, u32 size) {
+INLINE void mark(u64 launch, u32 kind, u64 address, u32 size, u32 times = 1) {
   u32 shift = __ffs(u32(address) | size | 32) - 1;
   u64 bit = address >> shift;
 #pragma unroll 1
-  for (u32 left = size >> shift, count; left; left -= count, bit += count) {
+  for (u32 left = (size >> shift) * times, count; left; left -= count, bit += count) {
     count = min(left, 32 - u32(bit % 32));
     u32 mask = ~0u >> (32 - count) << bit % 32;
     if (u32* bits = slot_of(launch, kind, shift, bit / SLOT_BITS)) {
@@ -51,6 +51,18 @@ INLINE void mark(u64 launch, u32 kind, u64 address, u32 size) {
       if (~__ldcg(word) & mask) atomicOr(word, mask);
     }
   }
+}
+
+// Where the threads of a warp touch neighbouring bytes, the first marks for all. This is how many
+// accesses the thread is to mark. Only those with the same `what` go together.
+INLINE u32 in_a_row(u64 address, u32 size, u32 what) {
+  u32 active = __activemask(), lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  u64 step = address - __shfl_up_sync(active, address, 1);
+  bool alike = (__shfl_up_sync(active, what, 1) == what) & (active << 1 >> lane & 1);
+  u32 followers = __ballot_sync(active, alike && step == size);
+  u32 after = __ffs(~(followers >> lane >> 1)) - 1;
+  return alike && (step == size || (!step && !after)) ? 0 : 1 + after;
 }
 
 INLINE u32 kind_of(u32 flags) {
@@ -70,7 +82,12 @@ PATCH on_access(u64 given, u64, u64 address, u32 size, u32 flags, const u32* dat
   if (!given || flags & PREFETCH || !size) return 0;
   if (flags & READS && flags & SYSTEM_SCOPE) note_polling(launch_of(given));
   // The compiler may widen a load over bytes that the kernel does not use.
-  u32 used = (flags & WRITES || !data ? ~0u : *data) & ~0u >> (32 - size);
+  u32 all = ~0u >> (32 - size), used = (flags & WRITES || !data ? ~0u : *data) & all;
+  if (used == all) {
+    u32 kind = kind_of(flags), times = in_a_row(address, size, size << 8 | kind);
+    if (times) mark(launch_of(given), kind, address, size, times);
+    return 0;
+  }
 #pragma unroll 1
   while (used) {
     u32 lowest = used & -used, after = used + lowest;
@@ -81,7 +98,9 @@ PATCH on_access(u64 given, u64, u64 address, u32 size, u32 flags, const u32* dat
 }
 
 PATCH on_async_copy(u64 given, u64, u64 source, u32, u32 size, u32 zeros) {
-  if (given && source && zeros < size) mark(launch_of(given), READ, source, size - zeros);
+  if (!given || !source || zeros >= size) return 0;
+  size -= zeros;
+  if (u32 times = in_a_row(source, size, size)) mark(launch_of(given), READ, source, size, times);
   return 0;
 }
 

@@ -12,7 +12,7 @@ constexpr Layout LAYOUTS[] = {
     {10, 24, -1, 32, 24, 104, 112}, {11, 56, 8, 32, 48, 112, 120}, {12, 56, 0, 0, 8, 112, 120},
     {13, 72, -1, 0, 8, 112, 120},   {14, 72, -1, 0, 8, 112, 120},
 };
-constexpr int INSTRUCTION_3_11 = 56, BYTECODE_3_11 = 184, OB_TYPE = 8;
+constexpr int INSTRUCTION_3_11 = 56, BYTECODE_3_11 = 184, OB_TYPE = 8, TP_HASH = 120;
 constexpr size_t MOST_FRAMES = 200;
 
 template <class T> static T symbol(const char* name) { return (T)dlsym(RTLD_DEFAULT, name); }
@@ -27,7 +27,7 @@ static const Layout* find_layout() {
 }
 
 // PyUnicode_AsUTF8 might allocate, which needs the lock.
-static std::string text(char* string) {
+std::string text(char* string) {
   static auto length = symbol<ssize_t (*)(void*)>("PyUnicode_GetLength");
   static auto read = symbol<u32 (*)(void*, ssize_t)>("PyUnicode_ReadChar");
   std::string bytes;
@@ -41,12 +41,20 @@ static std::string text(char* string) {
   return bytes;
 }
 
-static int line(int minor, char* frame, char* code) {
+// Python keeps it, so this costs far less than the text.
+u64 hash(char* string) {
+  static auto of_string = (u64(*)(void*))field(symbol<char*>("PyUnicode_Type"), TP_HASH);
+  return of_string(string);
+}
+
+int line(const Frame& at) {
+  static int minor = find_layout()->minor;
   static auto of_frame = symbol<int (*)(void*)>(
       minor == 10 ? "PyFrame_GetLineNumber" : "PyUnstable_InterpreterFrame_GetLine");
   static auto of_offset = symbol<int (*)(void*, int)>("PyCode_Addr2Line");
-  if (minor != 11) return of_frame(frame);
-  return of_offset(code, field(frame, INSTRUCTION_3_11) - (code + BYTECODE_3_11));
+  if (minor != 11) return std::max(0, of_frame(at.frame));
+  int offset = field(at.frame, INSTRUCTION_3_11) - (at.code + BYTECODE_3_11);
+  return std::max(0, of_offset(at.code, offset));
 }
 
 std::vector<Frame> frames() {
@@ -54,6 +62,7 @@ std::vector<Frame> frames() {
   static auto running = symbol<int (*)()>("Py_IsInitialized");
   static auto this_thread = symbol<char* (*)()>("PyGILState_GetThisThreadState");
   static auto code_type = symbol<char*>("PyCode_Type");
+  static auto compare = symbol<int (*)(void*, const char*)>("PyUnicode_CompareWithASCIIString");
   std::vector<Frame> found;
   char* thread = layout && running() ? this_thread() : nullptr;
   char* frame = thread ? field(thread, layout->frame) : nullptr;
@@ -61,10 +70,9 @@ std::vector<Frame> frames() {
   for (; frame && found.size() < MOST_FRAMES; frame = field(frame, layout->previous)) {
     char* code = (char*)(u64(field(frame, layout->code)) & ~7ull);  // 3.14 tags it
     if (!code || field(code, OB_TYPE) != code_type) continue;
-    std::string file = text(field(code, layout->file));
-    if (file == "<shim>") continue;  // 3.12's entry into the interpreter
-    found.push_back(
-        {file, std::max(0, line(layout->minor, frame, code)), text(field(code, layout->name))});
+    char* file = field(code, layout->file);
+    if (!compare(file, "<shim>")) continue;  // 3.12's entry into the interpreter
+    found.push_back({frame, code, file, field(code, layout->name)});
   }
   return found;
 }

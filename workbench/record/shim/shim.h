@@ -22,6 +22,7 @@ void on_value(Call& call, u32 id, const Sanitizer_BatchMemopData& data);
 
 namespace stacks {
 u32 here(const char* call);
+void note_python();  // less than `here`: only for a library's thread to borrow
 u32 of_fault(u64 pc);
 u32 kernel(const char* mangled);
 bool is_library_thread();  // of a Python program, and runs no Python
@@ -29,12 +30,13 @@ bool is_in_driver(u64 pc);  // or in something that the driver has called
 }
 
 namespace python {
-struct Frame {
-  std::string file;
-  int line;
-  std::string function;
+struct Frame {  // of Python's objects, which live until the call returns
+  char *frame, *code, *file, *function;
 };
 std::vector<Frame> frames();
+int line(const Frame& frame);
+u64 hash(char* string);
+std::string text(char* string);
 }
 
 namespace memory {

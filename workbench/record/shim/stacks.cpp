@@ -16,6 +16,9 @@ struct Native {
 
 static auto& lock = *new std::mutex;
 static auto& natives = *new std::unordered_map<u64, Native>;
+static auto& pythons = *new std::unordered_map<u64, u32>;  // by their hash
+static auto& installed = *new std::unordered_map<u64, bool>;  // files, likewise
+static auto& kernels = *new std::unordered_map<std::string_view, u32>;
 static auto& numbers = *new std::unordered_map<std::string, u32>;
 static auto& latest_python = *new std::vector<u32>;
 static u32 last_number;
@@ -78,42 +81,60 @@ static void unwind(u64 from, std::function<bool(const Native&)> visit) {
       &step);
 }
 
-static u32 capture(const char* call, u64 from) {
-  std::vector<u32> frames, scripted;
-  for (auto& [file, line, function] : python::frames()) {
-    std::string key = "p" + file + '\0' + function + '\0' + std::to_string(line);
-    scripted.push_back(number_of(key, "python frame", file, line, function));
+static bool is_installed(char* file) {
+  auto [it, made] = installed.try_emplace(python::hash(file));
+  if (made) it->second = python::text(file).find("/site-packages/") != std::string::npos;
+  return it->second;
+}
+
+// A line is slow to look up, and a library's thread borrows only those of the user's code.
+static std::vector<u32> python_frames(bool only_to_borrow = false) {
+  std::vector<u32> found;
+  auto frames = python::frames();
+  std::lock_guard held(lock);
+  for (auto& frame : frames) {
+    if (only_to_borrow && is_installed(frame.file)) continue;
+    int line = python::line(frame);
+    u64 names = python::hash(frame.file) * 31 + python::hash(frame.function);
+    u32& number = pythons[names * 0x9E3779B97F4A7C15 + line];
+    if (!number) {
+      number = ++last_number;
+      std::string file = python::text(frame.file), function = python::text(frame.function);
+      Message().add("python frame", number, file, line, function).send();
+    }
+    found.push_back(number);
   }
+  if (!found.empty()) latest_python = found;
+  return found;
+}
+
+static u32 capture(const char* call, u64 from) {
+  std::vector<u32> frames, other_thread, scripted = python_frames();
   unwind(from, [&](const Native& frame) {
     if (frame.interpreter && !scripted.empty()) return false;
     if (frame.number) frames.push_back(frame.number);
     return true;
   });
-  // A library's worker, such as autograd's, acts for the thread that runs Python.
-  bool borrowed = scripted.empty();
-  {
+  frames.insert(frames.end(), scripted.begin(), scripted.end());
+  if (scripted.empty()) {  // a library's worker, such as autograd's, acts for Python's thread
     std::lock_guard held(lock);
-    if (borrowed) scripted = latest_python;
-    else latest_python = scripted;
+    other_thread = latest_python;
   }
-  std::vector<u32> other_thread;
-  if (borrowed) other_thread = scripted;
-  else frames.insert(frames.end(), scripted.begin(), scripted.end());
   std::string key = std::string("s") + call + '\0';
   for (auto& part : {frames, other_thread}) key.append((char*)part.data(), part.size() * 4) += '|';
   return number_of(key, "stack", call, frames, other_thread);
 }
 
 u32 here(const char* call) { return capture(call, 0); }
+void note_python() { python_frames(true); }
 u32 of_fault(u64 pc) { return capture("", pc); }
 
 u32 kernel(const char* mangled) {
-  std::string key = std::string("k") + (mangled ? mangled : "");
-  {
-    std::lock_guard held(lock);
-    if (auto known = numbers.find(key); known != numbers.end()) return known->second;
-  }
-  return number_of(key, "kernel", demangled(&key[1]));
+  if (!mangled) mangled = "";
+  std::lock_guard held(lock);
+  if (auto known = kernels.find(mangled); known != kernels.end()) return known->second;
+  Message().add("kernel", ++last_number, demangled(mangled)).send();
+  return kernels[strdup(mangled)] = last_number;
 }
 
 bool is_library_thread() {

@@ -20,12 +20,13 @@ static Sanitizer_StreamHandle handle_of(CUcontext context, CUstream stream) {
   return handle;
 }
 
-static u64 create(CUcontext context, Sanitizer_StreamHandle handle, std::string_view kind) {
+static u64 create(CUcontext context, Sanitizer_StreamHandle handle, std::string_view kind,
+                  u32 stack = 0) {
   u64 number = device(context);
   std::lock_guard held(lock);
   auto [it, made] = ids.try_emplace(handle, last_id + 1);
   if (made) {
-    Message().add("create stream", ++last_id, number, kind.data()).send();
+    Message().add("create stream", ++last_id, number, kind.data(), stack).send();
     order::create(last_id, number,
                   kind == "legacy"        ? order::Kind::legacy
                   : kind == "nonblocking" ? order::Kind::nonblocking
@@ -55,12 +56,12 @@ void on_destroy(Call& call, Sanitizer_StreamHandle handle) {
 }
 
 void sync(Call& call, const Stream& stream) {
-  call.events.add("sync stream", stream.id);
+  call.events.add("sync stream", stream.id, call.stack());
   order::sync_stream(stream.id);
 }
 
 void sync_device(Call& call, CUcontext context) {
-  call.events.add("sync device", device(context));
+  call.events.add("sync device", device(context), call.stack());
   order::sync_device(device(context));
 }
 
@@ -69,11 +70,11 @@ void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
   auto stream = [&] { return call.graph ? call.stream.id : of(data.context, data.hStream, 0).id; };
   switch (id) {
     case SANITIZER_CBID_EVENTS_RECORD:
-      call.events.add("record event", event, stream());
+      call.events.add("record event", event, stream(), call.stack());
       if (call.graph) return;  // the shim's own order takes a graph as one piece, at its end
       return order::record(event, stream());
     case SANITIZER_CBID_EVENTS_STREAM_WAIT:
-      call.events.add("wait event", stream(), event);
+      call.events.add("wait event", stream(), event, call.stack());
       return order::wait(stream(), event);
     case SANITIZER_CBID_EVENTS_DESTROYED:
       call.events.add("destroy event", event).send();  // before another event gets the address
@@ -89,7 +90,7 @@ void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
 }
 
 static void sync_event(Call& call, CUevent event) {
-  call.events.add("sync event", u64(event));
+  call.events.add("sync event", u64(event), call.stack());
   order::sync_event(u64(event));
 }
 
@@ -97,7 +98,8 @@ void on_return(Call& call) {
   if (call.is("cuStreamCreate") || call.name == "cuGreenCtxStreamCreate") {
     CUstream made = *ARGUMENT(cuStreamCreate, 0);
     bool blocking = call.is("cuStream") && !(ARGUMENT(cuStreamCreate, 1) & CU_STREAM_NON_BLOCKING);
-    create(call.context, handle_of(call.context, made), blocking ? "blocking" : "nonblocking");
+    create(call.context, handle_of(call.context, made), blocking ? "blocking" : "nonblocking",
+           call.stack());
     return;
   }
   if (call.name == "cuStreamSynchronize" || call.name == "cuStreamQuery") {

@@ -20,7 +20,15 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
   else call.unjudged(patching::wanted() ? "not patched" : "calls only");
 }
 
+// It can be in no finding, and the report names only the first, so the others need no stack.
+static void unmeasured_launch(Call& call, const Sanitizer_LaunchData& data) {
+  static std::atomic<bool> any;
+  if (any.exchange(true)) stacks::note_python(), call.own_stack = 0, call.can_wait = true;
+  launch(call, data, streams::of(data.context, data.hStream, data.stream), {}, {});
+}
+
 void on_launch(Call& call, const Sanitizer_LaunchData& data) {
+  if (!patching::wanted()) return unmeasured_launch(call, data);
   auto scan = [&](void** each, void** extra) {
     return tensor_maps::scan(data.function, each, extra);
   };
