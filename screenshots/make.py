@@ -1,7 +1,7 @@
 """Make the screenshots by pressing keys in the real app: python screenshots/make.py
 
 It needs the font DejaVu Sans Mono. The GPU pictures are drawn from gpu-run.jsonl, which
-`workbench run --save` wrote on a real GPU; the others run on the simulator.
+`workbench run --save` wrote on a real GPU, and from a recording; the others run on the simulator.
 """
 
 import asyncio
@@ -15,7 +15,9 @@ import resvg_py
 
 from workbench.runner.suite import bundled_folder
 from workbench.tui.app import Workbench
+from workbench.tui.recording import RecordingViewer
 from workbench.tui.replay import replay
+from workbench.tui.themed import Themed
 from workbench.tui.viewer import Viewer
 
 HERE = Path(__file__).absolute().parent
@@ -43,7 +45,7 @@ def find(words: str) -> list[str]:
 
 
 async def shoot(
-    name: str, title: str, app: Viewer, size: tuple[int, int], *turns: list[str]
+    name: str, title: str, app: Themed, size: tuple[int, int], *turns: list[str]
 ) -> None:
     async with app.run_test(size=size) as pilot:
         for keys in ([], *turns):
@@ -51,6 +53,8 @@ async def shoot(
             while isinstance(app, Workbench) and app.jobs.busy:
                 await pilot.pause(0.05)
             await pilot.pause(0.4)
+            while isinstance(app, RecordingViewer) and app.workers:
+                await pilot.pause(0.4)
         svg = app.export_screenshot(title=title)
     svg = re.sub(r"@font-face\s*{.*?}", "", svg, flags=re.DOTALL)
     svg = re.sub(r"font-family: [^;]*;", "font-family: DejaVu Sans Mono;", svg)
@@ -69,6 +73,10 @@ async def main() -> None:
     await shoot("overview", "workbench, on the simulator", live(), LARGE, ["a"], find("tiles pass"))
     await shoot("console", "The console", live(), (160, 34), ["t"], console, typing("copy a to="))
     await shoot("small", "80 x 24", live(), SMALL, find("stops short"), ["r"], ["4"])
+    recording = RecordingViewer(HERE.parent / "examples/prefetch/train.rec")
+    await shoot(
+        "recording", "workbench view: a program recorded on a real GPU", recording, (110, 30)
+    )
     caption = "workbench view: a run saved on a real GPU"
     await shoot("gpu-pipeline", caption, saved(), (190, 46), find("double-buffered"))
     await shoot("gpu-looking-back", caption, saved(), (100, 30), find("alone"), [*"4bbb"])

@@ -1,4 +1,4 @@
-"""`workbench check`, in this process, since the tests have many files."""
+"""`workbench check` and `reduce`, in this process, since the tests have many files."""
 
 import json
 
@@ -6,7 +6,10 @@ from click.testing import CliRunner
 
 from support import Outcome
 from workbench.cli.check import command
-from workbench.record.file import Writer
+from workbench.record.file import Writer, records
+from workbench.record.verdict import judge
+from workbench.reduce.file import pair_for
+from workbench.reduce.text import text_of
 
 
 def check(recording, folder, *options):
@@ -19,10 +22,16 @@ def check(recording, folder, *options):
     )
 
 
-def saved(records, folder):
+def saved(made, folder):
     with (path := folder / "made.rec").open("wb") as file:
         writer = Writer(file)
-        for record in records:
+        for record in made:
             writer.write(record)
         writer.close()
     return path
+
+
+def reduced(recording):
+    """The text for each finding, untried."""
+    findings = judge(records(recording)).findings.values()
+    return [text_of(finding, pair_for(recording, finding)) for finding in findings]

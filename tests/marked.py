@@ -19,6 +19,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 RECORDINGS = Path(__file__).with_name("recordings")
 SOURCES = {path.stem: path for path in PROGRAMS.iterdir() if path.suffix in (".cu", ".py")}
 RUNS = sorted([*SOURCES, *(f"{name}-fixed" for name in SOURCES if not name.startswith("sound_"))])
+BUGS = sorted(name for name in SOURCES if not name.startswith("sound_"))
 # In all others, everything is judged.
 UNJUDGED = {"sound_flags": {"flags", "cpu unwatched"}, "sound_jax": {"flags", "cpu unwatched"}}
 

@@ -4,11 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
+import yaml
 
-from marked import PROGRAMS, RUNS, SOURCES, assert_as_marked, record
+from checking import reduced
+from exporting import build, cases_of, joined, programs
+from marked import BUGS, PROGRAMS, RECORDINGS, RUNS, SOURCES, assert_as_marked, record
 from support import cli, write
 from workbench.backends.choose import gpu_present
 
@@ -141,3 +145,62 @@ def test_a_profiler_is_refused(tmp_path):
     outcome = cli("record", "--", sys.executable, "-c", program)
     assert outcome.code == 3, outcome.output
     assert "without" in outcome.output
+
+
+@pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
+def test_a_race_in_training_becomes_a_short_test(tmp_path):
+    lines = SOURCES["sound_training"].read_text().splitlines()
+    write(tmp_path, "\n".join(line for line in lines if "wait_stream" not in line), "train.py")
+    cli(
+        "record",
+        "--save",
+        "r.rec",
+        "--json",
+        "report.json",
+        "--",
+        sys.executable,
+        "train.py",
+        cwd=tmp_path,
+    )
+    texts = (tmp_path / "train.py").read_text().splitlines()
+    copy = 'tokens = batch.to("cuda", non_blocking=True)'
+    assert [
+        [texts[site["line"] - 1].strip() for site in finding["sites"]]
+        for finding in reported(tmp_path)["findings"]
+    ] == [[copy, "loss = model(tokens, labels=tokens).loss"], [copy, "loss.backward()"]]
+    outcome = cli("reduce", "r.rec", "-o", "bug.yaml", cwd=tmp_path)
+    assert outcome.code == 0 and "this machine's GPU" in outcome.output, outcome.output
+    assert len(next(yaml.safe_load_all((tmp_path / "bug.yaml").read_text()))["steps"]) <= 12
+
+
+def test_what_is_reduced_passes_on_a_gpu_and_as_a_program(tmp_path):
+    for run in BUGS:
+        write(tmp_path, reduced(RECORDINGS / f"{run}.rec")[0], f"{run}.yaml")
+    outcome = cli("run", tmp_path, "--backend", "cuda", "--strict")
+    assert outcome.code == 0 and f"{2 * len(BUGS)} passed" in outcome.output, outcome.output
+    made, refused = programs(cases_of(tmp_path), "cuda")
+    source = write(tmp_path, joined(list(made.values())), "all.cu")
+    build("nvcc", "-std=c++17", "-arch=native", source, "-o", tmp_path / "all", "-lcuda")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda at: build(tmp_path / "all", at), range(len(made))))
+    assert not refused
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_pytest_fails_the_test_with_the_race(tmp_path):
+    tests = """
+        import pytest, torch
+
+        @pytest.mark.parametrize("wait", ["sound", "racy", "sound again"])
+        def test_side(wait):
+            side, x = torch.cuda.Stream(), torch.ones(1 << 20, device="cuda")
+            if wait != "racy":
+                side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                x + 1
+            torch.cuda.current_stream().wait_stream(side)
+    """
+    command = [sys.executable, "-m", "pytest", "--gpu-record", write(tmp_path, tests, "test_a.py")]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "1 failed, 2 passed" in done.stdout, done.stdout
+    assert "FAILED test_a.py::test_side[racy]" in done.stdout

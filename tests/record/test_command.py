@@ -1,51 +1,19 @@
 """`workbench record` with the real shim, over a stand-in driver."""
 
 import json
-import os
 import platform
-import shutil
 import signal
 import subprocess
 import sys
 import textwrap
-from importlib import metadata
-from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
-from support import COMMAND, cli, need, write
+from support import COMMAND, cli, write
 from workbench.record import build
 
-HERE = Path(__file__).parent
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
-
-
-@pytest.fixture(scope="session")
-def environment(tmp_path_factory):
-    need(shutil.which("c++"), "a C++ compiler")
-    need(any(metadata.distributions(name="nvidia-cuda-sanitizer-api")), "the record extra")
-    folder = tmp_path_factory.mktemp("driver")
-    sanitizer = build._folder_with("nvidia-cuda-sanitizer-api", "sanitizer_callbacks.h")
-    headers = build._folder_with("nvidia-cuda-runtime", "cuda.h")
-    warnings = build._compile(
-        *(HERE / "stand_in.cpp", f"-isystem{sanitizer}", f"-isystem{headers}", "-pthread"),
-        *("-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"),
-    )
-    # Shared by parallel workers, and with a space, at which LD_PRELOAD splits.
-    cache = (
-        tmp_path_factory.getbasetemp().parent
-        / f"a cache {os.getenv('PYTEST_XDIST_TESTRUNUID', os.getpid())}"
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(cache))
-        assert warnings + build.shim().log == ""
-    (installed := folder / "site-packages").mkdir()
-    shutil.copy(HERE / "stand_in.py", installed)
-    return os.environ | {
-        "LD_LIBRARY_PATH": str(folder),
-        "PYTHONPATH": f"{installed}:{os.getenv('PYTHONPATH', '')}".rstrip(":"),
-        "XDG_CACHE_HOME": str(cache),
-    }
 
 
 def script(folder, text, name="program.py"):
@@ -224,3 +192,16 @@ def test_the_patch_compiles_for_old_and_new_gpus(environment, monkeypatch):
     for name in (b"on_access", b"on_tensor_load", b"on_malloc"):
         assert name in (folder / "patch-sm_75.cubin").read_bytes()
     assert b"workbench_drain" in (folder / "drain-sm_120.cubin").read_bytes()
+
+
+def test_several_processes_give_one_report(record, tmp_path):
+    rank = " ".join(script(tmp_path, EARLY_READ))
+    outcome = record(["sh", "-c", f"{rank} & {rank} & {rank}; wait"], "--junit", "r.xml")
+    assert (lines(outcome), outcome.report["findings"][0]["count"]) == ([[3, 4]], 3)
+    assert len(ElementTree.parse(tmp_path / "r.xml").findall(".//failure")) == 1
+
+
+def test_a_bad_suppression_file_stops_the_program_from_starting(record, tmp_path):
+    bad = write(tmp_path, "- {kind: stream-race, at: '*'}", "known.yaml")
+    outcome = record("open('ran', 'w')", "--suppress", bad)
+    assert outcome.code == 2 and not (tmp_path / "ran").exists()

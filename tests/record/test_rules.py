@@ -2,48 +2,9 @@
 
 import pytest
 
-from checking import check, saved
+from recorded import PINNED, RESERVED, A, checked, copy, graph, random_events, work
 from workbench.record import events as e
-
-A, PINNED, RESERVED = 0x1000, 0x2000, 0x10000
-BEFORE = [
-    e.CreateStream(1, 0, "nonblocking"),
-    e.CreateStream(2, 0, "nonblocking"),
-    e.CreateStream(3, 0, "legacy"),
-    e.CreateStream(4, 0, "per-thread"),
-    e.Allocate(0, "device", A, 1000, 0),
-    e.Allocate(0, "pinned", PINNED, 64, 0),
-    e.Allocate(0, "mapped", RESERVED, 0x2000, 0),
-    e.CreateHandle(9),
-    e.Map(0, RESERVED, 0x1000, 9),
-]
-
-
-def work(line, stream, mode, start=A, size=8, rows=1, pitch=0, kind="kernel"):
-    return e.Work(line, stream, kind, 0, [e.Access(mode, [(start, size, rows, pitch)])], 0)
-
-
-def copy(line, source, target):
-    accesses = [e.Access("read", [(source, 8, 1, 0)]), e.Access("write", [(target, 8, 1, 0)])]
-    return e.Work(line, 1, "copy", 0, accesses, 0)
-
-
-def graph(after, *nodes, stream=1):
-    inside = [part for at, node in enumerate(nodes) for part in (e.Node(at), node)]
-    return [
-        *[e.CreateGraph(1, after)] * bool(after),
-        e.LaunchGraph(1, stream),
-        *inside,
-        e.EndGraph(),
-    ]
-
-
-def checked(events, folder, file="a.cu", text=""):
-    frames = [e.Frame(file, line, "main", True, text) for line in range(9)]
-    stacks = {line: e.CallStack("cuLaunchKernel", [line], []) for line in range(1, 9)}
-    middle = e.Events(0, BEFORE + events), e.Sources(0, frames, stacks, {0: text})
-    return check(saved([e.Start(["a"], "cuda"), *middle, e.End(0)], folder), folder)
-
+from workbench.record.backlog import Backlog
 
 WRITE, READ = work(1, 1, "write"), work(2, 2, "read")
 NODES = work(1, 0, "write"), work(2, 0, "read")
@@ -132,3 +93,15 @@ def test_a_recordings_text_cannot_steer_the_terminal(tmp_path):
     assert "[bold]" in outcome.output and "\n0 findings" not in outcome.output
     assert outcome.output.replace("\n", "").isprintable()
     assert outcome.report["findings"][0]["sites"][0]["file"] == text
+
+
+@pytest.mark.parametrize("most_kept", [2, 4096])
+def test_keeping_accesses_aside_changes_no_report(most_kept, tmp_path, monkeypatch):
+    def reports():
+        return [checked(random_events(seed, 60), tmp_path).report for seed in range(60)]
+
+    monkeypatch.setattr("workbench.record.backlog._MOST_KEPT", most_kept)
+    quick = reports()
+    monkeypatch.setattr(Backlog, "takes", lambda *_: False)
+    assert quick == reports()
+    assert sum(len(report["findings"]) for report in quick) > 300

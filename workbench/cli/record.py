@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from workbench.cli.check import check_output, conclude, json_option, strict_option
+from workbench.cli.check import (
+    check_outputs,
+    conclude,
+    json_option,
+    junit_option,
+    strict_option,
+    suppress_option,
+)
 from workbench.cli.common import Exit, exit_codes, leave
 
 if TYPE_CHECKING:
     from workbench.record.events import Record
     from workbench.record.file import Writer
+    from workbench.record.verdict import Question
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})
@@ -20,12 +28,16 @@ if TYPE_CHECKING:
 @click.option("--save", type=click.Path(path_type=Path), help="Keep the recording in this file.")
 @click.option("--calls-only", is_flag=True, help="Leave what kernels touch unmeasured.")
 @json_option
+@junit_option
+@suppress_option
 @strict_option
 def command(
     program: tuple[str, ...],
     save: Path | None,
     calls_only: bool,
     json_path: Path | None,
+    junit: Path | None,
+    suppress: tuple[Path, ...],
     strict: bool,
 ) -> None:
     """Run a CUDA program as it is, and find the races between its streams and with the CPU.
@@ -33,33 +45,40 @@ def command(
     The report goes to stderr.
     """
     from workbench.backends.driver import Unavailable
+    from workbench.record import suppressions
     from workbench.record.file import Writer
     from workbench.record.program import Program
     from workbench.record.verdict import judge
     from workbench.reports.files import replacing_bytes
 
-    if save and json_path and save.resolve() == json_path.resolve():
-        raise click.UsageError("--save and --json name the same file")
     with exit_codes(), ExitStack() as saving:
-        for path in (save, json_path):
-            check_output(path, map(Path, program))
+        outputs = {"--save": save, "--json": json_path, "--junit": junit}
+        check_outputs(outputs, [*map(Path, program), *suppress])
+        entries = suppressions.load(suppress)
         try:
             running = Program(program, calls_only=calls_only)
-            records: Iterable[Record] = saving.enter_context(closing(running.run()))
+            records: Iterable[Record | Question] = saving.enter_context(closing(running.run()))
             if save:
                 file = saving.enter_context(replacing_bytes(save))
                 records = _saved(records, saving.enter_context(closing(Writer(file))))
-            verdict = judge(records)
+            verdict = judge(records, entries)
         except Unavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")
         try:
-            code = conclude(verdict, json_path, strict=strict, err=True)
+            code = conclude(
+                verdict, json_path, junit, strict=strict, err=True, interrupted=running.interrupted
+            )
         finally:
             saving.close()  # the recording is kept even if the report cannot be written
-    leave(Exit.INTERRUPTED if running.interrupted else code)
+    leave(code)
 
 
-def _saved(records: "Iterable[Record]", writer: "Writer") -> "Iterator[Record]":
+def _saved(
+    records: "Iterable[Record | Question]", writer: "Writer"
+) -> "Iterator[Record | Question]":
+    from workbench.record.verdict import Question
+
     for record in records:
-        writer.write(record)
+        if not isinstance(record, Question):
+            writer.write(record)
         yield record

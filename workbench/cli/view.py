@@ -6,13 +6,39 @@ from pathlib import Path
 import click
 
 from workbench.cli import common
+from workbench.cli.check import suppress_option
 from workbench.cli.tui import need_terminal
 
 
 @click.command("view")
-@click.argument("run", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def command(run: Path) -> None:
-    """Step through what `workbench run --save RUN` wrote. It needs no GPU."""
+@click.argument("run", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@suppress_option
+def command(run: Path, suppress: tuple[Path, ...]) -> None:
+    """Look at what `workbench record` or `workbench run` has saved. It needs no GPU."""
+    from workbench.record.file import is_recording
+
+    if is_recording(run):
+        _view_recording(run, suppress)
+    elif suppress:
+        raise click.UsageError(f"--suppress is for recordings, and {run} is none")
+    else:
+        _view_run(run)
+
+
+def _view_recording(recording: Path, suppress: tuple[Path, ...]) -> None:
+    from workbench.record import suppressions
+    from workbench.tui.recording import RecordingViewer
+
+    with common.exit_codes():
+        app = RecordingViewer(recording, suppressions.load(suppress))
+    need_terminal()
+    app.run()
+    if app.failure:
+        common.leave(common.Exit.USAGE, f"Error: cannot view {recording}: {app.failure}")
+    sys.exit(app.return_code)
+
+
+def _view_run(run: Path) -> None:
     from workbench.tui.replay import replay
     from workbench.tui.viewer import SavedViewer
 

@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
@@ -36,6 +37,18 @@ class Writer:
         self._packed.close()
         if self._error:
             raise self._error
+
+
+def is_recording(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_NAME)) == _NAME
+
+
+def records(path: Path) -> Iterator[Record]:
+    with path.open("rb") as file:
+        yield from read(file)
 
 
 def read(file: BinaryIO) -> Iterator[Record]:

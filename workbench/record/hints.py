@@ -1,7 +1,8 @@
 """The fix for a finding, in the terms of the library that the program uses."""
 
+from workbench.record.origins import Site
 from workbench.record.sides import IN_GRAPH
-from workbench.record.verdict import Finding, Site
+from workbench.record.verdict import Finding
 
 # How the host waits, and how a stream does.
 _WAITS = {
@@ -48,6 +49,6 @@ def _for_race(finding: Finding) -> str:
         line = _line(finding.sites[1])
         return f"add an edge between the nodes: in a capture, wait before {line} ({by_stream})"
     wait = f"make {later} wait for {earlier} before {when} ({by_stream})"
-    if library == "torch" and "read" not in second.mode and finding.memory != "pinned":
+    if library == "torch" and "read" not in second.mode and finding.first.block.kind != "pinned":
         return f"{wait}; if the tensor was freed in between, call record_stream on it"
     return wait

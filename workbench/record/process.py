@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from workbench.backends.driver import Unavailable
-from workbench.record.events import Access, Event, Events, Record, Tagged, Unjudged, Work
+from workbench.record.events import Access, Event, Events, Record, Sources, Tagged, Unjudged, Work
 from workbench.record.file import LENGTH_BYTES
 from workbench.record.sources import Definition, look_up
 
@@ -31,11 +31,19 @@ _DECODER = msgspec.msgpack.Decoder(list[Event | Definition | Measured | Refused]
 
 class Process:
     def __init__(self, number: int) -> None:
-        self._number = number
+        self.number = number
+        self.received = 0  # events
         self._unread = bytearray()
         self._held: deque[Event] = deque()
         self._unmeasured: dict[int, Work] = {}
         self._definitions: list[Definition] = []
+
+    @property
+    def released(self) -> int:
+        return self.received - len(self._held)
+
+    def sources(self) -> Sources:
+        return look_up(self.number, self._definitions)
 
     def receive(self, data: bytes) -> Iterator[Record]:
         unread, start = self._unread, 0
@@ -64,6 +72,7 @@ class Process:
             )
         else:
             self._held.append(item)
+            self.received += 1
             if isinstance(item, Work) and item.number:
                 self._unmeasured[item.number] = item
 
@@ -78,10 +87,10 @@ class Process:
                 ready.append(Unjudged(event.stack, "unfinished"))
             ready.append(held.popleft())
         for start in range(0, len(ready), _BATCH):
-            yield Events(self._number, ready[start : start + _BATCH])
+            yield Events(self.number, ready[start : start + _BATCH])
 
     def end(self, *, still_running: bool = False) -> Iterator[Record]:
         if still_running:
             self._held.append(Unjudged(0, "outlived"))
         yield from self._release(0)
-        yield look_up(self._number, self._definitions)
+        yield self.sources()

@@ -1,26 +1,22 @@
-"""Running the program with the shim in it, and taking in what its processes send."""
+"""Running the program with the shim in it."""
 
-import itertools
 import os
-import selectors
 import signal
-import socket
 import subprocess
 import tempfile
-import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from workbench.backends.driver import Unavailable
 from workbench.record import build
 from workbench.record.events import End, Record, Start
-from workbench.record.process import Process
+from workbench.record.receiver import Receiver
+from workbench.record.verdict import Question
 from workbench.runner.suite import UsageError
 from workbench.text import printable
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")
-_GRACE = 5.0  # seconds for processes that outlive the program
 
 
 class Program:
@@ -33,7 +29,7 @@ class Program:
         self._patches = None if calls_only else build.patches(architectures)
         self.interrupted = False
 
-    def run(self) -> Generator[Record, None, None]:
+    def run(self) -> Generator[Record | Question, None, None]:
         yield Start([printable(word) for word in self._command], "cuda")
         # A socket's path has room for 107 bytes, which rules out some values of TMPDIR.
         short = len(os.fsencode(tempfile.gettempdir())) < 60
@@ -41,16 +37,14 @@ class Program:
             tempfile.TemporaryDirectory(
                 prefix="workbench-", dir=None if short else "/tmp"
             ) as folder,
-            socket.socket(socket.AF_UNIX) as listener,
+            closing(Receiver(Path(folder))) as receiver,
         ):
-            listener.bind(f"{folder}/socket")
-            listener.listen(socket.SOMAXCONN)
             child = self._start(Path(folder))
             with self._forwarding(child):
                 try:
-                    yield from _receive(listener, child)
+                    yield from receiver.receive(lambda: child.poll() is not None)
                 finally:  # whatever became of us, the program runs to its end
-                    listener.close()
+                    receiver.close()
                     child.wait()
             if (note := Path(folder, "displaced")).is_symlink():
                 raise _taken_by(note.readlink())
@@ -103,40 +97,3 @@ def _has_the_keyboard() -> bool:
     with suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
-
-
-def _receive(listener: socket.socket, child: "subprocess.Popen[bytes]") -> Iterator[Record]:
-    processes: dict[socket.socket, Process] = {}
-    numbers = itertools.count()
-    deadline = None
-    try:
-        with selectors.DefaultSelector() as selector:
-            selector.register(listener, selectors.EVENT_READ)
-            while deadline is None or time.monotonic() < deadline:
-                if deadline is None and child.poll() is not None:
-                    deadline = time.monotonic() + _GRACE
-                ready = {
-                    key.fileobj
-                    for key, _ in selector.select(0 if deadline and not processes else 0.05)
-                }
-                if deadline and not ready and not processes:
-                    return
-                for connection in [each for each in processes if each in ready]:
-                    if data := connection.recv(1 << 20):
-                        yield from processes[connection].receive(data)
-                    else:
-                        selector.unregister(connection)
-                        connection.close()
-                        yield from processes.pop(connection).end()
-                if listener in ready:
-                    connection, _ = listener.accept()
-                    processes[connection] = Process(next(numbers))
-                    selector.register(connection, selectors.EVENT_READ)
-        for connection, process in processes.items():
-            connection.shutdown(socket.SHUT_RD)  # what it has sent can still be read
-            while data := connection.recv(1 << 20):
-                yield from process.receive(data)
-            yield from process.end(still_running=True)
-    finally:
-        for connection in processes:
-            connection.close()

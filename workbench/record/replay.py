@@ -13,7 +13,7 @@ from workbench.record.addresses import Addresses, Block, runs_in
 from workbench.record.backlog import Backlog
 from workbench.record.events import Damaged, Event
 from workbench.record.graphs import NOWHERE, Graph
-from workbench.record.sides import IN_GRAPH, Part, Side
+from workbench.record.sides import IN_GRAPH, Part, Side, StreamNames
 from workbench.record.tally import Tally
 
 
@@ -33,7 +33,7 @@ class Replay:
         self._backlog = Backlog(self._state)
         self._played = 0
         self._places = {0: Place(None, "")}
-        self._created: Counter[str] = Counter()  # streams
+        self._name = StreamNames()
         self._graphs: dict[int, Graph] = {}
         self._retained: Counter[int] = Counter()  # handles
         # While a graph is being launched: the events of each node, and of the one last named.
@@ -116,10 +116,7 @@ class Replay:
             case events.DestroyEvent(handle):
                 self._state.events.pop(handle, None)
             case events.CreateStream(stream, device, kind):
-                noun = "per-thread stream" if kind == "per-thread" else "stream"
-                self._created[noun] += kind != "legacy"
-                name = "the default stream" if kind == "legacy" else f"{noun} {self._created[noun]}"
-                self._places[stream] = Place(stream, name)
+                self._places[stream] = Place(stream, self._name(event))
                 known = "blocking" if kind == "per-thread" else kind
                 commit(calls.CreateStream(NOWHERE, stream, device, known))
             case events.DestroyStream(stream) if stream:

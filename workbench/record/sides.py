@@ -1,12 +1,14 @@
 """A recorded access, as the checker's footprints."""
 
+from collections import Counter
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from workbench.model.clocks import Clock
 from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Id
 from workbench.record.addresses import Block, runs_in
-from workbench.record.events import Group
+from workbench.record.events import CreateStream, Group
 
 # With these, kernels can wait for each other or for the CPU.
 ATOMICS = frozenset({"atomic", "atomic load", "atomic store", "system atomic"})
@@ -18,6 +20,20 @@ MODES = {
     "write": WRITE, "may write": WRITE, "atomic store": WRITE,
     "atomic": ATOMIC, "system atomic": ATOMIC,
 }  # fmt: skip
+
+
+class StreamNames:
+    """What reports call each stream. Call it with each as it is created."""
+
+    def __init__(self) -> None:
+        self._created: Counter[str] = Counter()
+
+    def __call__(self, made: CreateStream) -> str:
+        if made.kind == "legacy":
+            return "the default stream"
+        noun = "per-thread stream" if made.kind == "per-thread" else "stream"
+        self._created[noun] += 1
+        return f"{noun} {self._created[noun]}"
 
 
 class Side(Struct, frozen=True, gc=False):

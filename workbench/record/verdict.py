@@ -1,103 +1,84 @@
 """From records to findings: one for each kind and pair of lines, over all processes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workbench.record.events import Damaged, End, Events, Frame, Record, Sources, Start
+from workbench.record.events import Damaged, End, Events, Record, Sources, Start
+from workbench.record.origins import Origin, Site, origin_of
 from workbench.record.replay import Replay
-from workbench.record.sides import Side
+from workbench.record.suppressions import Suppression
 from workbench.record.tally import Example, Tally
-
-
-class Origin(NamedTuple):
-    """Where a call came from."""
-
-    call: str
-    frames: list[Frame]
-    own: Frame | None  # the innermost that is the user's
-    approximate: bool  # `own` is where another thread last was
-
-    @property
-    def place(self) -> object:
-        own = self.own
-        return (own.file, own.line, "" if own.line else own.function) if own else self.call
-
-
-class Site(NamedTuple):
-    origin: Origin
-    side: Side
-    size: int
-    kernel: str
 
 
 @dataclass
 class Finding:
-    kind: str
+    first: Example
     sites: list[Site]
-    memory: str
-    at_fault: int
+    sources: Sources  # of the process that the first was in
     count: int = 0
+    suppression: Suppression | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.first.kind
 
 
 @dataclass
 class Verdict:
+    suppressions: Sequence[Suppression] = ()
     program: list[str] = field(default_factory=list)
     exit: int = 0
     recorded: bool = False  # anything at all
     launches: int = 0
     findings: dict[object, Finding] = field(default_factory=dict)
+    suppressed: dict[object, Finding] = field(default_factory=dict)
+    matched: set[Suppression] = field(default_factory=set)
     unjudged: Counter[str] = field(default_factory=Counter)
     first_unjudged: dict[str, Origin] = field(default_factory=dict)
 
-    def add(self, tally: Tally, sources: Sources) -> None:
+    @property
+    def unmatched(self) -> list[Suppression]:
+        return [each for each in self.suppressions if each not in self.matched]
+
+    def add_process(self, tally: Tally, sources: Sources) -> None:
         self.launches += tally.launches
-        for example, count in tally.end():
-            self._finding(example, sources).count += count
+        self.add(tally.end(), sources)
         for (reason, stack), count in tally.unjudged.items():
             self.unjudged[reason] += count
-            self.first_unjudged.setdefault(reason, _origin(stack, sources))
+            self.first_unjudged.setdefault(reason, origin_of(stack, sources))
 
-    def _finding(self, example: Example, sources: Sources) -> Finding:
-        sites = [
-            Site(_origin(side.stack, sources), side, size, sources.kernels.get(side.kernel, ""))
-            for side, size in example.sides
-        ]
-        key = example.kind, frozenset(site.origin.place for site in sites)
-        fresh = Finding(example.kind, sites, example.memory, example.at_fault)
-        return self.findings.setdefault(key, fresh)
-
-
-def _origin(number: int, sources: Sources) -> Origin:
-    if not (stack := sources.stacks.get(number)):
-        return Origin("", [], None, False)
-    try:
-        frames = [sources.frames[index] for index in stack.frames]
-        others = [sources.frames[index] for index in stack.other_thread]
-    except IndexError:
-        raise Damaged("it is damaged (a stack names no frame)") from None
-    lined = [frame for frame in frames if frame.line]
-    choices = (
-        # A library that came with its debug information seldom came with its source.
-        [frame for frame in lined if frame.text],
-        [frame for frame in lined if frame.users],
-        borrowed := [frame for frame in others if frame.users],
-        [frame for frame in frames if frame.users and not _is_runtime(frame)],
-        lined,
-    )
-    chosen = next(filter(None, choices), [])
-    return Origin(stack.call, frames, chosen[0] if chosen else None, chosen is borrowed)
+    def add(self, found: list[tuple[Example, int]], sources: Sources) -> None:
+        """Each is matched before it is merged, as one line may launch many kernels."""
+        for example, count in found:
+            sites = [
+                Site(
+                    origin_of(side.stack, sources), side, size, sources.kernels.get(side.kernel, "")
+                )
+                for side, size in example.sides
+            ]
+            matches = [each for each in self.suppressions if each.matches(example.kind, sites)]
+            self.matched.update(matches)
+            fresh = Finding(example, sites, sources, 0, matches[0] if matches else None)
+            key = example.kind, frozenset(site.origin.key for site in sites)
+            (self.suppressed if matches else self.findings).setdefault(key, fresh).count += count
 
 
-def _is_runtime(frame: Frame) -> bool:
-    """The CUDA runtime is usually linked into the program."""
-    return frame.function.lstrip("_").startswith(("cuda", "libcudart", "0x"))
+class Question(NamedTuple):
+    """A running program asks what has been found in these processes since it last asked."""
+
+    processes: list[int]
+    sources: Callable[[int], Sources]  # of one that still runs
+    answer: Callable[[Verdict], None]
 
 
-def judge(records: Iterable[Record]) -> Verdict:
-    verdict = Verdict()
+def judge(
+    records: Iterable[Record | Question], suppressions: Sequence[Suppression] = ()
+) -> Verdict:
+    verdict = Verdict(suppressions)
     replays: dict[int, Replay] = defaultdict(Replay)
+    untold: dict[int, tuple[list[tuple[Example, int]], Sources]] = {}  # of ended processes
     for record in records:
         match record:
             case Start(program):
@@ -106,9 +87,20 @@ def judge(records: Iterable[Record]) -> Verdict:
                 replays[process].play(events)
                 verdict.recorded |= bool(events)
             case Sources(process) if process in replays:
-                verdict.add(replays.pop(process).tally, record)
+                tally = replays.pop(process).tally
+                verdict.add_process(tally, record)
+                if found := tally.take_recent():
+                    untold[process] = found, record
             case End(code):
                 verdict.exit = code
+            case Question(processes, sources, answer):
+                recent = Verdict(suppressions)
+                for process in processes:
+                    if process in untold:
+                        recent.add(*untold.pop(process))
+                    elif process in replays and (found := replays[process].tally.take_recent()):
+                        recent.add(found, sources(process))
+                answer(recent)
     if replays:
         raise Damaged("it is damaged (a process has no end)")
     return verdict

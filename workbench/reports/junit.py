@@ -34,30 +34,24 @@ class JunitReport(Collector):
         elif event["type"] == "run_finished":
             root = self._document()
             with replacing(self._path) as file:
-                file.write(f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n')
+                file.write(document_text(root))
 
     def _document(self) -> Element:
         root = Element("testsuites", name="gpu-workbench")
         suites = [self._suite(root, machine) for machine in self.data["machines"]]
         if self.data["interrupted"]:  # or the part that ran would show as a green run
-            case = _add(
+            case = add_element(
                 suites[0], "testcase", classname="workbench", name="runs to its end", time=0
             )
             message = f"the run was interrupted with {self.data['not_run']} not run"
-            _add(case, "error", message, type="interrupted", message=message)
-        for element in (root, *suites):
-            for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
-                element.set(name, str(len(element.findall(f".//{tag}"))))
-        for suite in suites:
-            suite.set("skipped", str(len(suite.findall(".//skipped"))))
+            add_element(case, "error", message, type="interrupted", message=message)
         root.set("time", f"{self.data['seconds']:.3f}")
-        indent(root)
         return root
 
     def _suite(self, root: Element, machine: MachineData) -> Element:
         results = [r for r in self.data["cases"] if r.get("node") == machine.get("node")]
         where = "simulated" if machine["simulated"] else machine["backend"]
-        suite = _add(
+        suite = add_element(
             root,
             "testsuite",
             name=f"{machine.get('node', 'gpu-workbench')} ({where})",
@@ -65,7 +59,7 @@ class JunitReport(Collector):
             timestamp=self.data["started"].removesuffix("+00:00"),
             time=f"{sum(result['seconds'] for result in results):.3f}",
         )
-        properties = _add(suite, "properties")
+        properties = add_element(suite, "properties")
         facts = {
             "backend": machine["backend"],
             "simulated": machine["simulated"],
@@ -74,7 +68,7 @@ class JunitReport(Collector):
         for index, device in enumerate(machine["devices"]):
             facts[f"device{index}"] = f"{device['name']} {device['bus_id']}".strip()
         for name, value in facts.items():
-            _add(properties, "property", name=name, value=value)
+            add_element(properties, "property", name=name, value=value)
         for result in results:
             self._case(suite, result)
         return suite
@@ -89,17 +83,30 @@ class JunitReport(Collector):
             name = f"{name} #{count}"
             self._names[group, name] += 1
         time = f"{result['seconds']:.3f}"
-        case = _add(suite, "testcase", classname=group, name=name, file=result["file"], time=time)
+        case = add_element(
+            suite, "testcase", classname=group, name=name, file=result["file"], time=time
+        )
         if result["status"] == "skipped":
-            _add(case, "skipped", message=result["reason"])
+            add_element(case, "skipped", message=result["reason"])
         elif result["status"] != "passed" and (finding := result["finding"]):
             lines = failure_lines(finding, self._sources.get(result["file"], ""))
             place = f"{result['file']}:{finding['line']}: {finding['kind']}: {finding['message']}"
             body = "\n".join([place, *(text for _, text in lines)])
             tag = _ELEMENTS[result["status"]]
-            _add(case, tag, body, type=finding["kind"], message=finding["message"])
+            add_element(case, tag, body, type=finding["kind"], message=finding["message"])
         if output := _output(result["steps"], result.get("output", "")):
-            _add(case, "system-out", output)
+            add_element(case, "system-out", output)
+
+
+def document_text(root: Element) -> str:
+    """With the counts filled in."""
+    for element in (root, *root):
+        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(name, str(len(element.findall(f".//{tag}"))))
+    for suite in root:
+        suite.set("skipped", str(len(suite.findall(".//skipped"))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
 
 
 def _output(steps: Sequence[StepResult], printed: str) -> str:
@@ -107,7 +114,9 @@ def _output(steps: Sequence[StepResult], printed: str) -> str:
     return "\n".join([*lines, printed]).strip()
 
 
-def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: object) -> Element:
+def add_element(
+    parent: Element, tag: str, text: str | None = None, /, **attributes: object
+) -> Element:
     element = SubElement(parent, tag, {key: _clean(value) for key, value in attributes.items()})
     element.text = text and _clean(text)
     return element

@@ -30,6 +30,7 @@ _MISTAKES: _Mistakes = (
     (r"^[ -]*-\t", "a tab follows this -", "YAML indents with spaces"),
     (r"^ *-[^\s-]", "this - has no space after it", "write - and a space before each step"),
     (r": +>=? *[\w$(-]", "YAML reads this > as the start of a block of text", QUOTE_COMPARISON),
+    (r": +\*\w*[./:*]", "YAML reads this * as the start of an alias", "put the text in quotes"),
     (r"^ *```", "this is a Markdown fence", "copy only what is between the fences"),
     (r"^(<{7}|={7}|>{7})", "this is a merge conflict marker", "resolve the conflict"),
     (

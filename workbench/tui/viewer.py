@@ -1,4 +1,4 @@
-"""The screen, and moving about in what has run. It is all of `workbench view`."""
+"""The screen, and moving about in what has run. It is all that a saved run needs."""
 
 import time
 from collections.abc import Iterable
@@ -7,16 +7,16 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Input
 
 from workbench.text import one_line
-from workbench.tui import look
 from workbench.tui.catalog import Catalog, Entry, Scene
 from workbench.tui.snapshot import Snapshot
+from workbench.tui.themed import Themed
 from workbench.tui.widgets.banner import Banner
 from workbench.tui.widgets.help import Help
 from workbench.tui.widgets.keys import Keys
@@ -43,9 +43,7 @@ def key(keys: str, action: str, name: str, tooltip: str, *, show: bool = False) 
     return Binding(keys, action, name, tooltip=tooltip, show=show, priority=action in _PROMPTS)
 
 
-class Viewer(App[None], inherit_bindings=False):
-    TITLE = "workbench"
-    CSS_PATH = "workbench.tcss"
+class Viewer(Themed, inherit_bindings=False):
     AUTO_FOCUS = "#scenarios"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("n,right", "forward(1)", "Step", "Step forward", show=True),
@@ -79,13 +77,6 @@ class Viewer(App[None], inherit_bindings=False):
         self._filter = Input(placeholder="filter by file, name or tag", compact=True, id="filter")
         self._body, self._totals = Container(id="body"), Container(id="totals")
         self._drawn_version, self._drawn_at = -1, 0.0
-        self.ansi_theme_dark, self.ansi_theme_light = look.DARK_COLOURS, look.LIGHT_COLOURS
-        others = list(self.available_themes)
-        self.register_theme(look.DARK)
-        self.register_theme(look.LIGHT)
-        self.theme = look.DARK.name
-        for name in others:  # the panels' colours are tuned to these two
-            self.unregister_theme(name)
 
     def compose(self) -> ComposeResult:
         scenarios, steps, memory, streams, resources, results, sweeps = self.panels
@@ -189,12 +180,6 @@ class Viewer(App[None], inherit_bindings=False):
         if self.screen.maximized:
             self.screen.minimize()
 
-    def action_zoom(self) -> None:
-        if self.screen.maximized:
-            self.screen.minimize()
-        elif isinstance(self.focused, Panel):
-            self.screen.maximize(self.focused, container=False)
-
     def action_filter(self) -> None:
         self.unzoom()
         self.bring_forward("scenarios")
@@ -220,9 +205,6 @@ class Viewer(App[None], inherit_bindings=False):
         if self._filter.value or self._filter.display:
             self._filter.value = ""
             self.on_input_submitted()
-
-    def action_flip_theme(self) -> None:
-        self.theme = (look.LIGHT if self.current_theme.dark else look.DARK).name
 
     def _keys(self) -> list[Binding]:
         return [b for b in self.BINDINGS if isinstance(b, Binding) and b.tooltip]

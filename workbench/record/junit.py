@@ -1,0 +1,39 @@
+"""A verdict as JUnit XML: a case for the program, and one for each finding or unjudged reason."""
+
+from collections import Counter
+from xml.etree.ElementTree import Element
+
+from workbench.record import report
+from workbench.record.verdict import Finding, Verdict
+from workbench.reports.junit import add_element, document_text
+
+
+def as_junit(verdict: Verdict, *, strict: bool, interrupted: bool) -> str:
+    root = Element("testsuites", name="gpu-workbench")
+    suite = add_element(root, "testsuite", name=" ".join(verdict.program))
+    names: Counter[str] = Counter()
+
+    def case(name: str, finding: Finding | None = None) -> Element:
+        names[name] += 1  # GitLab keeps only one of the cases that share a name
+        name += f" #{names[name]}" * (names[name] > 1)
+        own = finding and finding.sites[-1].origin.own
+        place = {"file": own.file, "line": own.line} if own and own.line else {}
+        return add_element(suite, "testcase", classname="record", name=name, time=0, **place)
+
+    program, summary = case("the program runs to its end"), report.summary(verdict)
+    if interrupted:
+        add_element(program, "error", summary, type="interrupted", message="it was interrupted")
+    elif verdict.exit or not verdict.recorded:
+        add_element(program, "error", summary, type="program", message=summary)
+    add_element(program, "system-out", "\n".join([*report.unmatched_lines(verdict), summary]))
+    for finding in (*verdict.findings.values(), *verdict.suppressed.values()):
+        element = case(report.title(finding), finding)
+        if finding.suppression:
+            add_element(element, "skipped", message=f"suppressed: {finding.suppression.reason}")
+        else:
+            text, message = "\n".join(report.finding_lines(finding)), report.message(finding)
+            add_element(element, "failure", text, type=finding.kind, message=message)
+    for reason in verdict.unjudged:
+        tag, line = "failure" if strict else "skipped", report.unjudged_line(verdict, reason)
+        add_element(case(f"unjudged: {reason}"), tag, message=line)
+    return document_text(root)

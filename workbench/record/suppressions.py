@@ -1,0 +1,86 @@
+"""Findings that the user has judged, and wants silenced."""
+
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.record.origins import Site, short_name
+from workbench.record.tally import KINDS
+from workbench.runner.suite import UsageError
+from workbench.scenario.document import documents, read_source
+from workbench.scenario.nodes import Node, Problem
+from workbench.text import suggest
+
+_KEYS = ("kind", "at", "reason")
+
+
+class Suppression(NamedTuple):
+    kind: str
+    at: str
+    reason: str
+    place: str  # of the entry
+
+    def matches(self, kind: str, sites: Iterable[Site]) -> bool:
+        names = (name for site in sites for name in _names(site) if name)
+        return kind == self.kind and any(n == self.at or fnmatchcase(n, self.at) for n in names)
+
+
+def _names(site: Site) -> Iterator[str]:
+    yield from (site.kernel, short_name(site.kernel))
+    for frame in filter(None, [*site.origin.frames, site.origin.own]):
+        yield from (frame.function, short_name(frame.function))
+        # Paths are relative, and both `loader.py:*` and `*/loader.py:*` should fit any loader.py.
+        parts = f"{frame.file}:{frame.line}".split("/")
+        yield from ("/".join(parts[first:]) for first in range(len(parts)))
+        yield "/".join([".", *parts])
+
+
+def load(paths: Iterable[Path]) -> list[Suppression]:
+    found, errors = [], []
+    for path in dict.fromkeys(paths):
+        problems: list[Problem] = []
+        try:
+            nodes = [
+                node for root in documents(read_source(path), problems) for node in _list(root)
+            ]
+        except Problem as problem:
+            nodes, problems = [], [*problems, problem]
+        for node in nodes:
+            try:
+                found.append(_entry(node, path))
+            except Problem as problem:
+                problems.append(problem)
+        for each in problems:
+            place = f"{path}:{each.line}" if each.line else path
+            errors.append(f"{place}: {each.message}{f': {each.hint}' if each.hint else ''}")
+    if errors:
+        raise UsageError("\n".join(errors))
+    return found
+
+
+def _list(root: Node) -> list[Node]:
+    if not isinstance(root.value, list):
+        raise Problem(root, f"this is {root.shape}, not a list", "begin each entry with -")
+    return root.value
+
+
+def _entry(node: Node, path: Path) -> Suppression:
+    if not isinstance(node.value, dict):
+        raise Problem(node, f"this is {node.shape}", "an entry is a mapping of kind, at and reason")
+    given = {}
+    for key, value in node.value.items():
+        if key.lower() not in _KEYS:
+            hint = (
+                "put a text with commas in quotes" if value.value is None else suggest(key, _KEYS)
+            )
+            raise Problem(value.key or value, f"an entry has no key {key}", hint)
+        if not isinstance(value.value, str | None):
+            raise Problem(value, f"{key} is {value.shape}", "it takes one text")
+        given[key.lower()] = (value.value or "").strip()
+    for key in _KEYS:
+        if not given.get(key):
+            raise Problem(node, f"this entry has no {key}", "each needs kind, at and reason")
+    if (kind := given["kind"].lower()) not in KINDS:
+        raise Problem(node, f"a recording has no findings of kind {kind}", suggest(kind, KINDS))
+    return Suppression(kind, given["at"], given["reason"], f"{path}:{node.line}")

@@ -1,0 +1,97 @@
+"""Choosing the two scenarios, and trying them before they are written."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench import api
+from workbench.backends.choose import gpu_present
+from workbench.backends.cpp.dialects import DIALECTS
+from workbench.backends.cpp.listing import NotExportable
+from workbench.export.program import export
+from workbench.record.file import records
+from workbench.record.verdict import Finding
+from workbench.reduce import memory, races
+from workbench.reduce.excerpt import excerpt_of
+from workbench.reduce.steps import Pair
+from workbench.reduce.text import is_unedited, text_of
+from workbench.reports.files import check_spares, check_writable, is_stream, replacing
+from workbench.runner.plugins import Registry
+from workbench.runner.suite import UsageError, load_suite
+from workbench.runner.worker import BackendUnavailable
+from workbench.text import counted, read_text
+
+_MOST_STEPS = 10
+_WRITERS = {
+    "stream-race": races.pairs,
+    "use-after-free": memory.use_after_free,
+    "out-of-bounds": memory.out_of_bounds,
+    "overlap": memory.overlap,
+    "unmapped": memory.unmapped,
+}
+
+
+class NotReducible(Exception):
+    pass
+
+
+class Reduced(NamedTuple):
+    text: str
+    summary: str
+
+
+def pair_for(recording: Path, finding: Finding) -> Pair:
+    pairs = list(_WRITERS[finding.kind](excerpt_of(finding, records(recording))))
+    return next((pair for pair in pairs if len(pair.bug) <= _MOST_STEPS), pairs[-1])
+
+
+def reduce(recording: Path, finding: Finding, backend: str = "auto") -> Reduced:
+    text = text_of(finding, pair := pair_for(recording, finding))
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "reduced.yaml")).write_text(text, encoding="utf-8")
+        tried = _try(path, backend)
+    sizes = f"a bug of {counted(len(pair.bug), 'step')} and a mend of {len(pair.mend)}"
+    return Reduced(text, f"{sizes}. {tried}")
+
+
+def _try(path: Path, backend: str) -> str:
+    try:
+        _run(path, "sim")
+        registry = Registry([])
+        for case in load_suite([path], registry)[0].cases:
+            export(case, registry, DIALECTS["cuda"])
+    except (UsageError, NotExportable) as error:
+        raise NotReducible(str(error)) from None
+    gpu = gpu_present() if backend == "auto" else backend
+    if not gpu or gpu.startswith("sim"):
+        return "Both pass on the simulator and export to C++. No GPU has run them"
+    try:
+        _run(path, gpu)
+    except BackendUnavailable as error:
+        if backend != "auto":
+            raise
+        return f"Both pass on the simulator and export to C++. No GPU has run them: {error}"
+    return "Both pass on the simulator and on this machine's GPU, and export to C++"
+
+
+def _run(path: Path, backend: str) -> None:
+    for case in api.run(path, backend, strict=True).cases:
+        if case.status != "passed":
+            why = case.finding.message if case.finding else case.reason
+            raise NotReducible(f"its scenario does not pass on {backend}: {why}")
+
+
+def check_output(path: Path, inputs: list[Path]) -> None:
+    if path.is_file() and not is_stream(path) and not _is_ours(path):
+        check_spares(path, inputs)
+    check_writable(path)
+
+
+def _is_ours(path: Path) -> bool:
+    text = read_text(path) if path.stat().st_size < 1 << 20 else "\n"
+    return not text or is_unedited(text)
+
+
+def write(reduced: Reduced, path: Path) -> None:
+    with replacing(path) as file:
+        file.write(reduced.text)

@@ -1,0 +1,80 @@
+"""The findings with one access: to memory that is freed, too small or unmapped, or onto itself."""
+
+from collections.abc import Iterator
+
+from workbench.record import events
+from workbench.reduce.excerpt import Excerpt
+from workbench.reduce.steps import Draft, Pair, Step, cut_down, line, needs_values
+
+
+def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
+    (access,), sites = excerpt.accesses, excerpt.finding.sites
+    (run,) = cut_down([access.run])
+    draft = Draft(excerpt, run[1])
+    stream = draft.stream_of(access)
+    ordered = stream if excerpt.finding.first.block.pooled and draft.memory == "device" else None
+    draft.setup.append(draft.allocation(access, ordered))
+    draft.setup += [draft.values(access, stream)] * needs_values(access)
+    use = draft.access(access, run, stream)
+    if access.launch and stream:
+        capture, use = draft.captured(use, access, stream)
+        draft.setup += capture
+    freed_at = line(sites[0].origin) if len(sites) > 1 else draft.label(0, access)
+    free = Step("free", {"buffer": draft.buffer, "stream": ordered}, freed_at)
+    bug = [*draft.setup, free, use._replace(expect="use-after-free")]
+    yield Pair(bug, [*draft.setup, use, free])
+
+
+def out_of_bounds(excerpt: Excerpt) -> Iterator[Pair]:
+    (access,), end = excerpt.accesses, excerpt.finding.first.block.size
+    run, (_, size) = cut_down([access.run, (end - 1, end)])
+    draft = Draft(excerpt, size)
+    stream = draft.stream_of(access)
+    small, use = draft.allocation(access), draft.access(access, run, stream)
+    large = Step("alloc", small.arguments | {"size": run[1]}, f"the fix, at {small.label}")
+    values = [draft.values(access, stream)] * needs_values(access)
+    bug = [*draft.setup, small, use._replace(expect="out-of-bounds")]
+    yield Pair(bug, [*draft.setup, large, *values, use])
+
+
+def overlap(excerpt: Excerpt) -> Iterator[Pair]:
+    (access,) = excerpt.accesses
+    assert isinstance(access.event, events.Work)
+    starts = {each.mode: each.groups[0][0] for each in access.event.accesses if each.groups}
+    (start, end), shift = access.run, starts["read"] - starts["write"]
+    if abs(shift) >= end - start:  # other rows meet, or two mappings of the same bytes
+        shift = 0
+    source, target = cut_down([(start + shift, end + shift), (start, end)])
+    draft = Draft(excerpt, max(source[1], target[1]))
+    stream, size = draft.stream_of(access), source[1] - source[0]
+    before = [*draft.setup, draft.allocation(access)]
+    reading = {"from": draft.buffer, "from_offset": source[0] or None, "size": size}
+    writing = {"to": draft.buffer, "to_offset": target[0] or None, "stream": stream}
+    between, fix = draft.name("between"), f"the fix, at {access.site.origin.place}"
+    mend = [
+        Step("alloc", {"name": between, "size": size}, fix),
+        Step("copy", reading | {"to": between, "stream": stream}, fix),
+        Step("copy", {"from": between} | writing, fix),
+    ]
+    bug = Step("copy", reading | writing, line(access.site.origin), "overlap")
+    yield Pair([*before, bug], [*before, *mend])
+
+
+def unmapped(excerpt: Excerpt) -> Iterator[Pair]:
+    (access,) = excerpt.accesses
+    (run,) = cut_down([access.run])
+    draft = Draft(excerpt, 2 * run[1])  # so that the access states its size
+    stream, buffer = draft.stream_of(access), draft.buffer
+    use = draft.access(access, run, stream)
+    reserve = Step(
+        "vmm.reserve", {"name": buffer, "size": "$granule"}, draft.allocation(access).label
+    )
+    handle, fix = draft.name("handle"), f"the fix, before {access.site.origin.place}"
+    mend = [
+        Step("vmm.create", {"name": handle, "size": "$granule"}, fix),
+        Step("vmm.map", {"buffer": buffer, "handle": handle}, fix),
+        Step("vmm.access", {"buffer": buffer, "locations": [0]}, fix),
+        *[draft.values(access, stream)] * needs_values(access),
+    ]
+    before = [*draft.setup, reserve]
+    yield Pair([*before, use._replace(expect="unmapped")], [*before, *mend, use])
