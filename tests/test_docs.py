@@ -12,6 +12,7 @@ import sys
 import pytest
 
 import workbench
+from checking import reduced
 from support import ROOT, cli, load, registry, results, write
 from workbench import hooks
 from workbench.reports.wording import problems_text
@@ -107,3 +108,13 @@ def test_the_back_ends_make_the_driver_calls_that_are_named():
     assert names
     # A star stands for the width of a memset, which the source fills in.
     assert {n for n in names if not re.search(rf"\b{n.replace('*', '.+')}\b", source)} == set()
+
+
+def test_the_tutorial_shows_its_example_as_it_is():
+    example, shown = ROOT / "examples/prefetch", blocks(ROOT / "docs/tutorial.md")
+    script, report, bug = (
+        next(t for k, t in shown if k == kind) for kind in ("python", "text", "yaml")
+    )
+    assert script == (example / "train.py").read_text()
+    assert report in cli("check", example / "train.rec").output
+    assert bug in reduced(example / "train.rec")[0]
