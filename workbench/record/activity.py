@@ -80,11 +80,22 @@ class Activity:
                 halved[at // 2] = max(most, halved.get(at // 2, (0, 0))[0]), last
             self.used[kind] = halved
 
+    @property
+    def slices(self) -> int:
+        return max(1, -(-self.events // self.per_slice))
+
+    def use(self, kind: str) -> list[int]:
+        """The most memory of this kind in each slice."""
+        values, last = [], 0
+        for at in range(self.slices):
+            most, last = self.used[kind].get(at, (last, last))
+            values.append(most)
+        return values
+
     def columns(self, at: int, width: int) -> range:
         """Those of this slice, when all are drawn in `width`."""
-        slices = max(1, -(-self.events // self.per_slice))
-        first = at * width // slices
-        return range(first, max(first + 1, (at + 1) * width // slices))
+        first = at * width // self.slices
+        return range(first, max(first + 1, (at + 1) * width // self.slices))
 
 
 def noting(records: Iterable[events.Record], into: dict[int, Activity]) -> Iterator[events.Record]:

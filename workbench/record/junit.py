@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from workbench.record import report
 from workbench.record.verdict import Finding, Verdict
-from workbench.reports.junit import add_element, document_text
+from workbench.reports.junit import add_element, document_text, unique_name
 
 
 def as_junit(verdict: Verdict, *, strict: bool, interrupted: bool) -> str:
@@ -14,8 +14,7 @@ def as_junit(verdict: Verdict, *, strict: bool, interrupted: bool) -> str:
     names: Counter[str] = Counter()
 
     def case(name: str, finding: Finding | None = None) -> Element:
-        names[name] += 1  # GitLab keeps only one of the cases that share a name
-        name += f" #{names[name]}" * (names[name] > 1)
+        name = unique_name(name, names)
         own = finding and finding.sites[-1].origin.own
         place = {"file": own.file, "line": own.line} if own and own.line else {}
         return add_element(suite, "testcase", classname="record", name=name, time=0, **place)

@@ -160,8 +160,8 @@ def summary(verdict: Verdict) -> str:
 
 def remarks(verdict: Verdict) -> list[str]:
     unjudged = [unjudged_line(verdict, reason) for reason in verdict.unjudged]
-    return [*unjudged, *unmatched_lines(verdict), summary(verdict)]
+    return [*unjudged, *unmatched_lines(verdict)]
 
 
 def text(verdict: Verdict) -> str:
-    return "\n".join([*findings_lines(verdict), *remarks(verdict)])
+    return "\n".join([*findings_lines(verdict), *remarks(verdict), summary(verdict)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.record import events
 from workbench.reduce.excerpt import Excerpt
-from workbench.reduce.steps import Draft, Pair, Step, cut_down, line, needs_values
+from workbench.reduce.steps import Draft, Pair, Step, cut_down, fix_before, line, needs_values
 
 
 def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
@@ -69,7 +69,7 @@ def unmapped(excerpt: Excerpt) -> Iterator[Pair]:
     reserve = Step(
         "vmm.reserve", {"name": buffer, "size": "$granule"}, draft.allocation(access).label
     )
-    handle, fix = draft.name("handle"), f"the fix, before {access.site.origin.place}"
+    handle, fix = draft.name("handle"), fix_before(access)
     mend = [
         Step("vmm.create", {"name": handle, "size": "$granule"}, fix),
         Step("vmm.map", {"buffer": buffer, "handle": handle}, fix),

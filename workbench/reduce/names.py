@@ -2,11 +2,14 @@
 
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 
+from workbench.names import check_name
 from workbench.record.origins import Origin
 from workbench.record.sides import StreamNames
 from workbench.reduce.excerpt import Access, Excerpt
+from workbench.runner.plugins import Registry
 
 _NAME = r"([A-Za-z_]\w*)"
 _NOT_CODE = re.compile(r""""[^"]*"|'[^']*'|//.*|#.*|<<<.*>>>""")
@@ -17,7 +20,6 @@ _NOT_VARIABLES = frozenset([
     "auto", "char", "const", "double", "float", "int", "long", "size_t", "sizeof", "unsigned",
     "void",
 ])  # fmt: skip
-_RESERVED = re.compile(r"default|host|i|nan|inf|kernel_cache|device\d+")
 
 _ASSIGNED = (rf"^(?:[\w.]*\.)?{_NAME}(?:\[.*\])? *[-+*/]?= ", rf"^(?:[\w.]*\.)?{_NAME}\.\w+_\(")
 _ALLOCATED = (rf"[Aa]lloc\w*\((?:\([\w *]+\))? *&{_NAME}", _ASSIGNED[0])
@@ -94,8 +96,13 @@ def used_at(access: Access) -> Origin | None:
     return None if access.launch else access.site.origin
 
 
+@cache
+def _standing() -> Mapping[str, object]:
+    return Registry([]).resources
+
+
 def unused(name: str, taken: set[str]) -> str:
-    made, count = name + "_" * bool(_RESERVED.fullmatch(name)), 1
+    made, count = name + "_" * bool(check_name(name, _standing())), 1
     while made in taken:
         made = f"{name}_{(count := count + 1)}"
     taken.add(made)

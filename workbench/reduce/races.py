@@ -6,7 +6,16 @@ from itertools import product
 from workbench.record import events
 from workbench.reduce import names
 from workbench.reduce.excerpt import Access, Excerpt, NearMiss, near_miss
-from workbench.reduce.steps import Draft, Pair, Run, Step, cut_down, needs_values, races_as
+from workbench.reduce.steps import (
+    Draft,
+    Pair,
+    Run,
+    Step,
+    cut_down,
+    fix_before,
+    needs_values,
+    races_as,
+)
 
 _LIFETIME = ("allocate", "free", "unmap")
 
@@ -43,10 +52,6 @@ def _allocation(draft: Draft, stream: str | None) -> list[Step]:
     return [made, *[draft.values(first, stream)] * unwritten]
 
 
-def _fix(second: Access) -> str:
-    return f"the fix, before {second.site.origin.place}"
-
-
 def _late_values(draft: Draft, stream: str | None) -> list[Step]:
     first, second = draft.excerpt.accesses
     return [draft.values(second, stream)] * (first.mode == "allocate" and needs_values(second))
@@ -73,7 +78,7 @@ def _between_streams(excerpt: Excerpt, miss: NearMiss | None, *, graphs: bool) -
     draft.setup += _allocation(draft, earlier)
     timed, captures = [], []  # each step with its place in the program
     for access, run, stream in zip((first, second), runs, (earlier, later), strict=True):
-        step = draft.access(access, run, stream, read_later=needs_values(second))
+        step = draft.access(access, run, stream)
         if graphs and stream and access.launch and access.mode not in _LIFETIME:
             capture, step = draft.captured(step, access, stream)
             captures += capture
@@ -92,7 +97,7 @@ def _near(
 ) -> tuple[list[tuple[int, Step]], list[Step]]:
     """The steps that come near to ordering the two accesses, and those that would."""
     first, second = draft.excerpt.accesses
-    fix, near = _fix(second), []
+    fix, near = fix_before(second), []
     if not miss or not miss.record:
         sync = Step("stream.sync", {"stream": earlier}, fix)
         if miss and miss.wait:
@@ -126,13 +131,13 @@ def _between_nodes(excerpt: Excerpt, *, graph: bool) -> Pair:
     first, second = excerpt.accesses
     runs = _runs(first, second)
     draft = Draft(excerpt, max(end for _, end in runs))
-    label, fix = draft.label(0, second), _fix(second)
+    label, fix = draft.label(0, second), fix_before(second)
     trunk = draft.new_stream(names.of_node_stream(first, "trunk"), draft.label(0, first))
     branch = draft.new_stream(names.of_node_stream(second, "branch"), label)
     event, inside = draft.new_event("edge", label), _allocation(draft, trunk)
     if second.mode != "free":  # a graph frees only what it has allocated
         draft.setup, inside = draft.setup + inside, []
-    earlier = draft.access(first, runs[0], trunk, read_later=needs_values(second))
+    earlier = draft.access(first, runs[0], trunk)
     racing = draft.access(second, runs[1], branch)
     end = []
     if graph and first.launch:

@@ -29,6 +29,10 @@ def line(origin: Origin) -> str:
     return f"{origin.place}  {text[:_LONGEST_TEXT]}{'...' * (len(text) > _LONGEST_TEXT)}".strip()
 
 
+def fix_before(access: Access) -> str:
+    return f"the fix, before {access.site.origin.place}"
+
+
 def cut_down(runs: Iterable[Run]) -> list[Run]:
     """They overlap as before, but no part is long, and the first begins at 0."""
     runs = list(runs)
@@ -113,9 +117,7 @@ class Draft:
         label = f"data for {reader.site.origin.place}"
         return Step("fill", {"buffer": buffer or self.buffer, "stream": on}, label)
 
-    def access(
-        self, access: Access, run: Run, stream: str | None, *, read_later: bool = False
-    ) -> Step:
+    def access(self, access: Access, run: Run, stream: str | None) -> Step:
         """The other end of a copy is added to the setup."""
         label, work, how = line(access.site.origin), access.site.side.work, races_as(access)
         size = None if run == (0, self.size) else run[1] - run[0]
@@ -126,7 +128,7 @@ class Draft:
             operation = "free" if how == "free" else "vmm.unmap"
             return Step(operation, {"buffer": self.buffer, "stream": stream}, label)
         if is_copy(access):
-            return self._copy(access, run, stream, read_later=read_later)
+            return self._copy(access, run, stream)
         if work == "cpu" and how == "read":
             return Step("verify", part | {"equals": _BYTE}, label)
         if work in ("cpu", "fill"):
@@ -136,7 +138,7 @@ class Draft:
         touched = [part if size else self.buffer]
         return Step("kernel.touch", {_TOUCHES[how]: touched, "stream": stream}, label)
 
-    def _copy(self, access: Access, run: Run, stream: str | None, *, read_later: bool) -> Step:
+    def _copy(self, access: Access, run: Run, stream: str | None) -> Step:
         end, reads, size = access.other_end, access.mode == "read", run[1] - run[0]
         memory = "pageable" if not end else "device" if end.kind == "mapped" else end.kind
         if self.memory != "device":  # a scenario would wait for a copy within the host
@@ -146,7 +148,7 @@ class Draft:
         other = self.name(wanted)
         arguments = {"name": other, "size": size, "memory": None if memory == "device" else memory}
         self.setup.append(Step("alloc", arguments, self.label(end.stack if end else 0, access)))
-        if read_later and not reads:
+        if not reads and needs_values(self.excerpt.accesses[-1]):
             self.setup.append(self.values(access, stream, other, memory))
         ends = (self.buffer, other) if reads else (other, self.buffer)
         part = {

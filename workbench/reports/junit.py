@@ -1,7 +1,7 @@
 """JUnit XML, as Jenkins and GitLab read it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -25,7 +25,7 @@ class JunitReport(Collector):
         check_writable(path)
         self._path = path
         self._sources: dict[str, str] = {}
-        self._names: Counter[tuple[str, str]] = Counter()
+        self._names: dict[str, Counter[str]] = defaultdict(Counter)  # by class
 
     def __call__(self, event: Event) -> None:
         super().__call__(event)
@@ -76,12 +76,7 @@ class JunitReport(Collector):
     def _case(self, suite: Element, result: CaseResult) -> None:
         # Jenkins takes the dots of a class name for packages.
         group = re.sub(r"\.ya?ml$", "", result["file"]).replace("/", ".").lstrip(".")
-        name = row_title(result)
-        # GitLab keeps only one of the cases that share a name, and could drop the failure.
-        self._names[group, name] += 1
-        while (count := self._names[group, name]) > 1:
-            name = f"{name} #{count}"
-            self._names[group, name] += 1
+        name = unique_name(row_title(result), self._names[group])
         time = f"{result['seconds']:.3f}"
         case = add_element(
             suite, "testcase", classname=group, name=name, file=result["file"], time=time
@@ -96,6 +91,15 @@ class JunitReport(Collector):
             add_element(case, tag, body, type=finding["kind"], message=finding["message"])
         if output := _output(result["steps"], result.get("output", "")):
             add_element(case, "system-out", output)
+
+
+def unique_name(name: str, taken: Counter[str]) -> str:
+    """GitLab keeps only one of the cases that share a name, and could drop the failure."""
+    taken[name] += 1
+    while (count := taken[name]) > 1:
+        name = f"{name} #{count}"
+        taken[name] += 1
+    return name
 
 
 def document_text(root: Element) -> str:

@@ -13,13 +13,13 @@ from workbench.record.verdict import Finding, Verdict
 from workbench.text import counted, rough_size
 from workbench.tui.look import MUTED, ON_BAD, fitted, flowed, plain, row
 from workbench.tui.widgets.panel import ListPanel, Panel
+from workbench.tui.widgets.scale import sparkline
 
 _CELLS = {
     IDLE: ("·", MUTED), WAIT: ("○", "yellow"), RECORD: ("●", "yellow"),
     COPY: ("▒", "green"), KERNEL: ("▆", "blue"),
 }  # fmt: skip
 _LEGEND = {KERNEL: "kernel or CPU", COPY: "copy or fill", RECORD: "record", WAIT: "wait"}
-_LEVELS = "_▁▂▃▄▅▆"
 _SIDES, _ON_SIDE = "AB", f"bold red {ON_BAD}"
 _NAME, _COUNT = 20, 10  # the widths beside a lane
 
@@ -87,7 +87,7 @@ class Detail(_View):
             for cause in report.causes(finding):
                 rows += self.wrapped(cause)
             rows += self.wrapped(f"fix: {hint(finding)}", "green")
-        for remark in report.remarks(verdict)[:-1] if verdict else ():
+        for remark in report.remarks(verdict) if verdict else ():
             rows += self.wrapped(remark, "yellow")
         return rows or ("Nothing was found, and nothing is unjudged." if verdict else "")
 
@@ -136,14 +136,8 @@ class Use(_View):
         rows, width = [], max(2, self.room - _NAME - _COUNT)
         for heading, activity, _ in self._checked.shown():
             rows += heading
-            for kind, used in activity.used.items():
-                peak, levels = max(most for most, _ in used.values()), [0] * width
-                reached = -1
-                for at, (most, last) in used.items():
-                    first, *_ = columns = activity.columns(at, width)
-                    most = max(most, levels[first]) if first == reached else most
-                    levels[first:] = [most] * len(columns) + [last] * (width - columns.stop)
-                    reached = first
-                plot = "".join(_LEVELS[-(-level * 6 // max(peak, 1))] for level in levels)
-                rows.append(row(f"{kind:{_NAME}}", (plot, "blue"), f"{rough_size(peak):>{_COUNT}}"))
+            for kind in activity.used:
+                use = activity.use(kind)
+                plot, peak = sparkline(use, width), rough_size(max(use))
+                rows.append(row(f"{kind:{_NAME}}", (plot, "blue"), f"{peak:>{_COUNT}}"))
         return rows or ("None was allocated." if self._checked.verdict else "")
