@@ -2,6 +2,7 @@
 
 import pytest
 
+from checking import saved
 from marked import RECORDINGS
 from recorded import A, recording, work
 from terminal import using
@@ -48,6 +49,12 @@ async def test_a_long_recording_keeps_its_brief_peak_and_what_is_unjudged(tmp_pa
     async with using(RecordingViewer(recording(events, tmp_path))) as user:
         await user.sees("0 findings", "unjudged (1, first at a.cu:2)", "3 idle streams", "5,000")
         await user.sees("managed ▆__", "1 GiB", panel="use", gone="Reduce")
+
+
+async def test_an_empty_recording_does_not_look_like_a_pass(tmp_path):
+    made = [e.Start(["true"], "linux"), e.End(3)]
+    async with using(RecordingViewer(saved(made, tmp_path))) as user:
+        await user.sees("nothing was recorded", "exited with 3", panel="detail")
 
 
 async def test_a_damaged_recording_ends_the_viewer_with_the_reason(tmp_path):

@@ -89,7 +89,7 @@ class Detail(_View):
             rows += self.wrapped(f"fix: {hint(finding)}", "green")
         for remark in report.remarks(verdict) if verdict else ():
             rows += self.wrapped(remark, "yellow")
-        return rows or ("Nothing was found, and nothing is unjudged." if verdict else "")
+        return rows or (self.wrapped(report.summary(verdict)) if verdict else "")
 
 
 class Lanes(_View):
