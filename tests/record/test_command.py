@@ -205,3 +205,19 @@ def test_a_bad_suppression_file_stops_the_program_from_starting(record, tmp_path
     bad = write(tmp_path, "- {kind: stream-race, at: '*'}", "known.yaml")
     outcome = record("open('ran', 'w')", "--suppress", bad)
     assert outcome.code == 2 and not (tmp_path / "ran").exists()
+
+
+def test_a_race_is_still_found_when_no_more_lines_are_kept(record):
+    """Each call comes through 40 new frames, which fills the table quickly."""
+    endless = """
+        code = compile("next(fresh)() if next(depth) % 40 else wait(s)", "made", "eval")
+        depth = iter(range(1, 300_000))
+        fresh = (type(upload)(code.replace(co_firstlineno=n), globals()) for n in range(280_000))
+        for function in fresh:
+            function()
+        download(host[:64], s)
+        host[5]
+    """
+    outcome = record(endless)
+    assert outcome.code == 1, outcome.output
+    assert lines(outcome) == [[None, None]]

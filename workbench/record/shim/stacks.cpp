@@ -7,7 +7,7 @@
 
 namespace stacks {
 
-constexpr size_t MOST_FRAMES = 96, MOST_STACKS = 1 << 18;
+constexpr size_t MOST_FRAMES = 96, MOST_NUMBERS = 1 << 18;
 
 struct Native {
   u32 number;
@@ -23,6 +23,9 @@ static auto& numbers = *new std::unordered_map<std::string, u32>;
 static auto& latest_python = *new std::vector<u32>;
 static u32 last_number;
 
+// A program that makes code without end gets 0, which has no line, for whatever is new.
+static bool is_full() { return last_number >= MOST_NUMBERS; }
+
 static std::string demangled(const char* name) {
   char* plain = strncmp(name, "_Z", 2) ? nullptr : abi::__cxa_demangle(name, 0, 0, 0);
   std::string text = plain ? plain : name;
@@ -34,7 +37,7 @@ template <class... Fields>
 static u32 number_of(const std::string& key, const char* event, const Fields&... fields) {
   std::lock_guard held(lock);
   if (auto known = numbers.find(key); known != numbers.end()) return known->second;
-  if (numbers.size() >= MOST_STACKS) return 0;
+  if (is_full()) return 0;
   Message().add(event, ++last_number, fields...).send();
   return numbers[key] = last_number;
 }
@@ -82,9 +85,21 @@ static void unwind(u64 from, std::function<bool(const Native&)> visit) {
 }
 
 static bool is_installed(char* file) {
+  if (installed.size() >= MOST_NUMBERS) installed.clear();
   auto [it, made] = installed.try_emplace(python::hash(file));
   if (made) it->second = python::text(file).find("/site-packages/") != std::string::npos;
   return it->second;
+}
+
+static u32 python_frame(const python::Frame& frame) {
+  int line = python::line(frame);
+  u64 names = python::hash(frame.file) * 31 + python::hash(frame.function);
+  u64 key = names * 0x9E3779B97F4A7C15 + line;
+  if (auto known = pythons.find(key); known != pythons.end()) return known->second;
+  if (is_full()) return 0;
+  std::string file = python::text(frame.file), function = python::text(frame.function);
+  Message().add("python frame", ++last_number, file, line, function).send();
+  return pythons[key] = last_number;
 }
 
 // A line is slow to look up, and a library's thread borrows only those of the user's code.
@@ -93,16 +108,7 @@ static std::vector<u32> python_frames(bool only_to_borrow = false) {
   auto frames = python::frames();
   std::lock_guard held(lock);
   for (auto& frame : frames) {
-    if (only_to_borrow && is_installed(frame.file)) continue;
-    int line = python::line(frame);
-    u64 names = python::hash(frame.file) * 31 + python::hash(frame.function);
-    u32& number = pythons[names * 0x9E3779B97F4A7C15 + line];
-    if (!number) {
-      number = ++last_number;
-      std::string file = python::text(frame.file), function = python::text(frame.function);
-      Message().add("python frame", number, file, line, function).send();
-    }
-    found.push_back(number);
+    if (!only_to_borrow || !is_installed(frame.file)) found.push_back(python_frame(frame));
   }
   if (!found.empty()) latest_python = found;
   return found;
@@ -133,6 +139,7 @@ u32 kernel(const char* mangled) {
   if (!mangled) mangled = "";
   std::lock_guard held(lock);
   if (auto known = kernels.find(mangled); known != kernels.end()) return known->second;
+  if (is_full()) return 0;
   Message().add("kernel", ++last_number, demangled(mangled)).send();
   return kernels[strdup(mangled)] = last_number;
 }
