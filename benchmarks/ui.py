@@ -1,7 +1,7 @@
 """The terminal UI's first paint, key latency and memory: python benchmarks/ui.py
 
-It starts `workbench tui` on the simulator in a pseudo-terminal of 200x50, and times what a terminal
-would see: from a key going in to the bytes of its answer coming out.
+It starts the real command, on the simulator, in a pseudo-terminal of 200x50. It times what a
+terminal would see: from a key going in to the bytes of its answer coming out.
 """
 
 import os
@@ -18,6 +18,9 @@ from pathlib import Path
 
 import psutil
 
+from workbench.record import events
+from workbench.record.file import Writer
+
 BODY = (
     "alloc: {name: a, size: 4 KiB, stream: s}",
     "fill: {buffer: a, stream: s}",
@@ -26,7 +29,17 @@ BODY = (
 )
 # Each key, and words that the screen shows only once it has been answered.
 KEYS = (("b", "looking back"), (">", "running"), ("/", "filter by file"), ("\r", "┏━ 1 Scenarios"))
-ENDED = "1 passed"
+# Zoom in, pan, select, select another, and show all.
+TIMELINE_KEYS = (
+    ("+", "calls "),
+    ("l", "calls "),
+    ("\x1b[H", "▼"),
+    ("\x1b[F", "▼"),
+    ("+", "calls "),
+    ("0", "calls "),
+)
+ENDED, CHECKED = "1 passed", "0 findings"
+TUI = ("tui", "--backend", "sim")
 # Bytecode is cached, as it is in an installed package.
 _SETTINGS = {"TERM": "xterm", "COLUMNS": "200", "LINES": "50", "PYTHONDONTWRITEBYTECODE": ""}
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]")
@@ -46,13 +59,13 @@ def _scenario(steps: str) -> str:
 
 
 class Terminal:
-    def __init__(self, *paths: Path) -> None:
+    def __init__(self, *arguments: str | Path) -> None:
         self.fd, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (50, 200))
-        self.ended = False
+        self.ended, self.awaited = False, None
         self.began = time.perf_counter()
         self.process = psutil.Popen(
-            [sys.executable, "-m", "workbench", "tui", "--backend", "sim", *paths],
+            [sys.executable, "-m", "workbench", *arguments],
             stdin=theirs,
             stdout=theirs,
             stderr=theirs,
@@ -79,7 +92,7 @@ class Terminal:
         while select.select([self.fd], [], [], max(deadline - time.perf_counter(), 0))[0]:
             seen = seen[-1000:] + os.read(self.fd, 1 << 16)
             text = _ESCAPES.sub(b"", seen).decode(errors="replace")
-            self.ended |= ENDED in text
+            self.ended |= self.awaited is not None and self.awaited in text
             if words and (words in text or self.ended):
                 return words in text
             if time.perf_counter() > deadline:
@@ -93,6 +106,14 @@ class Terminal:
         os.write(self.fd, key.encode())
         return time.perf_counter() - began if self.read(words, 30) else None
 
+    def press_all(self, keys: tuple[tuple[str, str], ...]) -> list[float]:
+        waits = []
+        for key, words in keys:
+            self.read(None, 0.11)
+            if not self.ended and (wait := self.press(key, words)):
+                waits.append(wait)
+        return waits
+
     def megabytes(self) -> float:
         return float(self.process.memory_info().rss) / 2**20
 
@@ -100,7 +121,7 @@ class Terminal:
 def first_paint(runs: int = 7) -> None:
     painted, listed = [], []
     for _ in range(runs):
-        with Terminal() as terminal:
+        with Terminal(*TUI) as terminal:
             terminal.read("1 Scenarios", 30)
             painted.append(time.perf_counter() - terminal.began)
             terminal.read("steps:", 30)
@@ -111,35 +132,102 @@ def first_paint(runs: int = 7) -> None:
         )
 
 
+def summary(waits: list[float]) -> str:
+    waits = sorted(wait * 1000 for wait in waits)
+    return (
+        f"{len(waits)} keys, median {statistics.median(waits):.0f} ms, "
+        f"95% within {waits[len(waits) * 95 // 100]:.0f} ms, worst {waits[-1]:.0f} ms"
+    )
+
+
 def long_run(name: str, source: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.yaml")
         path.write_text(source)
-        with Terminal(path) as terminal:
+        with Terminal(*TUI, path) as terminal:
+            terminal.awaited = ENDED
             terminal.read("SIMULATED", 120)
             terminal.read(None, 1)
             before = peak = terminal.megabytes()
-            began, waits = time.perf_counter(), []
             terminal.press("r", "━●")
+            waits = []
             while not terminal.ended:
-                for key, words in KEYS:
-                    terminal.read(None, 0.11)
-                    if not terminal.ended and (wait := terminal.press(key, words)):
-                        waits.append(wait * 1000)
+                waits += terminal.press_all(KEYS)
                 peak = max(peak, terminal.megabytes())
-            seconds = time.perf_counter() - began
-    waits.sort()
-    print(
-        f"{name}: ran in {seconds:.1f} s; "
-        f"{len(waits)} keys, median {statistics.median(waits):.0f} ms, "
-        f"95% within {waits[len(waits) * 95 // 100]:.0f} ms, worst {waits[-1]:.0f} ms; "
-        f"UI memory {before:.0f} MiB before, {peak:.0f} MiB at most"
-    )
+            terminal.ended, terminal.awaited = False, None
+            after = terminal.press_all((("b", "looking back"), (">", "passed")) * 10)
+            terminal.press("4", "┏━ 4 Timeline")
+            terminal.press("0", "calls ")
+            after += terminal.press_all(TIMELINE_KEYS * 5)
+    print(f"{name}, running: {summary(waits)}; {before:.0f} MiB before, {peak:.0f} MiB at most")
+    print(f"{name}, ended: {summary(after)}")
+
+
+def write_recording(path: Path, calls: int, streams: int = 40) -> None:
+    """Each stream in turn waits for the one before it, launches a kernel and records an event."""
+    made = [events.CreateStream(stream, 0, "nonblocking") for stream in range(1, streams + 1)]
+    made.append(events.Allocate(0, "device", 1 << 20, 1 << 20, 0))
+    touched, lap = [events.Access("write", [(1 << 20, 4096, 1, 0)])], []
+    for stream in range(1, streams + 1):
+        lap += [events.WaitEvent(stream, 1, 1), events.Work(1, stream, "kernel", 0, touched, 0)]
+        lap.append(events.RecordEvent(1, stream, 1))
+    lap.append(events.SyncDevice(0, 1))
+    frame = events.Frame("long.cu", 1, "main", True, "stage<<<1, 32, 0, stream>>>(a);")
+    stacks = {1: events.CallStack("cuLaunchKernel", [0], [])}
+    with path.open("wb") as file:
+        writer = Writer(file)
+        writer.write(events.Start(["long"], "cuda"))
+        for part in (made, *[lap * 10] * -(-calls // (10 * len(lap)))):
+            writer.write(events.Events(0, part))
+        writer.write(events.Sources(0, [frame], stacks, {0: "stage"}))
+        writer.write(events.End(0))
+        writer.close()
+
+
+def long_recording(calls: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_recording(path := Path(folder, "long.rec"), calls)
+        with Terminal("view", path) as terminal:
+            terminal.read("Findings", 30)
+            times, reading, checking = [time.perf_counter() - terminal.began], [], []
+            terminal.press("4", "┏━ Timeline")
+            for terminal.awaited, keys, waits in (
+                ("calls 1 to", (("t", "Findings"),), reading),  # it has no timeline yet
+                (CHECKED, TIMELINE_KEYS, checking),
+            ):
+                while not terminal.ended:
+                    waits += terminal.press_all(keys)
+                times.append(time.perf_counter() - terminal.began)
+                terminal.ended, terminal.awaited = False, None
+            after, memory = terminal.press_all(TIMELINE_KEYS * 10), terminal.megabytes()
+    name = f"a recording of {calls:,} calls"
+    print("{}: first paint {:.2f} s, timeline {:.1f} s, verdict {:.1f} s".format(name, *times))
+    print(f"{name}, reading: {summary(reading)}\n{name}, checking: {summary(checking)}")
+    print(f"{name}, checked: {summary(after)}; {memory:.0f} MiB")
+
+
+def paging(size: str) -> None:
+    """Between the two ends of a buffer, which are written."""
+    steps = [f"alloc: {{name: a, size: {size}}}", "fill: {buffer: a, value: 11, size: 2 KiB}"]
+    steps.append(f"fill: {{buffer: a, value: 22, offset: {size} - 2 KiB}}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "paged.yaml")
+        path.write_text(_scenario("".join(f"  - {step}\n" for step in steps)))
+        with Terminal(*TUI, path) as terminal:
+            terminal.read("SIMULATED", 30)
+            terminal.press("vi", "= 11")
+            waits = terminal.press_all((("\x1b[F", "= 22"), ("\x1b[H", "= 11")) * 15)
+    print(f"paging through {size}: {summary(waits)}")
 
 
 if __name__ == "__main__":
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
+    state = tempfile.TemporaryDirectory()  # so that it remembers nothing, and leaves nothing
+    os.environ["XDG_STATE_HOME"] = state.name
     first_paint()
     long_run("100,000 steps in a loop", looped(100_000))
     long_run("400,000 steps in a loop", looped(400_000))
     long_run("100,000 steps written out", written_out(100_000))
+    long_recording(1_000_000)
+    paging("8 KiB")
+    paging("8 GiB")

@@ -23,6 +23,14 @@ def sim():
         yield worker
 
 
+@pytest.fixture(autouse=True)
+def state(tmp_path_factory, monkeypatch):
+    """Where the UI remembers things, which must not be the user's own folder."""
+    folder = tmp_path_factory.getbasetemp() / f"state-{uuid.uuid4().hex}"
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    return folder / "gpu-workbench/ui.json"
+
+
 @pytest.fixture
 def trouble():
     return ["--plugin", str(Path(__file__).with_name("trouble.py"))]

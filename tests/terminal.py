@@ -9,20 +9,28 @@ from textual.keys import _character_to_key
 
 from workbench.tui.app import Workbench
 
-_PATIENCE = 60
+_PATIENCE = 12
+SIZES = [(80, 24), (120, 36), (200, 50)]
 
 
 class User:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
 
-    def reads(self, panel=None):
-        """The screen or one panel, with runs of spaces and line breaks made one space."""
+    def rows(self, panel=None):
         rows = [strip.text for strip in self.app.screen._compositor.render_strips()]
         if panel:
             x, y, width, height = self.app.screen.query_one(f"#{panel}").content_region
             rows = [row[x : x + width] for row in rows[y : y + height]]
-        return " ".join(" ".join(rows).split())
+        return rows
+
+    def reads(self, panel=None):
+        """The screen or one panel, with runs of spaces and line breaks made one space."""
+        return " ".join(" ".join(self.rows(panel)).split())
+
+    def finds(self, text):
+        """The column and the row of the screen where it starts."""
+        return next((row.index(text), y) for y, row in enumerate(self.rows()) if text in row)
 
     async def sees(self, *texts, panel=None, gone=None):
         deadline = time.monotonic() + _PATIENCE
@@ -51,7 +59,7 @@ async def using(app, size=(180, 50)):
 
 
 @asynccontextmanager
-async def opened(folder, size=(180, 50), plugins=()):
-    async with using(Workbench([folder], "sim", plugins), size) as user:
-        await user.sees("SIMULATED")
+async def opened(folder, size=(180, 50), plugins=(), backend="sim"):
+    async with using(Workbench([folder], backend, plugins), size) as user:
+        await user.sees("SIMULATED" if backend == "sim" else backend.upper())
         yield user

@@ -9,6 +9,7 @@ from pathlib import Path
 
 _SIZE_UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 _LARGEST_FILE = 16 << 20
+_CLOSE = 0.7
 
 
 def read_text(path: Path) -> str:
@@ -71,9 +72,26 @@ def listed(items: Iterable[object], last: str = "and", most: int = 12) -> str:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
-    spelled = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower()[:100], spelled, n=1)
-    return f"did you mean {spelled[close[0]]}?" if close else None
+    likeness = {name: _likeness(word.lower()[:100], name.lower()) for name in known}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return f"did you mean {best}?" if best is not None and likeness[best] >= _CLOSE else None
+
+
+def _likeness(word: str, name: str) -> float:
+    """A shared family counts for nothing: `device.reset` is not like `device.sync`."""
+    if word.rpartition(".")[0] == name.rpartition(".")[0]:
+        word, name = word.rpartition(".")[2], name.rpartition(".")[2]
+    ratio = difflib.SequenceMatcher(None, name, word).ratio()
+    shortened = min(len(word), len(name)) > 3 and (word.startswith(name) or name.startswith(word))
+    return max(ratio, _CLOSE) if shortened else ratio
+
+
+def suggest_operation(word: str, known: Iterable[str]) -> str:
+    """The nearest, or else those of the word's family."""
+    names = list(known)
+    family = sorted(name for name in names if name.startswith(f"{word.partition('.')[0]}."))
+    others = f"its family has {listed(family)}; " * bool(family)
+    return did_you_mean(word, names) or f"{others}workbench ops lists them all"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

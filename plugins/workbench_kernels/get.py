@@ -105,7 +105,7 @@ def get(
                 code.text, entry, device, options=flags, filename=file.name if file else _INLINE
             )
         except Finding as finding:
-            raise _at_scenario_lines(finding, code) if source and finding.log else finding from None
+            raise _at_scenario_lines(finding, code) if source else finding from None
         return Entry(kernel, inputs, None, entry)
 
     cache.take(ctx, name, inputs, omit, build)
@@ -120,6 +120,8 @@ def _read(file: Path) -> Code:
 
 def _at_scenario_lines(finding: Finding, code: Code) -> Finding:
     """Renumber a compiler's log, so that it counts the scenario's lines."""
+    if finding.kind != "compile-error":
+        return finding
     place = re.compile(rf"(?:\S*/)?\b{_INLINE}(?:\((\d+)\)|:(\d+)(?::\d+)?):")
 
     def renumbered(match: re.Match[str]) -> str:
@@ -133,5 +135,5 @@ def _at_scenario_lines(finding: Finding, code: Code) -> Finding:
         place.sub(renumbered, finding.message),
         related=related,
         hint=finding.hint,
-        log=log,
+        log=log or None,
     )

@@ -69,6 +69,7 @@ class Zone(Resource, Allocator):
         return {
             "state": "live" if self.alive else "destroyed",
             "size": self.backing.size,
+            "unit": self.unit,
             "device": self.backing.device,
             "used": self.used,
             "deferred": self.deferred,
@@ -96,14 +97,20 @@ class Zone(Resource, Allocator):
                 at = start
         if at is None:
             streams = " and ".join(stream.name for stream in self._waiting)
-            hint = f"{size_text(self.deferred)} comes back once the host has waited for {streams}"
+            hint = "free some blocks, or make the zone larger"
+            if streams:
+                hint = (
+                    f"{size_text(self.deferred)} comes back once the host has waited for {streams}"
+                )
+            elif free >= needed * self.unit:
+                hint = "the zone is fragmented: free neighbouring blocks, or take large ones first"
             raise Finding(
                 "out-of-memory",
                 f"{size_text(needed * self.unit)} does not fit in zone {self.name}: "
                 f"{size_text(free)} is free, "
                 f"and the largest hole is {size_text(largest * self.unit)}",
                 related=[(self.line, f"makes {self.name}, {size_text(self.backing.size)}")],
-                hint=hint if streams else None,
+                hint=hint,
             )
         return at
 

@@ -1,10 +1,12 @@
 """Every kernel of the workbench compiles with the real NVRTC, which needs no GPU."""
 
 import os
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
+from support import need, results
 from workbench.backends import programs
 from workbench.backends.compute import Job, Operand
 from workbench.backends.cuda import nvrtc
@@ -57,3 +59,28 @@ def test_it_compiles(name):
         pytest.skip(str(error))
     assert binary.image.startswith(b"\x7fELF")
     assert len(binary.symbols) == len(PROGRAMS[name].entries)
+
+
+@pytest.mark.parametrize(
+    ("header", "hint"),
+    [
+        ("stdio.h", "a kernel has printf with no header"),
+        ("stdint.h", "include <cuda/std/cstdint>"),
+        ("type_traits", "include <cuda/std/type_traits>"),
+        ("iostream", "NVRTC compiles only device code"),
+    ],
+)
+def test_a_standard_header_is_one_error_with_a_hint(sim, header, hint):
+    need(find_spec("cuda"), "NVRTC")
+    text = f"""
+    steps:
+      - kernel.get:
+          name: k
+          entry: f
+          source: |
+            #include <{header}>
+            __global__ void f() {{}}
+    """
+    (finding,) = (result["finding"] for result in results(sim, text))
+    assert finding["message"] == f"the kernel does not compile: line 6: NVRTC has no <{header}>"
+    assert (hint in finding["hint"], finding["related"], "log" in finding) == (True, [], False)

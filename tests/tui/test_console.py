@@ -1,6 +1,7 @@
 import pytest
+from textual import events
 
-from support import assert_passes, registry, write
+from support import assert_passes, cli_run, registry, write
 from terminal import opened
 from workbench.tui.typed import offer, to_yaml
 
@@ -9,11 +10,11 @@ async def test_mistakes_are_shown_and_what_is_saved_passes_headless(tmp_path, si
     saved = tmp_path / "typed.yaml"
     async with opened(tmp_path) as user:
         await user.types(":stream.create s\nalloc apple size=1 MiB stream=s\nfill ap")
-        await user.sees("scenario 1 MiB", "apple → s", "buffer: a")
+        await user.sees("1 MiB of 16 GiB", "apple → s", "buffer: a")
         await user.presses("tab", "enter")
-        await user.sees("fill apple", panel="streams")
+        await user.sees("fill apple", panel="timeline")
         await user.types("aloc b\n")
-        await user.sees("aloc is not an operation: did you mean alloc?")
+        await user.sees("aloc is not an operation", "fix: did you mean alloc?")
         await user.types("fill nobody\nstream.destroy s reset=none\nfree apple\n")
         await user.sees("dangling-stream:", "apple → s: DANGLING")
         await user.types("stream.create t\nstream.associate apple stream=t\nstream.destroy t\n")
@@ -24,7 +25,7 @@ async def test_mistakes_are_shown_and_what_is_saved_passes_headless(tmp_path, si
         await user.types(f"save {saved}\n")
         await user.sees("saved /", "· typed")
         await user.types("clear\n")
-        await user.sees("Press : and type an operation", "scenario 0 B")
+        await user.sees("Press : and type an operation", gone="1 MiB of")
     text = saved.read_text()
     assert "  - free: apple\n    expect: dangling-stream\n" in text
     assert "  # invalid-argument: fill: nobody\n" in text
@@ -40,10 +41,65 @@ async def test_the_console_gets_its_buffers_back_after_losing_the_worker(tmp_pat
         await user.types("device.sync\n")
         await user.sees("crash:")
         await user.types("verify a equals=7\n")
-        await user.sees("✓ 4 - verify", "scenario 2 MiB")
+        await user.sees("✓ 4 - verify", "2 MiB of 16 GiB")
         await user.types(f"save {kept}\n")
         await user.sees("✗ cannot write")
     assert kept.read_text() == "steps: [device.sync]"
+
+
+async def test_a_scenario_is_built_saved_and_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with opened(tmp_path, (80, 24)) as user:
+        await user.types(":alloc a size=1 KiB\nfill a value=7\nverify a equals=7\nsave mine\n")
+        await user.sees("saved mine.yaml")
+        await user.presses("escape")
+        await user.types("/mine\nr6")
+        await user.sees("✓ passed mine", panel="results")
+        await user.presses("q")
+    assert user.app.return_code == 0
+
+
+@pytest.mark.parametrize("saves", [True, False])
+async def test_quitting_asks_before_typed_steps_are_lost(tmp_path, monkeypatch, sim, saves):
+    monkeypatch.chdir(tmp_path)
+    taken = write(tmp_path, "steps: [device.sync]", "console.yaml")
+    async with opened(tmp_path) as user:
+        await user.types(":alloc a size=1 KiB\n")
+        await user.presses("ctrl+q")
+        await user.sees("The console has steps that are not saved")
+        await user.presses("enter")
+        await user.sees("cannot write console.yaml", gone="not saved")
+        await user.presses("ctrl+q")
+        await (user.types("kept\n") if saves else user.presses("ctrl+q"))
+        await user.app.workers.wait_for_complete()
+    assert taken.read_text() == "steps: [device.sync]"
+    assert (tmp_path / "kept.yaml").exists() == saves
+    if saves:
+        assert_passes(sim, (tmp_path / "kept.yaml").read_text())
+
+
+async def test_pasted_lines_run_in_turn(tmp_path):
+    async with opened(tmp_path) as user:
+        await user.presses(":")
+        user.app.post_message(events.Paste("alloc a size=8\r\nfill a\nfree"))
+        await user.types(" a\n")
+        await user.sees("✓ 3 - fill: a", "✓ 4 - free: a")
+
+
+@pytest.mark.parametrize(
+    ("typed", "step", "words"),
+    [
+        ("device.reset", "device.reset", "its family has device.sync"),
+        ("stream.synchronize", "stream.synchronize", "did you mean stream.sync?"),
+        ("kernel.get k", "kernel.get: k", "kernel.get needs kind, direction, source or file"),
+        ("fill nobody", "fill: nobody", "no earlier step makes nobody"),
+    ],
+)
+async def test_the_console_says_what_a_batch_says(tmp_path, typed, step, words):
+    assert words in cli_run(write(tmp_path, f"steps:\n  - {step}")).output
+    async with opened(tmp_path) as user:
+        await user.types(f":{typed}\n")
+        await user.sees(words, panel="finding" if "nobody" in words else "console")
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,13 @@ import pytest
 
 from checking import saved
 from marked import RECORDINGS
-from recorded import A, recording, work
+from recorded import BEFORE, A, recording, work
 from terminal import using
 from workbench.record import events as e
+from workbench.record.file import records
+from workbench.record.verdict import judge
 from workbench.tui.recording import RecordingViewer
+from workbench.tui.timeline.reader import timelines
 
 RACE = [work(1, 1, "write"), work(2, 2, "read")]
 
@@ -21,12 +24,49 @@ async def test_a_finding_is_shown_with_its_lines_lanes_and_memory(size):
         await user.sees(
             "maker>>>(a);", "right>>>(a, c);", "fix: make stream 3 wait", panel="detail"
         )
-        lanes = user.reads("lanes").split("stream ")
-        assert [(lane[0], "A" in lane, "B" in lane) for lane in lanes[1:3]] == [
-            ("1", True, False),
-            ("3", False, True),
-        ]
-        await user.sees("device", "768 KiB", panel="use")
+        await user.presses("4")
+        await user.sees("does not wait for A", "device ≤ 768 KiB", panel="timeline")
+        lanes = {row[:8]: row for row in user.rows("timeline")}
+        assert "✗A" in lanes["stream 1"] and "no wait ▶✗B" in lanes["stream 3"]
+
+
+async def test_a_recorded_graph_opens_into_its_nodes():
+    async with using(RecordingViewer(RECORDINGS / "graph_fork.rec")) as user:
+        await user.sees("✗AB graph", "2 nodes; Enter opens it")
+        await user.presses("4", "enter")
+        await user.sees("branch 1 ✗A produce", "no wait ▶✗B consume", "reads 256 KiB")
+        await user.presses("escape")
+        await user.sees("✗AB graph", gone="branch 1")
+
+
+async def test_each_process_has_a_timeline(tmp_path):
+    made = [e.Start(["a"], "cuda")]
+    for process in (0, 1):
+        calls = [*BEFORE, *[work(1, process + 1, "write")] * 3]
+        made += [e.Events(process, calls), e.Sources(process, [], {}, {0: f"kernel{process}"})]
+    async with using(RecordingViewer(saved([*made, e.End(0)], tmp_path))) as user:
+        await user.sees("process 1, one of 2", "kernel0")
+        await user.presses("4", "p")
+        await user.sees("process 2, one of 2", "kernel1", gone="kernel0")
+
+
+@pytest.mark.parametrize("path", sorted(RECORDINGS.glob("*.rec")), ids=lambda path: path.stem)
+def test_no_chain_of_waits_leads_from_one_access_of_a_race_to_the_other(path):
+    processes = timelines(records(path))
+    for finding in judge(records(path)).findings.values():
+        timeline = processes[finding.sources.process]
+        if finding.kind == "stream-race":
+            timeline.mark(
+                [(n, site.side.at) for n, site in zip("AB", finding.sites, strict=True)], race=True
+            )
+            assert "".join(sorted("".join(timeline.marked.values()))) == "AB"
+        for earlier, later in timeline.races:
+            reached, todo = set(), [later]
+            while todo:
+                fresh = {call for call, _ in timeline.runs_after(todo.pop())} - reached
+                reached |= fresh
+                todo += fresh
+            assert earlier not in reached
 
 
 async def test_a_key_reduces_the_chosen_finding(tmp_path, monkeypatch):
@@ -47,8 +87,8 @@ async def test_a_long_recording_keeps_its_brief_peak_and_what_is_unjudged(tmp_pa
     peak = [e.Allocate(0, "managed", 1 << 40, 1 << 30, 0), e.Free(0, 1 << 40, 0)]
     events = [*peak, *[work(1, 1, "write")] * 5000, e.Unjudged(2, "texture")]
     async with using(RecordingViewer(recording(events, tmp_path))) as user:
-        await user.sees("0 findings", "unjudged (1, first at a.cu:2)", "3 idle streams", "5,000")
-        await user.sees("managed ▆__", "1 GiB", panel="use", gone="Reduce")
+        await user.sees("0 findings", "unjudged (1, first at a.cu:2)", "3 lanes idle", "of 5,005")
+        await user.sees("managed ≤ 1 GiB ▆__", gone="Reduce")
 
 
 async def test_an_empty_recording_does_not_look_like_a_pass(tmp_path):

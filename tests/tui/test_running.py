@@ -60,13 +60,8 @@ async def test_run_all_rests_on_the_failure_and_reruns_it_once_mended(tmp_path):
     async with opened(tmp_path) as user:
         await user.presses("a")
         await user.sees("✓ 2 passed", "✗ 1 failed", "✓ Sound 2/2", "✗ Handoff")
-        await user.sees(
-            "stream: producer} ↳ writes a[0 : 1 MiB] on producer ✗ 8 - copy",
-            "stream-race: reads it on consumer",
-            "fix: record an event on producer",
-            panel="steps",
-        )
-        await user.sees("✗ fill a", "✗ copy", panel="streams")
+        await user.sees("✓ 7» - fill", "✗ 8» - copy", panel="steps")
+        await user.sees("✗A fill a", "✗B copy b", panel="timeline")
         await user.presses("6", "s")
         await user.sees("stream-race on line 8", panel="results", gone="Sound")
 
@@ -82,17 +77,17 @@ async def test_stepping_forward_to_the_cursor_and_back(tmp_path):
         await user.presses("n")
         await user.sees("paused step 1 of 1", "▶ 4 - stream.create")
         await user.presses("down", "down", "down", "down", "g")
-        await user.sees("paused step 4 of 4", "▶ 7 - fill", "scenario 4 MiB", "b 3 MiB")
+        await user.sees("paused step 4 of 4", "▶ 7 - fill", "4 MiB of 16 GiB", "b 3 MiB")
         await user.presses("b")
-        await user.sees("looking back step 3 of 4", "scenario 1 MiB", gone="b 3 MiB")
+        await user.sees("looking back step 3 of 4", "1 MiB of 16 GiB", gone="b 3 MiB")
         await user.presses("<")
-        await user.sees("step 0 of 4", "scenario 0 B", "Streams appear here")
+        await user.sees("step 0 of 4", "Streams appear here", gone="1 MiB of")
         await user.presses("n")
         await user.sees("looking back step 1 of 4")
         await user.presses(">", "r")
         await user.sees("failed step 6 of 6", "stream-race")
         await user.presses("b")
-        await user.sees("fill a", panel="streams", gone="✗")
+        await user.sees("fill a", panel="timeline", gone="✗")
 
 
 async def test_the_app_outlives_a_crash_and_a_cancelled_hang(tmp_path):
@@ -102,8 +97,8 @@ async def test_the_app_outlives_a_crash_and_a_cancelled_hang(tmp_path):
     write(tmp_path, SOUND, "c.yaml")
     async with opened(tmp_path, plugins=[plugin]) as user:
         await user.presses("r")
-        await user.sees("! 1 error", "crash on line 4", "mine gadget knobs 11")
-        await user.sees("the worker died of SIGSEGV", panel="steps")
+        await user.sees("! 1 error", "9 Finding: crash", "mine gadget knobs 11")
+        await user.sees("the worker died of SIGSEGV", panel="finding")
         await user.presses("down", "r")
         await user.sees("running in line 4", "▶ 4 - hang running")
         await user.presses("x")
@@ -131,13 +126,14 @@ async def test_a_small_terminal_shows_a_mismatch_and_reaches_every_panel(tmp_pat
         await user.types("/wrong\n")
         await user.sees("[bold]Wrong[/] \\x1b[2J", "filter: wrong", gone="Sound")
         await user.presses("a", "2")
-        await user.sees("index got expected 3 1 1 4 1 1 > 5 9 1 6 1 1", panel="steps")
+        await user.sees("index 1 2 3 4 5 6 7 got 1 1 1 1 9 1 1 expected 1 1", panel="finding")
         for key, text in (
-            ("3", "scenario 32 B"),
+            ("3", "32 B of 16 GiB"),
             ("4", "write a"),
             ("5", "kernel_cache"),
             ("6", "mismatch on line 5"),
             ("7", "The simulator has no times"),
+            ("8", "a[5] = 9, expected 1"),
             ("?", "Run up to the cursor"),
         ):
             await user.presses(key)
@@ -201,44 +197,6 @@ async def test_an_edited_plugin_runs_as_it_is_now(tmp_path):
         await user.sees("✓ 1 passed")
         plugin.write_text("import no_such_module")
         await user.sees("⚠ 1 invalid", "did not load")
-
-
-async def test_lanes_that_are_out_of_sight_are_counted(tmp_path):
-    text = """
-    matrix: {n: [40, 100]}
-    steps:
-      - alloc: {name: a, size: 8}
-      - repeat: {times: $n, as: k, steps: [stream.create: s$k]}
-      - fill: {buffer: a, stream: s0}
-      - fill: {buffer: a, stream: s39}
-    """
-    write(tmp_path, text)
-    async with opened(tmp_path) as user:
-        await user.presses("a")
-        await user.sees("✗ 2 failed")
-        await user.sees("40 streams s0 ─✗ fill a", panel="streams")
-        await user.types("/n=100\n")
-        await user.sees("100 streams, of which 35 older ones are not drawn s0 ─✗", panel="streams")
-
-
-async def test_captured_work_is_told_from_work_that_runs(tmp_path):
-    text = """
-    steps:
-      - alloc: {name: a, size: 8}
-      - memory.pool.create: cache
-      - stream.create: s
-      - graph.begin: s
-      - fill: {buffer: a, stream: s}
-      - graph.end: step
-      - graph.launch: {graph: step, stream: s}
-      - stream.query: s
-    """
-    write(tmp_path, text)
-    async with opened(tmp_path) as user:
-        await user.presses("a")
-        await user.sees("✓ 1 passed")
-        await user.sees("[capture", "(fill a)", "end]", "launch step", "? s", panel="streams")
-        await user.sees("cache pool", "held 0", "step graph", "launches 1", panel="resources")
 
 
 async def test_all_says_that_it_leaves_the_benchmarks_out():

@@ -44,6 +44,6 @@ async def test_the_drivers_figure_follows_the_bus_id_while_idle(vendor, monkeypa
     }  # fmt: skip
     async with using(Viewer(catalog)) as user:
         user.app.run_worker(lambda: smi.poll(catalog), thread=True)
-        await user.sees("device0 ■ scenario 0 B ▒ driver 3 GiB", "no driver figure", panel="memory")
+        await user.sees("0 B of 8 GiB driver 3 GiB", "no driver figure", panel="memory")
         used["0000:3b:00.0"] = 4 << 30
         await user.sees("driver 4 GiB", panel="memory")

@@ -20,20 +20,22 @@ GPU_RUN = ROOT / "screenshots/gpu-run.jsonl"
 async def test_a_kept_run_of_format_1_still_opens():
     async with using(Viewer(replay(SAMPLE), "kept"), (200, 60)) as user:
         await user.sees("SAVED RUN", "SIMULATED", "failed step 12 of 12", "stream-race")
+        await user.presses("3", "z")
         await user.sees(
-            "pool 2 MiB in blocks, of 4 MiB",
+            "pool holds 4 MiB, and 2 MiB of it is used",
             "stripes ▏device0 ▏device1 access read and write: device0",
             "h (pinned) 2 MiB",
             panel="memory",
         )
         zone = next(word for word in user.reads("memory").split() if word.endswith("▏block"))
-        assert zone.count("·") == pytest.approx(user.app.panels[2].room / 4, abs=3)
-        await user.sees("✗ fill block", "● e", "✗ copy", panel="streams")
+        assert zone.count("·") == pytest.approx(user.app.panels["memory"].room / 4, abs=4)
+        await user.presses("z")
+        await user.sees("✗A fill block", "● e", "✗B copy", panel="timeline")
         await user.sees("entries 1 hits 0 misses 1", "1 refs", panel="resources")
         await user.presses(*"bbbb")
         await user.sees("entries 0 hits 0 misses 0", panel="resources")
         await user.presses("n")
-        await user.sees("looking back step 9 of 12", "misses 1", gone="✗ copy")
+        await user.sees("looking back step 9 of 12", "misses 1", gone="✗B copy")
 
 
 async def test_a_kept_run_of_format_2_still_opens():
@@ -48,7 +50,7 @@ async def test_panels_come_back_after_a_zoom():
         for key in "4zbz":
             await user.presses(key)
             await user.pilot.pause()
-        await user.sees("step 11 of 12", "Everything that", "- stream.create", "h (pinned)")
+        await user.sees("step 11 of 12", "Everything that", "- stream.create", "device0")
 
 
 def test_a_damaged_value_ends_the_viewer_with_one_line(tmp_path, capsys):
@@ -65,8 +67,8 @@ async def test_the_mouse_seeks_and_chooses_panels():
         await user.pilot.click(offset=(53, 22))
         await user.sees("looking back step 0 of 12")
         await user.pilot.click(offset=(25, 1))
-        await user.sees("scenario 0 B")
-        await user.pilot.click(offset=(3, 23))
+        await user.sees("0 B of 16 GiB")
+        await user.pilot.click(offset=user.finds("n Step"))
         await user.sees("step 1 of 12")
 
 
@@ -75,9 +77,10 @@ async def test_what_run_saves_can_be_stepped_through(tmp_path):
     saved = tmp_path / "run.jsonl"
     assert cli("run", scenario, "--backend", "sim", "--count", 2, "--save", saved).code == 0
     async with using(Viewer(replay(saved), saved.name)) as user:
-        await user.sees("✓ 2 passed", "round=2", "scenario 0 B")
+        await user.presses("6")
+        await user.sees("✓ 2 passed", "round=2", gone="■ a")
         await user.presses("left")
-        await user.sees("scenario 3 MiB")
+        await user.sees("■ a 3 MiB")
 
 
 def test_a_run_appears_only_once_it_is_whole(tmp_path):
@@ -120,12 +123,17 @@ async def test_a_measured_pipeline_is_drawn_to_its_clock():
     catalog = replay(GPU_RUN)
     async with using(Viewer(catalog, "gpu"), (200, 60)) as user:
         await user.types("/double-buffered\n")
-        await user.sees("CUDA", "Measured the repeat on line", "overlap", gone="SIMULATED")
-        timed = user.app.scene.snapshot.timed
-        lanes = user.reads("streams").partition("Measured")[2]
-    upload, download = (lanes.split(name)[1].lstrip() for name in ("upload", "download"))
-    assert upload.startswith("▏") and download.startswith("─")
-    assert upload.split("compute")[0].count("▏") == len(timed) // 3
+        await user.presses("4", "z")
+        await user.sees("measured: the repeat on line", "overlap")
+        lanes = {
+            row.split()[0]: row.split(maxsplit=1)[1] for row in user.rows("timeline") if "▏" in row
+        }
+        assert lanes["upload"].startswith("▏") and lanes["download"].startswith("·")
+        assert lanes["upload"].count("▏") == len(user.app.scene.snapshot.timed) // 3
+        await user.presses("end", "plus", "plus")
+        await user.sees("on download, line 36 (k = 7)", "; took ", "on compute", gone="╷0 ns")
+        await user.presses("m")
+        await user.sees("calls ", "○ computed1", "; took ", gone="measured:")
 
 
 async def test_keys_typed_ahead_act_on_the_case_just_picked():

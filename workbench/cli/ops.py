@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from workbench.cli import common
-from workbench.text import did_you_mean
+from workbench.text import suggest_operation
 
 
 @click.command("ops")
@@ -24,5 +24,5 @@ def command(name: str | None, plugins: tuple[Path, ...], markdown: bool) -> None
     elif operation := registry.operations.get(name.lower()):
         common.say(reference.description(operation))
     else:
-        hint = did_you_mean(name, registry.operations) or "workbench ops lists them all"
+        hint = suggest_operation(name, registry.operations)
         common.leave(common.Exit.USAGE, f"{name} is not an operation: {hint}")

@@ -21,6 +21,7 @@ from workbench.text import did_you_mean, size_text
 
 if TYPE_CHECKING:
     from workbench.gpu.kernels import Kernel
+    from workbench.gpu.verify import Expected
 
 R = TypeVar("R", bound=Resource)
 
@@ -55,6 +56,7 @@ class Core(Submitter):
         self.kernels: dict[Kernel, None] = {}
         self.free_at_start: dict[int, int] = {}
         self.failures: list[Failure] = []
+        self.expected: Expected | None = None  # by the last verify that failed, for the inspector
         self.ids = itertools.count(1)
         peers = self.checker.state.peers
         self.devices = [Device(index, peers[index]) for index in range(len(driver.devices))]
@@ -108,7 +110,7 @@ class Core(Submitter):
         resource = self.names.get(name)
         if resource is None:
             hint = did_you_mean(name, itertools.islice(self.names, 2000))
-            raise Finding("invalid-argument", f"nothing is named {name}", hint=hint)
+            raise Finding("invalid-argument", f"no earlier step makes {name}", hint=hint)
         if not isinstance(resource, kind):
             raise Finding(
                 "invalid-argument",

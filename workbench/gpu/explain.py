@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.gpu import explain_graphs
+from workbench.gpu.journal import touched
 from workbench.gpu.shapes import damage_shape
 from workbench.gpu.turns import at, origin, step_of, when
 from workbench.model import calls
@@ -33,8 +34,8 @@ def made(buffer: Buffer) -> Related:
 
 def last_written(span: Span) -> list[Related]:
     """The latest write to any byte of the span, if there is one."""
-    parts = (m.history.writes.within(start, end) for m, start, end, _ in span.pieces() if m)
-    newest = (max((access for _, _, access in part), key=_step, default=None) for part in parts)
+    parts = (m.history.written(start, end) for m, start, end, _ in span.pieces() if m)
+    newest = (max(part, key=_step, default=None) for part in parts)
     writes = [access for access in newest if access and access.footprint.mode is WRITE]
     latest = max(writes, key=_step, default=None)
     return [Related(latest.site.line, _action(latest)), *origin(latest.site)] if latest else []
@@ -281,9 +282,18 @@ def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
     finding = Finding(kind, message, related=related, hint=hint)
     finding.note = note
     finding.detail = {
-        "earlier": {"n": _step(other), "stream": earlier.workbench_id},
+        "earlier": {"n": _step(other), "line": line, "stream": earlier.workbench_id},
         "stream": stream.workbench_id if stream else None,
+        **touched(call.footprints if isinstance(call, Work) else ()),
     }
+    for side, site in ((finding.detail, call.site), (finding.detail["earlier"], other.site)):
+        if isinstance(site, Replayed):
+            graph = site.graph
+            side |= {
+                "graph": graph.name,
+                "launches": graph.workbench_id,
+                "node": site.captured.line,
+            }
     return finding
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from workbench.gpu.touches import Touches
 from workbench.model import calls
 from workbench.model.calls import Call
 from workbench.model.footprint import Footprint
@@ -18,6 +19,7 @@ _MOST_LISTED = 64
 
 class Journal:
     def __init__(self) -> None:
+        self.touches = Touches()
         self._changed: dict[Resource | Region, None] = {}
         self._gone: list[int] = []
         self._work: list[dict[str, Any]] = []
@@ -35,13 +37,15 @@ class Journal:
         self._gone.append(thing.id if isinstance(thing, Region) else thing.workbench_id)
 
     def announce(self, call: Call) -> None:
+        self.touches.note(call)
         match call:
             case Work():
-                self._mark("work", call.stream, uses=_uses(call.footprints))
+                self._mark("work", call.stream, **touched(call.footprints))
             case LaunchGraph():
                 graph = call.graph
                 about = {"graph": graph.name, "nodes": len(graph.capture.nodes)}
-                self._mark("work", call.stream, uses=_uses(graph.footprints), **about)
+                about["launches"] = graph.workbench_id
+                self._mark("work", call.stream, **touched(graph.footprints), **about)
             case calls.BeginCapture():
                 self._mark("begin-capture", call.stream)
             case calls.EndCapture():
@@ -63,7 +67,7 @@ class Journal:
 
     def _mark(self, kind: str, stream: Stream | None, **more: Any) -> None:
         if stream and stream.capturing:
-            more["captured"] = True
+            more |= {"captured": True, "into": stream.captures[stream].graph.workbench_id}
         self._work.append({"kind": kind, "stream": stream.workbench_id if stream else None, **more})
 
     def take(self) -> dict[str, Any]:
@@ -80,10 +84,12 @@ class Journal:
         return taken
 
 
-def _uses(footprints: Sequence[Footprint]) -> list[list[Any]]:
-    """Of pitched rows, the range from the first byte to the last."""
+def touched(footprints: Sequence[Footprint]) -> dict[str, Any]:
+    """Of pitched rows, `uses` has the range from the first byte to the last."""
     spans = [(each.mode.verb, each.label) for each in footprints[:_MOST_LISTED]]
-    return [[verb, s.buffer.name, s.offset, (s.rows - 1) * s.pitch + s.size] for verb, s in spans]
+    uses = [[verb, s.buffer.name, s.offset, (s.rows - 1) * s.pitch + s.size] for verb, s in spans]
+    total = sum(each.label.total for each in footprints if each.mode.touches)
+    return {"uses": uses, "bytes": total}
 
 
 def plain(value: Any) -> Any:
@@ -137,6 +143,7 @@ def _region(region: Region) -> dict[str, Any]:
         "memory": region.kind,
         "device": region.device,
         "size": region.size,
+        "pool": region.pool.workbench_id if region.pool else None,
         "mappings": [
             {
                 "offset": mapping.offset,

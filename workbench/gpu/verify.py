@@ -1,7 +1,7 @@
 """Holding a range against what it should be, and saying how it differs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,6 +21,30 @@ from workbench.resources.base import Stream
 from workbench.resources.memory import Span
 
 _AROUND = 4
+_KEPT_AROUND = 1 << 15
+
+
+class Expected(NamedTuple):
+    """What a failed verify wanted. A formula's values are kept only near the damage's ends."""
+
+    step: int
+    span: Span
+    dtype: Dtype
+    tolerance: Tolerance | None
+    as_bits: bool
+    pattern: bytes
+    windows: dict[int, Array]  # by their first index in the span
+
+    def within(self, start: int, end: int) -> list[tuple[int, Array]]:
+        """Runs of values, each with its first index. All indices count in the buffer."""
+        base = self.span.offset // self.dtype.itemsize
+        start, end = max(start - base, 0), min(end - base, self.span.size // self.dtype.itemsize)
+        if self.pattern:
+            return [(base + start, _repeated(self.pattern, self.dtype, start, end - start))]
+        return [
+            (base + max(start, at), values[max(start - at, 0) : max(end - at, 0)])
+            for at, values in self.windows.items()
+        ]
 
 
 def verify(
@@ -81,8 +105,12 @@ def verify(
     if queue and wait:
         core.sync_stream(queue)
     if found.wrong:
-        as_bits = isinstance(expected, bytes)
-        raise _mismatch(core, span, dtype, found, job or pattern or b"", executor, as_bits=as_bits)
+        as_bits, source = isinstance(expected, bytes), job or pattern or b""
+        if core.journal:
+            windows = _windows(core, job, found, executor) if job else {}
+            kept = b"" if job else pattern or b""
+            core.expected = Expected(core.site.step, span, dtype, tolerance, as_bits, kept, windows)
+        raise _mismatch(core, span, dtype, found, source, executor, as_bits=as_bits)
     if found.zeros_pass:
         raise Finding(
             "weak-check",
@@ -124,20 +152,30 @@ def first_unknown(core: Core, reads: Sequence[Span]) -> BeyondSimulator | None:
     return None
 
 
+def _repeated(pattern: bytes, dtype: Dtype, start: int, count: int) -> Array:
+    at = start * dtype.itemsize % len(pattern) + np.arange(count * dtype.itemsize)
+    return np.frombuffer(pattern, np.uint8)[at % len(pattern)].view(dtype)
+
+
+def _windows(core: Core, job: Job, found: Comparison, stream: Stream | None) -> dict[int, Array]:
+    windows = {}
+    for wrong in (found.first, found.last):
+        start, end = max(wrong - _KEPT_AROUND, 0), min(wrong + _KEPT_AROUND, job.count)
+        windows[start] = _expected(core, job, job.target.dtype, start, end - start, stream)
+    return windows
+
+
 def _expected(
     core: Core, source: Job | bytes, dtype: Dtype, start: int, count: int, stream: Stream | None
 ) -> Array:
     if isinstance(source, bytes):
-        at = (start * dtype.itemsize % len(source) + np.arange(count * dtype.itemsize)) % len(
-            source
-        )
-        return np.frombuffer(source, np.uint8)[at].view(dtype)
+        return _repeated(source, dtype, start, count)
     target = Operand(core.compute.scratch(count * dtype.itemsize, stream), dtype, (count,))
     core.compute.write(source.part(start, count, target), stream)()
     return core.compute.download(target, stream)
 
 
-def _text(value: Any, as_bits: bool) -> str:
+def value_text(value: Any, as_bits: bool) -> str:
     return f"0x{value.tobytes()[::-1].hex().upper()}" if as_bits else str(value)
 
 
@@ -160,7 +198,7 @@ def _mismatch(
     expected = _expected(core, source, dtype, start, shown, stream)
     at, first, last = found.first - start, base + found.first, base + found.last
     noun = "element" if dtype == buffer.dtype else "byte"
-    values = f"got {_text(got[at], as_bits)}, expected {_text(expected[at], as_bits)}"
+    values = f"got {value_text(got[at], as_bits)}, expected {value_text(expected[at], as_bits)}"
     if found.wrong == 1:
         message = f"1 of {count} {noun}s of {buffer.name} is wrong, at index {first}: {values}"
     else:
@@ -177,14 +215,16 @@ def _mismatch(
     element = Span(buffer, first * width, width)
     finding = Finding("mismatch", message, related=explain.last_written(element), hint=hint)
     finding.detail = {
+        "buffer": buffer.name,
+        "dtype": str(dtype),
         "wrong": found.wrong,
         "count": count,
         "first": first,
         "last": last,
         "window": {
             "start": base + start,
-            "got": [_text(value, as_bits) for value in got],
-            "expected": [_text(value, as_bits) for value in expected],
+            "got": [value_text(value, as_bits) for value in got],
+            "expected": [value_text(value, as_bits) for value in expected],
         },
     }
     return finding

@@ -33,7 +33,7 @@ WRITTEN = Content.WRITTEN
 Contents = list[tuple[int, int, Content | None]]
 
 
-class Memory(msgspec.Struct, eq=False):
+class Memory(msgspec.Struct, eq=False, weakref=True):
     history: History = msgspec.field(default_factory=History)
     content: RangeMap[Content] = msgspec.field(default_factory=RangeMap)
 

@@ -80,6 +80,14 @@ class History(Struct, eq=False):
             if len(writers) > _FEW:
                 self._prune_writers(writers, clock)
 
+    def written(self, start: int, end: int) -> list[Access]:
+        """The writes to these bytes that are still kept."""
+        return [access for _, _, access in self.writes.within(start, end)] + [
+            other
+            for other in self._scattered
+            if other.races_as == "write" and any(clipped(other.footprint.runs, start, end))
+        ]
+
     def unordered(self, start: int, end: int, clock: Clock) -> list[tuple[int, int, Access]]:
         """The accesses to these bytes that the clock does not follow."""
         return self._unordered(start, end, clock) + [

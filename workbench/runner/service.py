@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.backends.driver import Unavailable
+from workbench.gpu.inspect import inspect
 from workbench.model.findings import Finding
 from workbench.runner.events import StepFinished, finding_data
 from workbench.runner.execution import Execution, plugin_error
@@ -131,6 +132,10 @@ class Service:
                 POSITION, self._position, 0, inner.id, self._execution.core.site.step + 1
             )
         return {"spoiled": self._execution.spoiled}
+
+    def inspect(self, buffer: str, offset: int, dtype: str, cells: int) -> dict[str, Any]:
+        assert self._execution
+        return {"page": inspect(self._execution.core, buffer, offset, dtype, cells)}
 
     def free_memory(self) -> dict[str, Any]:
         """The driver's figure for each device, between cases."""

@@ -1,8 +1,9 @@
 """One case in a worker: the same for a batch, for stepping and for the console."""
 
+import math
 import time
 from dataclasses import replace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from workbench.model.findings import HAZARDS, Finding
 from workbench.runner import events
@@ -22,6 +23,9 @@ from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.scenario.steps import Step
 from workbench.text import time_text
+
+if TYPE_CHECKING:
+    from workbench.gpu.inspect import Page
 
 _LEAST_CLEANUP = 30.0
 
@@ -111,6 +115,25 @@ class Session:
             if reply.get("spoiled"):
                 self._worker.stop()
         self.alive = False
+        return self.result()
+
+    @property
+    def status(self) -> Status:
+        """So far. Cleaning up may still make an error of `passed` or `skipped`."""
+        return self._verdict["status"]
+
+    def inspect(self, buffer: str, offset: int, dtype: str, cells: int) -> "Page":
+        """It may raise WorkerLost, and has no part in the case's time or verdict."""
+        try:
+            reply = self._worker.call(
+                "inspect", buffer, offset, dtype, cells, on_event=self._on_step, timeout=math.inf
+            )
+        except WorkerLost:
+            self.alive = False
+            raise
+        return cast("Page", reply["page"])
+
+    def result(self) -> CaseResult:
         verdict = self._judged()
         result: CaseResult = {
             "name": self.case.name,

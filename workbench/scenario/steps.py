@@ -9,7 +9,7 @@ from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.operation import REQUIRED, STEP_KEYS, Operation
 from workbench.scenario.scope import Scope
 from workbench.scenario.settings import EXPECT, MEASURE, Measure, at_least
-from workbench.text import did_you_mean, listed, suggest
+from workbench.text import did_you_mean, listed, suggest, suggest_operation
 
 Operations = Mapping[str, Operation]
 TIMES = at_least(INTEGER, 0)
@@ -100,9 +100,7 @@ class StepReader:
         known = [name for name in given if name in self.operations or name == "repeat"]
         if not known:
             name, value = next(iter(given.items()))
-            hint = (
-                did_you_mean(name, [*self.operations, "repeat"]) or "workbench ops lists them all"
-            )
+            hint = suggest_operation(name, [*self.operations, "repeat"])
             if name.split(" ")[0].split(":")[0] in self.operations:
                 hint = "put a colon and a space after the operation's name"
             raise Problem(value.key or node, f"{name} is not an operation", hint)
@@ -158,7 +156,8 @@ class StepReader:
             self.problems.append(Problem(at, f"{step.op} needs {listed(missing)}"))
         chosen = [name for name in operation.one_of if name in given]
         if operation.one_of and not chosen and "expect" not in step.settings:
-            self.problems.append(Problem(at, f"{step.op} needs {listed(operation.one_of, 'or')}"))
+            message = f"{step.op} needs {listed(operation.one_of, 'or')}"
+            self.problems.append(Problem(at, message, f"workbench ops {step.op} says what each is"))
 
     def repeat(self, step: Step, value: Node) -> None:
         given = lowered(value, self.problems) if isinstance(value.value, dict) else {}

@@ -1,12 +1,14 @@
 """The viewer, with a device behind it: running, stepping, the console and the editor."""
 
+import asyncio
 import os
 import shlex
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.app import ComposeResult, SuspendNotSupported
@@ -16,24 +18,34 @@ from workbench.text import counted, printable
 from workbench.tui import smi, typed
 from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
 from workbench.tui.job_queue import Finished, Job, JobQueue
-from workbench.tui.viewer import Viewer, key
+from workbench.tui.look import key
+from workbench.tui.remembered import recall, remember
+from workbench.tui.viewer import Viewer
 from workbench.tui.widgets.backends import Backends
 from workbench.tui.widgets.console import Console
+from workbench.tui.widgets.prompt import Prompt, SaveFirst
+
+if TYPE_CHECKING:
+    from workbench.tui.controller import Controller
 
 _KEY_TIME, _FRAME_TIME = 0.08, 0.02
+_CLEAN_UP_TIME = 1.0
+_SAVED_AS = "console.yaml"
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
 
 
 class Workbench(Viewer, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("r", "run", "Run", "Run this case or branch, or go on from a pause", show=True),
-        key("a", "run_all", "All", "Run all that is shown; benchmarks need a filter", show=True),
-        key("f", "run_failed", "Rerun failed", "Run the failed cases again"),
-        key("g", "run_to_cursor", "To cursor", "Run up to the cursor in Steps", show=True),
-        key("x", "cancel", "Cancel", "Cancel the run, even inside a step", show=True),
-        key("colon", "console", "Console", "Type operations and see them happen", show=True),
-        key("e", "edit", "Edit", "Open the file in $EDITOR"),
-        key("B", "backend", "Back end", "Switch to another back end"),
+        key("r", "run", "Run", "Run this case or branch, or go on from a pause"),
+        key("a", "run_all", "All", "Run all that is shown; benchmarks need a filter"),
+        key("f", "run_failed", "", "Run the failed cases again"),
+        key("g", "run_to_cursor", "", "Run up to the cursor in Steps"),
+        key("v", "run_and_keep", "", "Run to the end, and keep the buffers to look into"),
+        key("x", "cancel", "Cancel", "Cancel the run, even inside a step, and free its memory"),
+        key("colon", "console", "Console", "Type operations and see them happen"),
+        key("e", "edit", "", "Open the file in $EDITOR"),
+        key("o", "open", "", "Open a folder of scenarios"),
+        key("B", "backend", "", "Switch to another back end"),
         *Viewer.BINDINGS,
     ]
 
@@ -46,8 +58,13 @@ class Workbench(Viewer, inherit_bindings=False):
     ) -> None:
         super().__init__(Catalog())
         self.catalog.console = Entry(bare_heading("console", ""))
-        self.jobs = JobQueue(self.catalog, backend, paths, plugins, variables or {})
-        self._console = Console(self._offer)
+        recent = [] if paths else [*map(Path, recall().paths)]
+        if paths:
+            remember(paths=[str(path.resolve()) for path in paths])
+        self.jobs = JobQueue(self.catalog, backend, paths, plugins, variables or {}, recent)
+        self.buffer.fetch = lambda: self.jobs.submit(lambda controller: controller.look())
+        self._console = Console(self._offer, self._enter)
+        self._typed = 0  # lines of the console that have not run yet
         self._batch: list[Entry] = []  # the view follows these, until the user picks a case
         self._failed: set[tuple[str, str]] = set()  # by name, to outlast the edit that mends them
 
@@ -85,6 +102,7 @@ class Workbench(Viewer, inherit_bindings=False):
             self._batch = []
         self.redraw()
         if message.typed:
+            self._typed -= 1
             self._console.say(message.text, message.bad)
         elif message.text:
             self._complain(message.text)
@@ -141,22 +159,64 @@ class Workbench(Viewer, inherit_bindings=False):
             self._watch()
             self._submit(lambda controller: controller.advance(entry, line=line))
 
-    def _watch(self) -> None:
+    def action_run_and_keep(self) -> None:
+        if entry := self.entry:
+            self._submit(lambda controller: controller.advance(entry, keep=True))
+
+    def _watch(self, panel: str = "timeline") -> None:
         """On a small terminal, the tree makes way for something that steps change."""
-        if self.front in ("scenarios", "results", "sweeps"):
-            self.bring_forward("memory")
+        if self.arrangement.front in ("scenarios", "results", "sweeps"):
+            self.bring_forward(panel)
             self.screen.set_focus(self.steps)
 
     def action_cancel(self) -> None:
         self.jobs.cancel()
 
-    def action_backend(self) -> None:
+    async def action_open(self) -> None:
+        def open_folder(text: str) -> None:
+            paths = [_path(text).resolve()] * bool(text)
+            if not all(map(os.path.exists, paths)):
+                raise ValueError(f"there is no {text}")
+            remember(paths=[*map(str, paths)])
+            self._submit(lambda controller: controller.open(paths))
+            self._submit(lambda controller: self.call_from_thread(self._select_first))
+
+        about = "A folder or a file, which is shown first. With none, the last one is closed."
+        await self.push_screen(Prompt("Open", about, "tests/gpu", open_folder))
+
+    def _select_first(self) -> None:
+        self.entry = None
+        self.redraw()
+
+    async def action_quit(self) -> None:
+        def save(text: str) -> None:
+            def job(controller: "Controller") -> None:
+                controller.save(_path(text or _SAVED_AS))
+                self.call_later(self.action_close)
+
+            self.jobs.submit(job)
+
+        if self._typed or (self.jobs.controller and self.jobs.controller.unsaved):
+            await self.push_screen(SaveFirst(_SAVED_AS, save))
+        else:
+            await self.action_close()
+
+    async def action_close(self) -> None:
+        """A case that is held for inspection is cleaned up first, unless that takes long."""
+        if (active := self.catalog.active) and active.held and active.status != "running":
+            self.jobs.submit(lambda controller: controller.release())
+            deadline = time.monotonic() + _CLEAN_UP_TIME
+            while active.held and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
+        self.exit()
+
+    async def action_backend(self) -> None:
         def switch(name: str | None) -> None:
             if name:
                 self.action_cancel()
                 self._submit(lambda controller: controller.switch(name))
 
-        self.push_screen(Backends(), switch)
+        await self.push_screen(Backends(), switch)
 
     def action_edit(self) -> None:
         if not self.entry or not self.entry.path:
@@ -175,16 +235,15 @@ class Workbench(Viewer, inherit_bindings=False):
     def action_console(self) -> None:
         assert self.catalog.console
         self.unzoom()
-        self._watch()
+        self._watch("memory")
         self.select(self.catalog.console)
-        self._body.add_class("typing")
         self._console.open()
 
     def action_leave(self) -> None:
         if self._console.display:
+            front = self.panels[self.arrangement.front]
+            self.screen.set_focus(self.steps if self.steps.display else front)
             self._console.display = False
-            self._body.remove_class("typing")
-            self.screen.set_focus(self.steps)
         else:
             super().action_leave()
 
@@ -194,16 +253,21 @@ class Workbench(Viewer, inherit_bindings=False):
         things = list(history.at(None).things.values()) if history else []
         return typed.offer(line, operations, things)
 
-    def on_console_entered(self, message: Console.Entered) -> None:
+    def _enter(self, line: str) -> None:
         self.entry, self.position = self.catalog.console, None
-        word, _, rest = message.line.partition(" ")
+        self._typed += 1
+        word, _, rest = line.partition(" ")
         if word == "save":
-            path = Path(os.path.expanduser(rest.strip() or "console.yaml"))  # noqa: PTH111 - it never raises
+            path = _path(rest.strip() or _SAVED_AS)
             self.jobs.submit(lambda controller: controller.save(path), typed=True)
         elif word == "clear":
             self.jobs.submit(lambda controller: controller.clear(), typed=True)
         else:
-            self.jobs.submit(lambda controller: controller.execute(message.line), typed=True)
+            self.jobs.submit(lambda controller: controller.execute(line), typed=True)
+
+
+def _path(typed: str) -> Path:
+    return Path(os.path.expanduser(typed))  # noqa: PTH111 - it never raises
 
 
 def _edit(command: list[str]) -> str:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.runner.events import CaseEvent, CaseResult, Heading, MachineData
+from workbench.runner.events import CaseEvent, CaseResult, FindingData, Heading, MachineData
 from workbench.text import one_line
 from workbench.tui.history import History
 from workbench.tui.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from workbench.gpu.inspect import Page
     from workbench.scenario.loader import Case
     from workbench.scenario.nodes import Problem
 
@@ -31,6 +32,7 @@ class Entry:
     status: str = "new"  # a result's status, or running, paused, cancelled or invalid
     history: History | None = None
     result: CaseResult | None = None
+    held: bool = False  # the worker still has its buffers
 
     @property
     def file(self) -> str:
@@ -88,6 +90,16 @@ def bare_heading(name: str, file: str) -> Heading:
     }
 
 
+class Look(NamedTuple):
+    """What the inspector asks of the worker."""
+
+    moment: tuple[int, int]
+    buffer: str
+    offset: int
+    dtype: str
+    cells: int
+
+
 class Catalog:
     """Written by the thread that runs or reads cases. Its lists are replaced, never changed."""
 
@@ -99,6 +111,8 @@ class Catalog:
         self.notice = "starting"  # why there is no machine
         self.loaded = False
         self.driver_used: tuple[int | None, ...] = ()  # by device, as last polled
+        self.wanted: Look | None = None
+        self.page: tuple[Look, Page] | None = None
         self.version = 0  # goes up with each change
 
     def touch(self) -> None:
@@ -119,3 +133,10 @@ class Scene(NamedTuple):
     machine: MachineData | None
     driver_used: tuple[int | None, ...] = ()
     past: bool = False
+
+    @property
+    def finding(self) -> FindingData | None:
+        """That of the case's end, or else of the step."""
+        result, event = self.entry and self.entry.result, self.snapshot.event
+        ending = result["finding"] if result and not self.past else None
+        return ending or (event["finding"] if event else None)

@@ -8,7 +8,8 @@ from pathlib import Path
 from workbench.runner.events import CaseEvent
 from workbench.runner.plugins import Registry
 from workbench.runner.session import Session
-from workbench.runner.worker import BackendUnavailable, Worker
+from workbench.runner.suite import find_files
+from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Step
@@ -50,12 +51,13 @@ class Controller:
         paths: Sequence[Path],
         plugins: Sequence[Path],
         variables: Mapping[str, str],
+        recent: Sequence[Path],
         cancelled: Callable[[], bool],
         give_way: Callable[[], None],
     ) -> None:
         self.catalog = catalog
         self._plugins = PluginFiles(plugins)
-        self._library = Library(paths, self.registry, variables)
+        self._library = Library(paths, self.registry, variables, recent)
         self._transcript = Transcript(self.registry.operations)
         self._cancelled = cancelled
         self._give_way = give_way
@@ -69,6 +71,10 @@ class Controller:
     @property
     def registry(self) -> Registry:
         return self._plugins.registry
+
+    @property
+    def unsaved(self) -> bool:
+        return self._transcript.unsaved
 
     def attempt(self, job: Callable[["Controller"], str | None]) -> tuple[str, bool]:
         """What a job has to say, and whether it went wrong."""
@@ -135,15 +141,19 @@ class Controller:
         for entry in self._fresh(entries):
             self._advance(entry)
 
-    def advance(self, entry: Entry, count: int | None = None, line: int | None = None) -> None:
-        """Go on with a case that is paused, or start it."""
+    def advance(
+        self, entry: Entry, count: int | None = None, line: int | None = None, keep: bool = False
+    ) -> None:
+        """Go on with a case that is paused, or start it. To `keep` it is to pause at its end."""
         for fresh in self._fresh([entry])[:1]:
-            self._advance(fresh, count, line)
+            self._advance(fresh, count, line, keep)
 
-    def _advance(self, entry: Entry, count: int | None = None, line: int | None = None) -> None:
+    def _advance(
+        self, entry: Entry, count: int | None = None, line: int | None = None, keep: bool = False
+    ) -> None:
         if not entry.case or self._cancelled():
             return
-        fresh = entry is not self._entry
+        fresh = entry is not self._entry or bool(entry.result)
         session = self._session if self._session and not fresh else self._open(entry, entry.case)
         first = session.outline[0]
         there = fresh and line is not None and line <= first["line"]
@@ -151,10 +161,32 @@ class Controller:
             entry.status = "running"
             self.catalog.touch()
             session.advance(count, line)
-        if session.next_step is None:
-            self._close()
-        else:
+        usable = session.alive and not self._cancelled()
+        if usable and session.status == "failed":  # which cleaning up cannot change
+            entry.apply({"type": "case_finished", "case": 0, "result": session.result()})
+        elif session.next_step is not None or (usable and keep and session.status != "error"):
             entry.status = "paused"
+        else:
+            self._close()
+
+    def look(self) -> None:
+        """At what is wanted by now, which may be later than what this job was asked for."""
+        wanted, session, entry = self.catalog.wanted, self._session, self._entry
+        if not (wanted and session and entry and entry.history) or self._cancelled():
+            return
+        if wanted.moment == entry.history.moment and wanted not in (self.catalog.page or ()):
+            try:
+                self.catalog.page = wanted, session.inspect(*wanted[1:])
+            except WorkerLost as lost:
+                self._close(lost=True)
+                if not self._cancelled():
+                    raise Refused(f"the worker {lost} while {wanted.buffer} was read") from None
+
+    def open(self, paths: Sequence[Path]) -> None:
+        self._library.recent = list(paths)
+        self._scan()
+        if paths and not any(find_files(paths, self.registry)):
+            raise Refused(f"{paths[0]} has no .yaml file")
 
     def step(self, entry: Entry) -> None:
         """Keys that were pressed ahead must not start a case again once it has ended."""
@@ -185,7 +217,7 @@ class Controller:
                 self.worker.stop()  # its driver may be spoiled
                 session.alive = False
         except Problem as problem:
-            raise Refused(problem.message + f": {problem.hint}" * bool(problem.hint)) from None
+            raise Refused(problem.message + f"\nfix: {problem.hint}" * bool(problem.hint)) from None
         finally:
             entry.status = "paused"
             if not session.alive:
@@ -210,6 +242,8 @@ class Controller:
         except OSError as error:
             raise Refused(f"cannot write {path}: {error.strerror}") from None
         self._library.extra.append(path)
+        self._transcript.unsaved = False
+        self._scan()
         return f"saved {path}"
 
     def _open(self, entry: Entry, case: Case) -> Session:
@@ -226,7 +260,7 @@ class Controller:
                 gc.freeze()
         finally:
             gc.enable()
-        self.catalog.active = entry
+        self.catalog.active, entry.held = entry, session.alive
         return session
 
     def _on_event(self, event: CaseEvent) -> None:
@@ -241,19 +275,24 @@ class Controller:
             self._entry.apply(event)
             self.catalog.touch()
 
-    def _close(self) -> None:
+    def release(self) -> None:
+        """Clean up after the case that is held, as its plugins expect."""
+        self._close()
+
+    def _close(self, lost: bool = False) -> None:
         session, entry = self._session, self._entry
         if not session or not entry:
             return
         unfinished = session.next_step is not None
         result = session.close()
         self._session = self._entry = None
+        entry.held = False
         if entry.history:
             entry.history.finish()
         if entry is self.catalog.console:
             entry.status = "new"
-        elif unfinished or self._cancelled():
+        elif not entry.result and (unfinished or lost or self._cancelled()):
             entry.status = "cancelled"
-        else:
+        elif not entry.result:
             entry.apply({"type": "case_finished", "case": 0, "result": result})
         self.catalog.touch()

@@ -1,5 +1,6 @@
 """One run of one case, which can be looked at as it stood after any of its latest steps."""
 
+import itertools
 import pickle
 import threading
 import zlib
@@ -11,6 +12,7 @@ from workbench.tui.snapshot import Snapshot
 
 KEPT = 10_000
 _SHORTEST, _LONGEST = 250, 2500
+_RUNS = itertools.count(1)
 
 
 @dataclass
@@ -38,13 +40,17 @@ class History:
     def __init__(self, started: CaseStarted) -> None:
         self.machine = started["machine"]
         self.next_line: int | None = None  # of a step that is next, takes long, or was cancelled
-        self._now = Snapshot(started["changed"])
+        self._now = Snapshot(started["changed"], next(_RUNS))
         self._segments = deque([_Segment(self._now.copy())])
         self._lock = threading.Lock()
 
     @property
     def last(self) -> int:
         return self._now.position
+
+    @property
+    def moment(self) -> tuple[int, int]:
+        return self._now.moment
 
     @property
     def first(self) -> int:

@@ -42,10 +42,11 @@ class JobQueue:
         paths: Sequence[Path],
         plugins: Sequence[Path],
         variables: Mapping[str, str],
+        recent: Sequence[Path],
     ) -> None:
         self.controller: Controller | None = None
         self._catalog = catalog
-        self._settings = (backend, paths, plugins, variables)
+        self._settings = (backend, paths, plugins, variables, recent)
         self._jobs: queue.Queue[tuple[Job, bool, int]] = queue.Queue()
         self._cancels = 0
         self._cancels_at_job = 0  # how many there had been when the current job was submitted

@@ -1,6 +1,6 @@
 """The scenario files, loaded into a catalog and reloaded when they change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from workbench.runner.events import heading
@@ -10,13 +10,19 @@ from workbench.scenario.loader import load_file
 from workbench.tui.catalog import Entry, bare_heading
 
 Stamp = tuple[int, int] | None
+_BUNDLED_ORDER = {"start": -1, "bench": 1}
 
 
 class Library:
     def __init__(
-        self, paths: Sequence[Path], registry: Registry, variables: Mapping[str, str]
+        self,
+        paths: Sequence[Path],
+        registry: Registry,
+        variables: Mapping[str, str],
+        recent: Sequence[Path],
     ) -> None:
         self.paths = list(paths)
+        self.recent = list(recent)  # shown before those
         self.extra: list[Path] = []  # saved from the console
         self._registry = registry
         self._overrides = overrides_of(variables)
@@ -28,9 +34,8 @@ class Library:
 
     def scan(self) -> list[Entry] | None:
         """All entries if any file has changed, else None. Unchanged files keep their results."""
-        found = [*find_files(self.paths, self._registry), *((p, p.name) for p in self.extra)]
         files = {}
-        for path, shown in found:
+        for path, shown in self._find():
             if (real := path.resolve()) not in files:
                 now, known = stamp(path), self._files.get(real)
                 unchanged = known and known[0] == now
@@ -39,6 +44,16 @@ class Library:
             return None
         self._files = files
         return [entry for _, entries in files.values() for entry in entries]
+
+    def _find(self) -> Iterator[tuple[Path, str]]:
+        for root in filter(Path.exists, self.recent):
+            for path, _ in find_files([root], self._registry):
+                yield path, str(path.relative_to(root.parent))
+        found = list(find_files(self.paths, self._registry))
+        if not self.paths:
+            found.sort(key=lambda each: _BUNDLED_ORDER.get(Path(each[1]).parts[0], 0))
+        yield from found
+        yield from ((path, path.name) for path in self.extra)
 
     def _load(self, path: Path, shown: str) -> list[Entry]:
         known = self._registry

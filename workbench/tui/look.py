@@ -1,7 +1,9 @@
 """Colours and marks. Panels name terminal colours, and each theme says what those look like."""
 
+from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
+from textual.binding import Binding
 from textual.theme import Theme
 
 from workbench.text import printable
@@ -9,6 +11,7 @@ from workbench.text import printable
 MUTED = "bright_black"
 # Three of the bright colours are spent on backgrounds, which must be faint in either theme.
 ON_CURSOR, ON_BAD, ON_RELATED = "on bright_blue", "on bright_red", "on bright_yellow"
+SELECTED = "bold black on white"  # the foreground and the background, swapped
 SERIES = ("blue", "green", "magenta", "cyan", "yellow")
 
 # Each status has a shape of its own, so that none rests on colour.
@@ -63,6 +66,17 @@ def flowed(head: Text, items: list[Text], width: int, gap: str = "  ") -> list[T
         rows[-1].append(row("" if fresh else gap, item))
         fresh = False
     return rows
+
+
+def hanging(head: Text, text: Text, console: Console, width: int) -> list[Text]:
+    """All of the text, wrapped beside a heading."""
+    parts = text.wrap(console, max(width - head.cell_len, 10))
+    return [row(" " * head.cell_len if at else head, part) for at, part in enumerate(parts)]
+
+
+def key(keys: str, action: str, name: str, about: str, display: str | None = None) -> Binding:
+    """The help lists it by what it is `about`. If it has a `name`, so does the bottom row."""
+    return Binding(keys, action, name, bool(name), key_display=display, tooltip=about)
 
 
 def _terminal(colours: str) -> TerminalTheme:

@@ -8,19 +8,21 @@ from typing import ClassVar
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.widgets import Static
 from textual.worker import get_current_worker
 
 from workbench.record import file, report
-from workbench.record.activity import Activity, noting
 from workbench.record.events import Damaged, Record
 from workbench.record.suppressions import Suppression
 from workbench.record.verdict import Finding, Verdict, judge
-from workbench.tui.look import MUTED, plain, row
+from workbench.tui.look import MUTED, key, plain, row
 from workbench.tui.themed import Themed
+from workbench.tui.timeline.reader import timelines
 from workbench.tui.widgets.keys import Keys
-from workbench.tui.widgets.recording import Checked, Detail, Findings, Lanes, Use
+from workbench.tui.widgets.recording import Checked, Detail, Findings, Lanes
+
+_ROOM_FOR_BOTH = 30  # rows, for the timeline and the finding's words
 
 
 class RecordingViewer(Themed, inherit_bindings=False):
@@ -29,11 +31,9 @@ class RecordingViewer(Themed, inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#findings"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r", "reduce", "Reduce to a test"),
-        Binding("tab", "focus_next", "Next panel"),
-        Binding("z", "zoom", "Zoom"),
-        Binding("t", "flip_theme", "Light or dark"),
-        Binding("q,ctrl+q,ctrl+c", "quit", "Quit"),
+        key("r", "reduce", "Reduce to a test", "Write the finding as a scenario"),
+        key("4", "timeline", "Timeline", "Go to the timeline, or back to the findings"),
+        *Themed.BINDINGS,
     ]
 
     def __init__(self, recording: Path, suppressions: Sequence[Suppression] = ()) -> None:
@@ -42,10 +42,9 @@ class RecordingViewer(Themed, inherit_bindings=False):
         self._recording, self._suppressions = recording, suppressions
         self._checked = checked = Checked()
         self._heading = Static(self._heading_text(), id="heading")
-        self._findings = Findings(checked, self._redraw)
-        self._panels = (
-            self._findings, Detail("detail", checked), Lanes("lanes", checked), Use("use", checked),
-        )  # fmt: skip
+        self._findings, self._lanes = Findings(checked, self._redraw), Lanes()
+        self._detail = Detail(checked)
+        self._panels = self._findings, self._detail, self._lanes
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, *self._panels, Keys())
@@ -68,35 +67,46 @@ class RecordingViewer(Themed, inherit_bindings=False):
 
     @work(thread=True)
     def _check(self) -> None:
-        processes: dict[int, Activity] = {}
         try:
-            verdict = judge(noting(self._records(), processes), self._suppressions)
+            processes = timelines(self._records())
+            if not get_current_worker().is_cancelled:
+                self.call_from_thread(self._lanes.load, processes)
+            verdict = judge(self._records(), self._suppressions)
         except (Damaged, OSError) as error:
             if not get_current_worker().is_cancelled:
                 self.failure = str(error)
                 self.call_from_thread(self.exit)
         else:
             if not get_current_worker().is_cancelled:
-                self.call_from_thread(self._show, verdict, processes)
+                self.call_from_thread(self._show, verdict)
 
-    def _show(self, verdict: Verdict, processes: dict[int, Activity]) -> None:
-        self._checked.verdict, self._checked.processes = verdict, processes
+    def _show(self, verdict: Verdict) -> None:
+        self._checked.verdict = verdict
         self._findings.findings = list(verdict.findings.values())
         self._heading.update(self._heading_text())
         self._redraw()
         self.refresh_bindings()
 
     def _redraw(self) -> None:
-        if findings := self._findings.findings:
+        findings = self._findings.findings
+        if findings and findings[self._findings.cursor] is not self._checked.finding:
             self._checked.finding = findings[self._findings.cursor]
+            self._lanes.mark(self._checked.finding)
         for panel in self._panels:
             panel.redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "reduce" or self._checked.finding is not None
 
+    def action_timeline(self) -> None:
+        self.screen.set_focus(self._findings if self.focused is self._lanes else self._lanes)
+
+    def on_descendant_focus(self) -> None:
+        self._detail.display = self.focused is not self._lanes or self.size.height >= _ROOM_FOR_BOTH
+
     def action_reduce(self) -> None:
         if (finding := self._checked.finding) and not any(each.is_running for each in self.workers):
+            self.screen.set_focus(self._findings)
             self._tell(finding, plain("Reducing...", "bold cyan"))
             self._reduce(finding, Path(f"{self._recording.stem}-{self._findings.cursor + 1}.yaml"))
 

@@ -10,35 +10,37 @@ from workbench.runner.events import StepFinished
 Data = dict[str, Any]  # a resource, a region or some work, as `gpu.journal` describes it
 
 _STATUSES = ("", "passed", "failed", "skipped", "error")
-_MOST_MARKS = 2000  # enough to name every stretch of a measured loop's timeline
-_MOST_USAGE = 200
+_MOST_MARKS = 2000
+_MOST_SLICES = 256
 _MOST_DEAD = 24
 _MOST_TIMED = 32
 
 
 class Mark(NamedTuple):
-    """Something on a lane. `stream` is None for the host."""
+    """A call, on its lane. `stream` is None for the host."""
 
     n: int
+    line: int
     kind: str  # as in the journal, or `race` for work that was refused
     stream: int | None
-    subject: str  # the buffer, event, stream or device that it is about
+    subject: str  # the buffer, event, stream, graph or device that it is about
     op: str
-    against: tuple[int, int] | None = None  # the step and stream at a race's other end
-    captured: bool = False  # it went into a graph, and did not run
+    counters: dict[str, int]
+    work: Data  # as in the journal, or a race's detail
 
 
 class Stretch(NamedTuple):
+    n: int
     stream: int | None
     start: float
     end: float
-    label: str
 
 
 class Snapshot:
     """What events put here is never changed in place, so a copy can share it."""
 
-    def __init__(self, things: list[Data] | None = None) -> None:
+    def __init__(self, things: list[Data] | None = None, run: int = 0) -> None:
+        self.run = run  # tells one run from another
         self.position = 0  # how many step events it holds
         self.event: StepFinished | None = None
         self.things: dict[int, Data] = {}
@@ -46,7 +48,10 @@ class Snapshot:
         self._statuses, self._runs = bytearray(), array("I")
         self.noted: dict[int, StepFinished] = {}  # the last event of lines with more to say
         self.marks: deque[Mark] = deque(maxlen=_MOST_MARKS)
-        self.usage: deque[tuple[int, ...]] = deque(maxlen=_MOST_USAGE)  # `used`, by step
+        self.calls = 0  # how many marks there have been
+        self.graphs: dict[int, tuple[Mark, ...]] = {}  # what was captured into each
+        self.usage: list[tuple[int, ...]] = []  # the most of `used`, in each slice of the run
+        self._per_slice = 1  # steps
         self.used: tuple[int, ...] = ()  # by device
         self.resets: dict[int, str] = {}  # buffer: the stream whose end cleared its association
         self.timed: tuple[Stretch, ...] = ()
@@ -54,12 +59,16 @@ class Snapshot:
         self._dead: dict[int, None] = {}
         self._devices: tuple[int, ...] = ()
         self._change(things or [])
-        self.usage.extend([self.used] * bool(things))
+        self.usage.append(self.used)
 
     def copy(self) -> "Snapshot":
         other = Snapshot()
         vars(other).update({name: copy(value) for name, value in vars(self).items()})
         return other
+
+    @property
+    def moment(self) -> tuple[int, int]:
+        return self.run, self.position
 
     def of_kind(self, kind: str) -> list[Data]:
         return [thing for thing in self.things.values() if thing["kind"] == kind]
@@ -92,12 +101,23 @@ class Snapshot:
         for key in event.get("gone", ()):
             self._forget(key)
         detail = event["finding"].get("detail", {}) if event["finding"] else {}
-        if (earlier := detail.get("earlier")) and event["op"] != "repeat":
-            against = (earlier["n"], earlier["stream"])
-            self.marks.append(Mark(event["n"], "race", detail["stream"], "", event["op"], against))
+        if "earlier" in detail and event["op"] != "repeat":
+            self._mark(event, detail | {"kind": "race"})
         if "timer" in event["metrics"]:
             self._time(event)
-        self.usage.append(self.used)
+        self._note_use()
+
+    def _note_use(self) -> None:
+        usage = self.usage
+        if self.position % self._per_slice:
+            usage[-1] = tuple(map(max, usage[-1], self.used))
+            return
+        if len(usage) == _MOST_SLICES:
+            usage[:] = [
+                tuple(map(max, *pair)) for pair in zip(usage[::2], usage[1::2], strict=True)
+            ]
+            self._per_slice *= 2
+        usage.append(self.used)
 
     def _change(self, changed: list[Data]) -> None:
         ended = {t["id"]: t["name"] for t in changed if t["kind"] == "stream" and not t["alive"]}
@@ -119,34 +139,46 @@ class Snapshot:
     def _forget(self, key: int) -> None:
         self.things.pop(key, None)
         self._dead.pop(key, None)
+        self.graphs.pop(key, None)
 
     def _mark(self, event: StepFinished, work: Data) -> None:
         kind, stream = work["kind"], work["stream"]
-        if kind == "work":
-            subject = work.get("graph") or (work["uses"][-1][1] if work["uses"] else "")
+        if kind in ("work", "race"):
+            subject = work.get("graph") or (work["uses"][-1][1] if work.get("uses") else "")
         elif kind == "device-sync":
             subject = f"device{work['device']}"
         else:
             subject = self.things.get(work.get("event") or stream, {}).get("name", "")
+        if kind == "end-capture":
+            self._keep_nodes(stream)
         # It is the host that waits in a sync, whichever stream it waits for.
         lane = None if kind in ("sync", "query") else stream
-        captured = work.get("captured", False)
-        self.marks.append(Mark(event["n"], kind, lane, subject, event["op"], captured=captured))
+        counters = event.get("counters", {})
+        self.marks.append(
+            Mark(event["n"], event["line"], kind, lane, subject, event["op"], counters, work)
+        )
+        self.calls += 1
+
+    def _keep_nodes(self, origin: int) -> None:
+        since: list[Mark] = []
+        for mark in reversed(self.marks):
+            if (mark.kind, mark.stream) == ("begin-capture", origin):
+                if graph := next((m.work.get("into") for m in since if m.stream == origin), None):
+                    self.graphs[graph] = tuple(
+                        m for m in since[::-1] if m.work.get("into") == graph
+                    )
+                return
+            since.append(mark)
 
     def _time(self, event: StepFinished) -> None:
         metrics = event["metrics"]
         if timeline := metrics.get("timeline"):
-            labels = {m.n: f"{m.op} {m.subject}" for m in self.marks if m.kind == "work"}
             self.timed_loop = event
-            self.timed = tuple(
-                Stretch(part["stream"], part["start"], part["end"], labels.get(part["n"], ""))
-                for part in timeline
-            )
+            self.timed = tuple(Stretch(p["n"], p["stream"], p["start"], p["end"]) for p in timeline)
         elif event["op"] != "repeat":
             # Steps that were timed one by one share no clock, so they are laid end to end.
             before = () if self.timed_loop else self.timed[1 - _MOST_TIMED :]
             start = before[-1].end if before else 0.0
             stream = next((w["stream"] for w in event.get("work", ()) if w["kind"] == "work"), None)
-            label = event["label"] or event["op"]
             self.timed_loop = None
-            self.timed = (*before, Stretch(stream, start, start + metrics["seconds"], label))
+            self.timed = (*before, Stretch(event["n"], stream, start, start + metrics["seconds"]))

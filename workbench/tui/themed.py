@@ -1,14 +1,34 @@
-"""What every screen of the workbench has: its two themes, and panels that zoom."""
+"""What every screen of the workbench has: two themes, help, zoom, and keys that act in order."""
 
+from collections.abc import Iterable
+from typing import ClassVar
+
+from textual import events
 from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.command import CommandPalette
 
 from workbench.tui import look
+from workbench.tui.look import key
+from workbench.tui.remembered import recall, remember
+from workbench.tui.widgets.help import Help
 from workbench.tui.widgets.panel import Panel
+from workbench.tui.widgets.prompt import Line
+
+
+def explained(bindings: Iterable[BindingType]) -> list[Binding]:
+    return [each for each in bindings if isinstance(each, Binding) and each.tooltip]
 
 
 class Themed(App[None], inherit_bindings=False):
     TITLE = "workbench"
     CSS_PATH = "workbench.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("z", "zoom", "", "Give this panel the whole screen, or give it back"),
+        key("t", "flip_theme", "", "Switch between the light and dark themes"),
+        key("question_mark", "help", "Help", "Show the keys"),
+        key("q,ctrl+q,ctrl+c", "quit", "Quit", "Quit"),
+    ]
 
     def __init__(self) -> None:
         super().__init__()
@@ -16,15 +36,56 @@ class Themed(App[None], inherit_bindings=False):
         others = list(self.available_themes)
         self.register_theme(look.DARK)
         self.register_theme(look.LIGHT)
-        self.theme = look.DARK.name
+        self.theme = (look.DARK if recall().dark else look.LIGHT).name
         for name in others:  # the panels' colours are tuned to these two
             self.unregister_theme(name)
 
+    async def on_event(self, event: events.Event) -> None:
+        if event.is_forwarded or not await self._act_on(event):
+            await super().on_event(event)
+
+    async def _act_on(self, event: events.Event) -> bool:
+        """Each key acts before the next is read.
+
+        Textual sends a key to the focused widget and acts on it once it has bubbled back. By then,
+        keys that were typed after an Enter have gone to the line that it was meant to close.
+        """
+        if not isinstance(event, events.Key | events.Paste):
+            return False
+        if isinstance(self.screen, CommandPalette):
+            return False
+        line = self.focused if isinstance(self.focused, Line) else None
+        if isinstance(event, events.Paste):
+            for text in event.text.splitlines(keepends=True) if line else ():
+                if line and self.focused is line:
+                    line.put(bare := text.splitlines()[0])
+                    if bare != text:
+                        await line.action_submit()
+            return bool(line)
+        self.app_focus = True
+        if line and event.is_printable:
+            line.put(event.character or "")
+            return True
+        if event.key == "escape" and self.screen.maximized:
+            return False
+        active = self.active_bindings.get(event.key)
+        return active is not None and await self.run_action(active.binding.action, active.node)
+
     def action_flip_theme(self) -> None:
-        self.theme = (look.LIGHT if self.current_theme.dark else look.DARK).name
+        dark = not self.current_theme.dark
+        self.theme = (look.DARK if dark else look.LIGHT).name
+        remember(dark=dark)
 
     def action_zoom(self) -> None:
         if self.screen.maximized:
             self.screen.minimize()
         elif isinstance(self.focused, Panel):
             self.screen.maximize(self.focused, container=False)
+
+    async def action_help(self) -> None:
+        """The keys of the focused panel come first."""
+        sections = {"Anywhere": explained(self.BINDINGS)}
+        for panel in self.query(Panel):
+            if own := {f"In {panel.TITLE}": keys for keys in [explained(panel.BINDINGS)] if keys}:
+                sections = own | sections if panel.has_focus else sections | own
+        await self.push_screen(Help(sections))

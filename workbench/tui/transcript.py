@@ -31,6 +31,7 @@ class Transcript:
         self.operations = operations
         self._shown = list(_HEAD)  # as typed, since findings point at these lines
         self._kept: list[_Line] = []
+        self.unsaved = False
 
     @property
     def source(self) -> str:
@@ -56,6 +57,10 @@ class Transcript:
     def judge(self, event: StepFinished | None) -> None:
         """Amend the last step, given how it went, so that it passes when it is run again."""
         line = self._kept[-1]
+        self._amend(line, event)
+        self.unsaved |= not line.dropped
+
+    def _amend(self, line: _Line, event: StepFinished | None) -> None:
         if not event:
             line.dropped = "cancelled"
             return

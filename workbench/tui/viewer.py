@@ -11,99 +11,134 @@ from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
-from textual.widgets import Input
 
 from workbench.text import one_line
 from workbench.tui.catalog import Catalog, Entry, Scene
+from workbench.tui.layout import PANELS, Layout
+from workbench.tui.look import key
 from workbench.tui.snapshot import Snapshot
-from workbench.tui.themed import Themed
+from workbench.tui.themed import Themed, explained
 from workbench.tui.widgets.banner import Banner
-from workbench.tui.widgets.help import Help
+from workbench.tui.widgets.buffer import BufferPanel
+from workbench.tui.widgets.case_timeline import CaseTimelinePanel
+from workbench.tui.widgets.finding import FindingPanel
 from workbench.tui.widgets.keys import Keys
 from workbench.tui.widgets.memory import Memory
 from workbench.tui.widgets.panel import Panel
+from workbench.tui.widgets.prompt import Line
 from workbench.tui.widgets.resources import Resources
 from workbench.tui.widgets.results import Results
 from workbench.tui.widgets.scenarios import Scenarios
 from workbench.tui.widgets.scrubber import Scrubber
 from workbench.tui.widgets.steps import Steps
-from workbench.tui.widgets.streams import Streams
 from workbench.tui.widgets.sweeps import Sweeps
 from workbench.tui.widgets.tabs import Tabs
 
-PANELS = ("scenarios", "steps", "memory", "streams", "resources", "results", "sweeps")
-# These act ahead of other keys, so that what is typed right after them reaches their prompt.
-_PROMPTS = ("filter", "console")
-_WIDE = (140, 34)
 _TICK = 0.05
 _FRAME = 0.25  # while a case runs; redrawing more often would only keep keys waiting
-
-
-def key(keys: str, action: str, name: str, tooltip: str, *, show: bool = False) -> Binding:
-    return Binding(keys, action, name, tooltip=tooltip, show=show, priority=action in _PROMPTS)
+_FEW_LANES = 4
+_GROUPS = {
+    "upper": ("scenarios", "steps"),
+    "left": ("scenarios", "steps", "finding"),
+    "side": ("memory", "resources"),
+    "dock": ("timeline", "results", "sweeps", "buffer"),
+}
 
 
 class Viewer(Themed, inherit_bindings=False):
     AUTO_FOCUS = "#scenarios"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("n,right", "forward(1)", "Step", "Step forward", show=True),
-        key("b,left", "seek(-1)", "Back", "Step back, through the last 10,000 steps", show=True),
-        key("left_square_bracket", "seek(-100)", "Back 100", "Go back 100 steps"),
-        key("right_square_bracket", "seek(100)", "Forward 100", "Go forward 100 steps"),
-        key("less_than_sign", "seek(-1000000)", "Oldest", "Go to the oldest step that is kept"),
-        key("greater_than_sign", "seek(1000000)", "Latest", "Go to the latest step"),
-        key("slash", "filter", "Filter", "Filter the scenarios by file, name or tag", show=True),
-        key("z", "zoom", "Zoom", "Give this panel the whole screen, or give it back"),
-        key("t", "flip_theme", "Light or dark", "Switch between the light and dark themes"),
-        key("question_mark", "help", "Help", "Show the keys", show=True),
-        key("q,ctrl+q,ctrl+c", "quit", "Quit", "Quit", show=True),
+        key("n,right", "forward(1)", "Step", "Step forward"),
+        key("b,left", "seek(-1)", "Back", "Step back, through the last 10,000 steps"),
+        key("left_square_bracket", "seek(-100)", "", "Go back 100 steps"),
+        key("right_square_bracket", "seek(100)", "", "Go forward 100 steps"),
+        key("less_than_sign", "seek(-1000000)", "", "Go to the oldest step that is kept"),
+        key("greater_than_sign", "seek(1000000)", "", "Go to the latest step"),
+        key("i", "inspect", "Inspect", "Look into the wrong buffer, or the selected work's"),
+        key("slash", "filter", "Filter", "Filter the scenarios by file, name or tag"),
+        key("1", "front('scenarios')", "", "Go to a panel; Tab goes to the next", "1 to 9"),
+        *Themed.BINDINGS,
         Binding("escape", "leave", show=False),
-        *(Binding(str(n), f"front({name!r})", show=False) for n, name in enumerate(PANELS, 1)),
+        *(
+            Binding(str(n), f"front({name!r})", show=False)
+            for n, name in enumerate((*PANELS[1:], "finding"), 2)
+        ),
     ]
 
     def __init__(self, catalog: Catalog, saved: str = "") -> None:
         super().__init__()
-        self.catalog = catalog
+        self.catalog, self.arrangement = catalog, Layout()
         self.entry: Entry | None = None
         self.position: int | None = None  # None follows the latest step
         self.scene = Scene(None, Snapshot(), None)
-        self.scenarios = Scenarios(catalog, self.select)
-        self.steps, self.sweeps = Steps(), Sweeps(catalog)
-        self.panels: list[Panel] = [
-            self.scenarios, self.steps, Memory("memory"), Streams("streams"),
-            Resources("resources"), Results(catalog, self.select), self.sweeps,
-        ]  # fmt: skip
+        self.scenarios, self.steps = Scenarios(catalog, self.select), Steps(self._show_finding)
+        self.timeline, self.buffer = CaseTimelinePanel(self.steps.go_to), BufferPanel(catalog)
+        self._finding = FindingPanel(lambda: self.steps.finding)
+        panels: tuple[Panel, ...] = (
+            self.scenarios, self.steps, Memory(), self.timeline, Resources("resources"),
+            Results(catalog, self.select), Sweeps(catalog), self.buffer, self._finding,
+        )  # fmt: skip
+        self.panels = {str(panel.id): panel for panel in panels}
         self._banner, self._tabs, self._scrubber = Banner(catalog, saved), Tabs(PANELS), Scrubber()
-        self._filter = Input(placeholder="filter by file, name or tag", compact=True, id="filter")
-        self._body, self._totals = Container(id="body"), Container(id="totals")
+        self._filter = Line("filter by file, name or tag", self._close_filter, self._apply_filter)
+        self._body = Container(id="body")
+        self._groups = {name: Container(id=name) for name in _GROUPS}
+        self._arranged: object = None
         self._drawn_version, self._drawn_at = -1, 0.0
 
     def compose(self) -> ComposeResult:
-        scenarios, steps, memory, streams, resources, results, sweeps = self.panels
+        def group(name: str) -> ComposeResult:
+            with self._groups[name]:
+                yield from (self.panels[each] for each in _GROUPS[name])
+
         yield self._banner
         yield self._tabs
         with self._body:
-            with Container(id="left"):
-                yield Container(scenarios, steps, id="upper")
-                with self._totals:
-                    yield from (results, sweeps)
-            yield Container(memory, streams, resources, id="right")
+            with Container(id="top"):
+                with self._groups["left"]:
+                    yield from group("upper")
+                    yield self._finding
+                yield from group("side")
+            yield from group("dock")
         yield from self.prompts()
         yield self._scrubber
         yield Keys()
 
     def prompts(self) -> ComposeResult:
-        yield self._filter
+        yield self._filter.add_class("filter")
 
     def on_mount(self) -> None:
-        self.bring_forward("scenarios")
+        self.arrangement.resize(self.size)
         self.redraw()
         self.set_interval(_TICK, self._tick)
 
     def on_resize(self, event: events.Resize) -> None:
-        wide = event.size.width >= _WIDE[0] and event.size.height >= _WIDE[1]
-        self._body.set_class(wide, "wide").set_class(not wide, "narrow")
-        self._tabs.display = not wide
+        self.arrangement.resize(event.size)
+        self._arrange()
+
+    def _arrange(self) -> None:
+        layout = self.arrangement
+        shown = layout.shown(finding=self._finding.has_news)
+        lanes = len(self.scene.snapshot.of_kind("stream")) - len(self.scene.snapshot.used)
+        tall = "buffer" in shown or (layout.size == "large" and lanes > _FEW_LANES)
+        if (arranged := (layout.size, shown, tall)) == self._arranged:
+            return
+        self._arranged, self._tabs.shown = arranged, shown
+        if isinstance(focused := self.focused, Panel) and focused.id not in shown:
+            self.unzoom()
+            front = layout.front if layout.front in shown else min(shown)
+            focused.screen.set_focus(self.panels[front], scroll_visible=False)
+        for name, panel in self.panels.items():
+            panel.display = name in shown
+        for name, members in _GROUPS.items():
+            self._groups[name].display = not shown.isdisjoint(members)
+        beside = not shown.isdisjoint(_GROUPS["side"])
+        states = {"beside": beside, "tall": tall, "alone": "steps" not in shown}
+        self._body.set_classes([layout.size, *(name for name in states if states[name])])
+
+    def _show_finding(self) -> None:
+        self._finding.redraw()
+        self._arrange()
 
     def _tick(self) -> None:
         if (
@@ -123,10 +158,9 @@ class Viewer(Themed, inherit_bindings=False):
         then = snapshot.event.get("driver_used", ()) if snapshot.event else ()
         machine = history.machine if history and history.machine else catalog.machine
         self.scene = Scene(entry, snapshot, machine, then if past else catalog.driver_used, past)
-        for panel in self.panels:
+        for panel in self.panels.values():
             panel.show(self.scene)
-        self.sweeps.set_class(not self.sweeps.of_scene(), "empty")
-        self._totals.set_class(not any(each.result for each in catalog.entries), "empty")
+        self._arrange()
         self._scrubber.show(self.scene)
         self._banner.machine = machine
         self._banner.refresh()
@@ -162,19 +196,21 @@ class Viewer(Themed, inherit_bindings=False):
     def action_forward(self, by: int) -> None:
         self.action_seek(by)
 
-    @property
-    def front(self) -> str:
-        return self._tabs.front
-
     def bring_forward(self, name: str) -> None:
-        if name != self.front:
-            self._body.remove_class(f"front-{self.front}", update=False).add_class(f"front-{name}")
-            self._tabs.front = name
+        self.arrangement.bring_forward(name)
+        if not self.panels[name].size:
+            self.panels[name].prepare()
+        self._arrange()
 
     def action_front(self, name: str) -> None:
-        self.unzoom()
-        self.bring_forward(name)
-        self.screen.set_focus(self.panels[PANELS.index(name)], scroll_visible=False)
+        if name != "finding" or self._finding.has_news:
+            self.unzoom()
+            self.bring_forward(name)
+            self.screen.set_focus(self.panels[name], scroll_visible=False)
+
+    def action_inspect(self) -> None:
+        self.buffer.open(self.timeline.buffer if self.focused is self.timeline else "")
+        self.action_front("buffer")
 
     def unzoom(self) -> None:
         if self.screen.maximized:
@@ -186,40 +222,36 @@ class Viewer(Themed, inherit_bindings=False):
         self._filter.display, self._scrubber.display = True, False
         self.screen.set_focus(self._filter, scroll_visible=False)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self.scenarios.words = event.value
-        matching = self.scenarios.matching
-        if matching and self.entry not in matching:
-            self.select(matching[0])
-        self.scenarios.redraw()
+    def _apply_filter(self) -> None:
+        if self.scenarios.words != self._filter.value:
+            self.scenarios.words = self._filter.value
+            matching = self.scenarios.matching
+            if matching and self.entry not in matching:
+                self.select(matching[0])
+            self.scenarios.redraw()
 
-    def on_input_submitted(self) -> None:
-        self._filter.display, self._scrubber.display = False, True
+    def _close_filter(self, words: str) -> None:
+        self._filter.value = words
+        self._apply_filter()
         self.action_front("scenarios")
+        self._filter.display, self._scrubber.display = False, True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        typing = isinstance(self.focused, Input) or len(self.screen_stack) > 1
-        return not (typing and action in _PROMPTS)
+        return action != "filter" or not isinstance(self.focused, Line)  # which takes the key
 
     def action_leave(self) -> None:
         if self._filter.value or self._filter.display:
-            self._filter.value = ""
-            self.on_input_submitted()
-
-    def _keys(self) -> list[Binding]:
-        return [b for b in self.BINDINGS if isinstance(b, Binding) and b.tooltip]
-
-    def action_help(self) -> None:
-        def shown(binding: Binding) -> str:
-            keys = binding.key.split(",")[:2]
-            return " ".join(self.get_key_display(binding.with_key(each)) for each in keys)
-
-        self.push_screen(Help([(shown(binding), binding.tooltip) for binding in self._keys()]))
+            self._close_filter("")
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for binding in self._keys():
-            run = partial(self.run_action, binding.action)
-            yield SystemCommand(binding.description, binding.tooltip, run)
+        for binding in explained(self.BINDINGS):
+            if not binding.key_display:
+                run = partial(self.run_action, binding.action)
+                yield SystemCommand(
+                    binding.tooltip,
+                    self.get_key_display(binding.with_key(binding.key.split(",")[0])),
+                    run,
+                )
         for name in PANELS:
             yield SystemCommand(name.title(), "Go to this panel", partial(self.action_front, name))
 

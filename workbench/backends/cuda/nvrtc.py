@@ -8,6 +8,14 @@ from typing import Any, NamedTuple
 from workbench.backends.driver import Program, Unavailable
 from workbench.model.findings import Finding
 
+# NVRTC comes with no C or C++ library. CUDA's own has much of it, under cuda/std.
+_C_HEADERS = (
+    "assert", "complex", "ctype", "errno", "float", "inttypes", "limits", "math", "stdarg",
+    "stdbool", "stddef", "stdint", "stdio", "stdlib", "string", "time",
+)  # fmt: skip
+_BUILT_IN = {"cstdio": "printf", "cmath": "sqrtf and the like", "cassert": "assert"}
+_NO_FILE = re.compile(r'(.*?)catastrophic error: cannot open source file "(\w+)(\.h)?"')
+
 
 class Binary(NamedTuple):
     image: bytes
@@ -22,6 +30,23 @@ def compile_error(program: Program, log: str) -> Finding:
     hint = f"check that {program.entries[0]} is a __global__ function in it" if missing else None
     message = f"the kernel does not compile: {reason.strip()}"
     return Finding("compile-error", message, log="\n".join(lines), hint=hint)
+
+
+def _no_standard_header(log: str) -> Finding | None:
+    if not (found := _NO_FILE.search(log)):
+        return None
+    place, stem, suffix = found.groups("")
+    if f"<{stem}{suffix}>" not in log or (suffix and stem not in _C_HEADERS):
+        return None
+    name = f"c{stem}" if suffix else stem
+    if name in _BUILT_IN:
+        hint = f"remove that line: a kernel has {_BUILT_IN[name]} with no header"
+    elif any(Path(folder, "cuda/std", name).is_file() for folder in _toolkit_headers()):
+        hint = f"include <cuda/std/{name}> in its place, whose names are in cuda::std"
+    else:
+        hint = "remove that line: NVRTC compiles only device code"
+    message = f"the kernel does not compile: {place}NVRTC has no <{stem}{suffix}>"
+    return Finding("compile-error", message, hint=hint)
 
 
 @cache
@@ -53,7 +78,7 @@ def _toolkit_headers() -> list[str]:
     from cuda.pathfinder import find_nvidia_header_directory
 
     folders = [find_nvidia_header_directory(name) for name in ("cudart", "cccl")]
-    return [f"-I{folder}" for folder in folders if folder and Path(folder).is_dir()]
+    return [folder for folder in folders if folder and Path(folder).is_dir()]
 
 
 def build(program: Program, arch: str) -> Binary:
@@ -63,7 +88,7 @@ def build(program: Program, arch: str) -> Binary:
     if not any(re.match(r"-arch|--gpu-architecture", option) for option in options):
         options.append(f"--gpu-architecture={arch}")
     if "#include" in program.source:
-        options += _toolkit_headers()
+        options += [f"-I{folder}" for folder in _toolkit_headers()]
     _, unit = nvrtc.nvrtcCreateProgram(
         program.source.encode(), program.filename.encode(), 0, [], []
     )
@@ -73,7 +98,7 @@ def build(program: Program, arch: str) -> Binary:
         (status,) = nvrtc.nvrtcCompileProgram(unit, len(options), [o.encode() for o in options])
         if status:
             log = _output(nvrtc, "ProgramLog", unit).rstrip(b"\0").decode(errors="replace")
-            raise compile_error(program, log)
+            raise _no_standard_header(log) or compile_error(program, log)
         symbols = tuple(nvrtc.nvrtcGetLoweredName(unit, e.encode())[1] for e in program.entries)
         ptx = _output(nvrtc, "PTX", unit)
         image = _output(nvrtc, "CUBIN", unit) or ptx

@@ -5,29 +5,19 @@ from itertools import takewhile
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.message import Message
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
-from workbench.tui.look import MUTED, ON_CURSOR, plain, row
+from workbench.tui.look import MUTED, ON_CURSOR, fitted, plain, row
 from workbench.tui.typed import Offer
+from workbench.tui.widgets.prompt import Line
 
 
 def _shared(lines: list[str]) -> str:
     columns = takewhile(lambda column: len(set(column)) == 1, zip(*lines, strict=False))
     return "".join(column[0] for column in columns)
-
-
-class _Line(Input):
-    def on_key(self, event: events.Key) -> None:
-        """A binding would act later, when fast typing may have begun the next line."""
-        if event.key == "enter":
-            event.stop()
-            self.post_message(self.Submitted(self, self.value))
-            self.value = ""
 
 
 class Console(Vertical):
@@ -38,23 +28,16 @@ class Console(Vertical):
         Binding("escape", "app.leave", "Leave the console"),
     ]
 
-    class Entered(Message):
-        def __init__(self, line: str) -> None:
-            super().__init__()
-            self.line = line
-
-    def __init__(self, offer: Callable[[str], Offer]) -> None:
-        super().__init__()
+    def __init__(self, offer: Callable[[str], Offer], enter: Callable[[str], None]) -> None:
+        super().__init__(id="console")
         self.border_title = ": Console"
-        self._offer = offer
-        self._input = _Line(
-            placeholder="alloc a size=1 GiB", compact=True, select_on_focus=False, id="typed"
-        )
+        self._offer, self._enter = offer, enter
+        self._input = Line("alloc a size=1 GiB", self._submit, self.hint)
         self._hints = Static()
         self._history: list[str] = []
         self._recalled = 0
         self._cycle: list[str] = []  # whole lines that Tab goes through
-        self._said = Text()
+        self._said: list[Text] = []
 
     def compose(self) -> ComposeResult:
         yield self._input
@@ -66,7 +49,9 @@ class Console(Vertical):
         self.hint()
 
     def say(self, text: str, bad: bool) -> None:
-        self._said = plain(f"✗ {text}", "bold red") if bad else plain(text, "green")
+        first, *others = text.split("\n")
+        said = plain(f"✗ {first}", "bold red") if bad else plain(first, "green")
+        self._said = [said, *(plain(line, "green") for line in others)] * bool(text)
         self.hint()
 
     def hint(self) -> None:
@@ -75,15 +60,16 @@ class Console(Vertical):
         offer = self._offer(_shared(self._cycle) if cycling else line)
         chosen = self._cycle.index(line) if cycling else -1
         words = [
-            row((word.strip(), f"bold {ON_CURSOR}" if at == chosen else "cyan"), "  ")
+            row((word.strip(), f"bold underline {ON_CURSOR}" if at == chosen else "cyan"), "  ")
             for at, word in enumerate(offer.words[: chosen + 40])
         ]
         about = self._offer(line.rstrip()).help if cycling else offer.help
         about = about or "Tab completes. save FILE keeps these steps, and clear starts again."
-        below = self._said if self._said and not line else plain(about, MUTED)
-        self._hints.update(
-            Text("\n").join([row(*words[max(chosen - 3, 0) :]), below]), layout=False
-        )
+        rows = [
+            fitted(row(*words[max(chosen - 3, 0) :]), self.app.size.width - 4),
+            plain(about, MUTED),
+        ]
+        self._hints.update(Text("\n").join(self._said if self._said and not line else rows))
 
     def _put(self, line: str) -> None:
         self._input.value = line
@@ -104,13 +90,9 @@ class Console(Vertical):
         self._recalled = max(0, min(self._recalled + by, len(self._history)))
         self._put([*self._history, ""][self._recalled])
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        event.stop()
-        self.hint()
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        event.stop()
-        if line := event.value.strip():
+    def _submit(self, typed: str) -> None:
+        self._input.value = ""
+        if line := typed.strip():
             self._history += [line] * (self._history[-1:] != [line])
-            self._recalled, self._said, self._cycle = len(self._history), Text(), []
-            self.post_message(self.Entered(line))
+            self._recalled, self._said, self._cycle = len(self._history), [], []
+            self._enter(line)

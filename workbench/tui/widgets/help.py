@@ -1,6 +1,6 @@
 """The keys and the marks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -10,28 +10,37 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from workbench.tui.look import MARKS, row
+from workbench.tui.look import MARKS, plain, row
 
-_OTHERS = (
-    ("1 to 7", "Go to a panel; Tab goes to the next"),
-    ("↑ ↓", "Move in a panel; Enter folds a branch of the tree"),
-    ("s", "In Results: show all, failed, passed or skipped cases"),
-    ("^p", "Open the command palette"),
+_ON_LANES = (
+    "▆ work  ▒ copy  ± alloc or free  ▸ graph  (captured)  † destroyed",
+    "● record  ○ wait  ◆ the host waits  ? query  ╌▶ a missing wait",
 )
 
 
 class Help(ModalScreen[None]):
-    AUTO_FOCUS = "VerticalScroll"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", "Close")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,question_mark,q", "app.pop_screen", "Close")
+    ]
 
-    def __init__(self, keys: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, sections: Mapping[str, Sequence[Binding]]) -> None:
         super().__init__()
-        self._keys = [*keys, *_OTHERS]
+        self._sections = sections
+
+    def _keys(self, binding: Binding) -> str:
+        keys = (binding.with_key(each) for each in binding.key.split(",")[:2])
+        return binding.key_display or " ".join(map(self.app.get_key_display, keys))
 
     def compose(self) -> ComposeResult:
-        rows = [row((f"{key:>7}  ", "bold yellow"), text) for key, text in self._keys]
+        rows = []
+        for title, bindings in self._sections.items():
+            rows.append(plain(title, "bold"))
+            rows += [row((f"{self._keys(b):>7}  ", "bold yellow"), b.tooltip) for b in bindings]
         marks = [row((mark, style), f" {status}  ") for status, (mark, style) in MARKS.items()]
-        rows += [Text(), row(*marks[:5]), row(*marks[5:], "† destroyed stream")]
+        rows += [plain("Marks", "bold"), row(*marks[:5]), row(*marks[5:]), *map(plain, _ON_LANES)]
         with VerticalScroll() as box:
-            box.border_title, box.border_subtitle = "Keys", "Esc closes"
+            box.border_title, box.border_subtitle = "Keys", "↑ ↓ scroll, Esc closes"
             yield Static(Text("\n").join(rows))
+
+    def on_mount(self) -> None:
+        self.set_focus(self.query_one(VerticalScroll))

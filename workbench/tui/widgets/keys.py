@@ -29,6 +29,8 @@ class Keys(Widget):
             )
             for binding in shown.values()
         ]
+        while len(keys) > 2 and sum(key.cell_len + 1 for key in keys) > self.size.width:
+            del keys[-3]  # the last two are help, which has the others, and quit
         spare = self.size.width - sum(key.cell_len for key in keys)
         gap = Text(" " * max(1, min(3, spare // (len(keys) + 1))))
         return Text(" " * (spare > len(keys)), no_wrap=True) + gap.join(keys)

@@ -11,7 +11,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from workbench.tui.catalog import Scene
-from workbench.tui.look import MUTED, ON_CURSOR, fitted, plain
+from workbench.tui.look import MUTED, ON_CURSOR, fitted, hanging, plain
 from workbench.tui.snapshot import Snapshot
 
 
@@ -64,6 +64,11 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
                 if self._text_at(y) != self._painted.get(y):
                     self.refresh(Region(0, y, self.room, 1))
 
+    def prepare(self) -> None:
+        """For keys that come before it has been laid out."""
+        self.room = self.room or self.app.size.width
+        self._count = self.count_rows()
+
     def count_rows(self) -> int:
         """Work out the rows, and say how many there are."""
         rows = self.draw()
@@ -82,6 +87,9 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
 
     def wrapped(self, text: str, style: str = "", indent: int = 0) -> list[Text]:
         return list(plain(text, style).wrap(self.app.console, max(self.room - indent, 10)))
+
+    def hanging(self, head: Text, text: Text) -> list[Text]:
+        return hanging(head, text, self.app.console, self.room)
 
     def caption(self, text: Text) -> None:
         if text != self._caption:
@@ -123,7 +131,9 @@ class ListPanel(Panel):
     def line(self, index: int) -> Text:
         text = self.item(index)
         if index == self.cursor:
-            fitted(text, self.room).stylize(f"bold {ON_CURSOR}" if self.has_focus else ON_CURSOR)
+            faint = "underline" if self.app.no_color else ON_CURSOR
+            strong = "reverse" if self.app.no_color else f"bold {ON_CURSOR}"
+            fitted(text, self.room).stylize(strong if self.has_focus else faint)
         return text
 
     def reveal(self, first: int, count: int = 1) -> None:
@@ -137,6 +147,6 @@ class ListPanel(Panel):
         self.refresh()
 
     def on_click(self, event: events.Click) -> None:
-        if at := event.get_content_offset(self):
+        if (at := event.get_content_offset(self)) is not None:
             self.action_move(at.y + self.scroll_offset.y - self.cursor)
             self.clicked()

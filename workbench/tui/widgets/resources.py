@@ -1,13 +1,15 @@
-"""The kernel cache, and every other resource that has no panel of its own, by its facts."""
+"""Which buffers belong to which stream, and the facts of resources that have no panel."""
+
+from collections import defaultdict
 
 from rich.text import Text
 
-from workbench.text import rough_size
+from workbench.text import listed, rough_size
 from workbench.tui.look import MUTED, and_more, fitted, flowed, plain, row
 from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import Panel
 
-_SIZES = ("size", "used", "held", "deferred", "free", "largest_free")
+_SIZES = ("size", "unit", "used", "held", "deferred", "free", "largest_free")
 _MOST = 100
 
 
@@ -37,11 +39,42 @@ class Resources(Panel):
             if not _is_drawn_elsewhere(thing) and thing["alive"]
         ]
         if not things:
-            return "The kernel cache, events, graphs, pools and plugins' resources appear here."
+            return self._associations() or (
+                "Buffers' streams, the kernel cache, events, graphs and pools appear here."
+            )
         shown = things[:_MOST]
         widths = [min(max(len(thing[key]) for thing in shown), 16) + 2 for key in ("name", "kind")]
         rows = [text for thing in shown for text in self._thing(thing, *widths)]
-        return rows + and_more(len(things) - _MOST)
+        return self._associations() + rows + and_more(len(things) - _MOST)
+
+    def _associations(self) -> list[Text]:
+        snapshot = self.scene.snapshot
+        users: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+        def state(stream: int) -> str:
+            return "live" if snapshot.things.get(stream, {}).get("alive") else "dangling"
+
+        for buffer in snapshot.of_kind("buffer"):
+            if buffer["alive"] and buffer["stream"]:
+                users[buffer["facts"]["stream"], state(buffer["stream"])].append(buffer["name"])
+            elif buffer["id"] in snapshot.resets:
+                users[snapshot.resets[buffer["id"]], "reset"].append(buffer["name"])
+        for device in snapshot.devices():
+            if (current := device["facts"]["current_stream"]) != "default":
+                users[current, state(device["current"])].append(
+                    f"{device['name']}'s current stream"
+                )
+        endings = {
+            "live": lambda name: row(" → ", (name, "bold")),
+            "reset": lambda name: plain(f" → none: reset when {name} was destroyed", "green"),
+            "dangling": lambda name: plain(f" → {name}: DANGLING, it was destroyed", "bold red"),
+        }
+        rows = [
+            part
+            for (stream, how), names in list(users.items())[-_MOST:]
+            for part in self.hanging(Text(), row(listed(names, most=5), endings[how](stream)))
+        ]
+        return rows + and_more(len(users) - _MOST, "associations")
 
     def _thing(self, thing: Data, name_width: int, kind_width: int) -> list[Text]:
         head = row(

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from rich.text import Text
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
 from workbench.reports.wording import metrics_text
 from workbench.runner.events import CaseResult
 from workbench.text import time_text
 from workbench.tui.catalog import BAD, Catalog, Entry
-from workbench.tui.look import MARKS, MUTED, fitted, plain, row
+from workbench.tui.look import MARKS, MUTED, fitted, key, plain, row
 from workbench.tui.widgets.panel import ListPanel
 
 _FILTERS = {"all": (), "failed": BAD, "passed": ("passed",), "skipped": ("skipped",)}
@@ -31,7 +31,7 @@ def _outcome(result: CaseResult) -> Text:
 class Results(ListPanel):
     TITLE = "6 Results"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("s", "next_filter", "Status", tooltip="Show all, failed, passed or skipped cases")
+        key("s", "next_filter", "Status", "Show all, failed, passed or skipped cases")
     ]
 
     def __init__(self, catalog: Catalog, pick: Callable[[Entry], None]) -> None:
@@ -60,7 +60,7 @@ class Results(ListPanel):
         mark, style = MARKS[result["status"]]
         roomy = self.room >= 70
         took = f"{time_text(result['seconds']):>8}  " if roomy else " "
-        title = self.room - (min(30, self.room // 3) if roomy else 14) - len(took) - 10
+        title = self.room - (max(26, self.room * 2 // 5) if roomy else 14) - len(took) - 10
         # Cases of one matrix differ only in their parameters, so the name gives way first.
         name = plain(entry.name)
         name.truncate(max(title - len(entry.params) - 1, 1), overflow="ellipsis")

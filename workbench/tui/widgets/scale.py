@@ -9,6 +9,7 @@ from rich.text import Text
 from workbench.tui.look import MUTED, plain
 
 _LEVELS = "_▁▂▃▄▅▆"  # short of a full cell, so that it stands apart from the row above
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 class Span(NamedTuple):
@@ -41,9 +42,18 @@ def _block(label: str, cells: int, colour: str) -> Text:
     return block
 
 
-def sparkline(values: Sequence[int], width: int) -> str:
-    """Values against their own peak. Where several share a cell, the highest shows."""
-    top, steps = max(values, default=0) or 1, len(_LEVELS) - 1
+def resampled(values: Sequence[int], width: int) -> list[int]:
+    """A value for each cell. Where several share one, the highest shows."""
     edges = [cell * len(values) // width for cell in range(width + 1)] if values else []
-    cells = (max(values[start : max(end, start + 1)]) for start, end in pairwise(edges))
-    return "".join(_LEVELS[-(-steps * value // top)] for value in cells)
+    return [max(values[start : max(end, start + 1)]) for start, end in pairwise(edges)]
+
+
+def levels(values: Sequence[int], top: int) -> str:
+    return "".join(_LEVELS[-(-(len(_LEVELS) - 1) * value // (top or 1))] for value in values)
+
+
+def plot(values: Sequence[int], top: int, height: int) -> list[str]:
+    """Columns that are several rows high, from the top row down."""
+    eighths = [-(-8 * height * value // (top or 1)) for value in values]
+    floors = range(8 * (height - 1), -1, -8)
+    return ["".join(_EIGHTHS[max(0, min(e - floor, 8))] for e in eighths) for floor in floors]

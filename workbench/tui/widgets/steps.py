@@ -1,16 +1,17 @@
-"""The scenario's YAML, with each step's status and figures, and findings where they happened."""
+"""The scenario's YAML, with each step's status and figures, and the lines of a finding marked."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Callable
 from functools import lru_cache
 
 from rich.text import Text
 
-from workbench.reports.wording import metrics_text, uncompiled_text, window_rows
+from workbench.reports.wording import metrics_text, uncompiled_text
 from workbench.runner.events import FindingData
 from workbench.text import printable
-from workbench.tui.catalog import Entry
+from workbench.tui.catalog import Entry, Scene
 from workbench.tui.look import MARKS, MUTED, ON_BAD, ON_RELATED, fitted, plain, row, spread
 from workbench.tui.widgets.panel import ListPanel
 
@@ -21,9 +22,7 @@ _SYNTAX = (
     (re.compile(r"[{}\[\],]|^\s*- |(^|\s)#.*"), MUTED),
 )
 _NEXT_KEY = re.compile(r", (?=\w+:)")  # where a long line is best broken
-_NEAR = 8  # a related line that is further off may be out of sight, so its note is repeated
 _LONGEST_LINE = 2000
-_MOST_LOG = 30
 _MOST_FIGURES = 500
 _WELCOME = {
     True: "Press : and type an operation, such as: alloc a size=1 GiB",
@@ -32,7 +31,7 @@ _WELCOME = {
 
 
 @lru_cache(maxsize=512)
-def _highlighted(source: str) -> Text:
+def highlighted(source: str) -> Text:
     code = Text(source)
     for pattern, style in _SYNTAX:
         code.highlight_regex(pattern, style)
@@ -42,8 +41,9 @@ def _highlighted(source: str) -> Text:
 class Steps(ListPanel):
     TITLE = "2 Steps"
 
-    def __init__(self) -> None:
+    def __init__(self, on_move: Callable[[], None]) -> None:
         super().__init__("steps")
+        self._on_move = on_move
         self._pieces: list[tuple[int, str]] = []  # the source, wrapped: line number and text
         self._piece_numbers: list[int] = []
         self._interleaved: dict[int, list[Text]] | None = None
@@ -56,8 +56,37 @@ class Steps(ListPanel):
         self._astray = False
         self.cursor_line = 0
 
+    def show(self, scene: Scene) -> None:
+        """The cursor follows the run even while this is hidden, since other panels go by it."""
+        self.scene, entry = scene, scene.entry
+        place = entry and (entry, scene.snapshot.moment, entry.status, self._next_line)
+        if entry and place != self._followed:
+            self._followed, self._astray = place, True
+            self.cursor_line = self._focus(entry)
+        self.redraw()
+
+    @property
+    def finding(self) -> FindingData | None:
+        """That of the cursor's line, or else the scene's, or else the last that was expected."""
+        scene, noted = self.scene, self.scene.snapshot.noted
+        own = noted[self.cursor_line]["finding"] if self.cursor_line in noted else None
+        ended = scene.entry and scene.entry.result and not scene.past
+        expected = (event["finding"] for event in reversed(noted.values()) if ended)
+        if scene.finding and scene.finding["line"] == self.cursor_line:
+            return scene.finding
+        return own or scene.finding or next(filter(None, expected), None)
+
+    def go_to(self, line: int) -> None:
+        if line:
+            self.cursor_line, self._astray = line, True
+            self.redraw()
+            self._on_move()
+
+    def on_resize(self) -> None:
+        self._astray = True
+
     def count_rows(self) -> int:
-        entry, snapshot = self.scene.entry, self.scene.snapshot
+        entry = self.scene.entry
         self.caption(plain(f"{entry.file} {entry.params}".strip() if entry else ""))
         if not entry or not (entry.source or entry.problems):
             self._items = [*self.wrapped(_WELCOME[not entry.file], MUTED)] if entry else []
@@ -65,13 +94,7 @@ class Steps(ListPanel):
             self._interleaved = None
             return len(self._items)
         self._wrap(entry)
-        finding = self._finding(entry)
-        place = (entry, entry.history, snapshot.position, entry.status, self._next_line, self.size)
-        if place != self._followed:
-            self._followed, self._astray = place, True
-            self.cursor_line = self._focus(entry, finding)
-        noted = snapshot.noted.get(self.cursor_line)
-        self._interleave(self._notes(entry, (noted["finding"] if noted else None) or finding))
+        self._interleave(self._notes(entry))
         self.cursor = min(bisect_left(self._numbers, self.cursor_line), len(self._items) - 1)
         return len(self._items)
 
@@ -90,17 +113,12 @@ class Steps(ListPanel):
         entry = self.scene.entry
         return entry.next_line if entry and not self.scene.past else None
 
-    def _finding(self, entry: Entry) -> FindingData | None:
-        ending = entry.result["finding"] if entry.result and not self.scene.past else None
-        event = self.scene.snapshot.event
-        return ending or (event["finding"] if event else None)
-
-    def _focus(self, entry: Entry, finding: FindingData | None) -> int:
+    def _focus(self, entry: Entry) -> int:
         if entry.problems:
             return entry.problems[0].line
         if self._next_line and entry.status != "paused":
             return self._next_line
-        return (finding or self.scene.snapshot.event or entry.heading)["line"]
+        return (self.scene.finding or self.scene.snapshot.event or entry.heading)["line"]
 
     def _wrap(self, entry: Entry) -> None:
         first, last = entry.heading["line"], entry.heading["end_line"] or None
@@ -144,7 +162,7 @@ class Steps(ListPanel):
             for at, part in enumerate(rows)
         ]
 
-    def _notes(self, entry: Entry, finding: FindingData | None) -> dict[int, list[Text]]:
+    def _notes(self, entry: Entry) -> dict[int, list[Text]]:
         notes: dict[int, list[Text]] = defaultdict(list)
         self._tints = {}
         for problem in entry.problems[:100]:
@@ -158,39 +176,18 @@ class Steps(ListPanel):
                 notes[line] += self._note(uncompiled_text(kernel), "yellow", "↳ ")
             if event["unjudged"]:
                 notes[line] += self._note(f"unjudged: {event['unjudged']}", "yellow", "↳ ")
-        if finding:
-            self._explain(finding, notes)
-        elif entry.result and entry.result["reason"]:
-            reason = f"skipped: {entry.result['reason']}"
-            notes[entry.heading["line"]] += self._note(reason, "yellow", "↷ ")
+        if finding := self.finding:
+            self._tints |= dict.fromkeys(finding["related"], ON_RELATED)
+            expected = self.scene.snapshot.of_line(finding["line"])[0] == "passed"
+            self._tints[finding["line"]] = ON_RELATED if expected else ON_BAD
         return notes
-
-    def _explain(self, finding: FindingData, notes: dict[int, list[Text]]) -> None:
-        line, (*related, (_, cause)) = finding["line"], finding["notes"]
-        expected = self.scene.snapshot.of_line(line)[0] == "passed"
-        kind = finding["kind"] + ", as expected" * expected
-        for number, note in related:
-            self._tints[number] = ON_RELATED
-            notes[number] += self._note(note, "yellow", "↳ ")
-        self._tints[line] = ON_RELATED if expected else ON_BAD
-        style, lead = ("bold yellow", "↳ ") if expected else ("bold red", "✗ ")
-        own = notes[line]
-        own += self._note(f"{kind}: {cause}", style, lead)
-        for number, note in related:
-            own += self._note(f"line {number} {note}", "yellow") * (abs(line - number) > _NEAR)
-        detail, margin = finding.get("detail", {}), " " * (self._gutter + 6)
-        for text in window_rows(detail["window"], detail["first"]) if "window" in detail else ():
-            own.append(row(margin, (text, "bold red" if ">" in text else "")))
-        for text in finding.get("log", "").splitlines()[-_MOST_LOG:]:
-            own += self._note(text, MUTED)
-        own += self._note(f"fix: {finding['hint']}", "green") * bool(finding["hint"])
 
     def item(self, index: int) -> Text:
         item = self._items[index]
         if isinstance(item, Text):
             return item.copy()
         (number, source), snapshot = item, self.scene.snapshot
-        code = _highlighted(source)
+        code = highlighted(source)
         if index and self._numbers[index - 1] == number:
             return row(" " * self._gutter, code)
         status, runs = snapshot.of_line(number)
@@ -198,9 +195,10 @@ class Steps(ListPanel):
         if number == self._next_line and self.scene.entry:
             state = self.scene.entry.status
             mark, tag = (MARKS["running"], "next") if state == "paused" else (MARKS[state], state)
-        text = row(mark, (f"{number:>{self._gutter - 2}} ", MUTED), code)
+        flag = "»" if number in self._tints else " "
+        text = row(mark, (f"{number:>{self._gutter - 2}}", MUTED), (flag, "bold"), code)
         if (event := snapshot.noted.get(number)) and event["finding"] and status != "passed":
-            tag = event["finding"]["kind"] * (number not in self._tints)
+            tag = event["finding"]["kind"]
         fits = text.cell_len + len(tag) < self.room
         return spread(text, plain(tag, MUTED), self.room) if fits else text
 
@@ -221,3 +219,4 @@ class Steps(ListPanel):
             self.cursor_line = self._numbers[max(0, min(at, len(self._numbers) - 1))]
             self.redraw()
             self.reveal(self.cursor, bisect_right(self._numbers, self.cursor_line) - self.cursor)
+            self._on_move()

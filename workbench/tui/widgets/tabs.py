@@ -1,4 +1,4 @@
-"""On a small terminal, the row that chooses which panel shares the screen with the steps."""
+"""The row that names every panel, and marks those that are on the screen."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from workbench.tui.look import MUTED, ON_CURSOR
 
 class Tabs(Widget):
     ALLOW_SELECT = False
-    front = reactive("")
+    shown: reactive[frozenset[str]] = reactive(frozenset[str]())
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class Tabs(Widget):
     def render(self) -> Text:
         text = Text(no_wrap=True)
         for number, name in enumerate(self._names, 1):
-            style = Style.parse(f"bold underline {ON_CURSOR}" if name == self.front else MUTED)
+            style = Style.parse(f"bold underline {ON_CURSOR}" if name in self.shown else MUTED)
             text.append(" ").append(f"{number} {name.title()}", style + Style(meta={"panel": name}))
         return text
 
