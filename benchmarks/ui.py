@@ -149,12 +149,13 @@ def long_run(name: str, source: str) -> None:
             terminal.read("SIMULATED", 120)
             terminal.read(None, 1)
             before = peak = terminal.megabytes()
-            terminal.press("r", "━●")
-            waits = []
+            waits = terminal.press_all((("r", "running"),))
+            terminal.read("━●", 30)
             while not terminal.ended:
                 waits += terminal.press_all(KEYS)
                 peak = max(peak, terminal.megabytes())
             terminal.ended, terminal.awaited = False, None
+            os.write(terminal.fd, b"\r>")  # it may have ended between the keys of a pair
             after = terminal.press_all((("b", "looking back"), (">", "passed")) * 10)
             terminal.press("4", "┏━ 4 Timeline")
             terminal.press("0", "calls ")

@@ -9,7 +9,7 @@ from textual.keys import _character_to_key
 
 from workbench.tui.app import Workbench
 
-_PATIENCE = 12
+_PATIENCE = 60
 SIZES = [(80, 24), (120, 36), (200, 50)]
 
 

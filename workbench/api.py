@@ -12,8 +12,9 @@ from workbench.backends.choose import NAMES
 from workbench.reports.json_report import Collector
 from workbench.reports.wording import problems_text
 from workbench.runner.batch import Options, run_batch
+from workbench.runner.errors import UsageError
 from workbench.runner.plugins import Registry
-from workbench.runner.suite import UsageError, load_suite, select
+from workbench.runner.suite import load_suite, select
 from workbench.runner.worker import Worker
 from workbench.text import suggest
 

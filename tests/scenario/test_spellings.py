@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from support import assert_passes, load, registry, results
-from workbench.runner.suite import UsageError, load_suite
+from workbench.runner.errors import UsageError
+from workbench.runner.suite import load_suite
 from workbench.scenario.scope import Scope
 from workbench.scenario.steps import read_values
 

@@ -208,3 +208,15 @@ async def test_all_says_that_it_leaves_the_benchmarks_out():
             f"of {len(user.app.catalog.entries) - left_out} cases, {left_out} benchmarks not run",
             f"{left_out} benchmarks left out",
         )
+
+
+async def test_the_failure_that_a_batch_rests_on_is_in_view(tmp_path):
+    for number in range(30):
+        write(tmp_path, "steps: [device.sync]", f"good{number}.yaml")
+    write(tmp_path, "steps: [check: {of: device0, used: 1}]", "last.yaml")
+    async with opened(tmp_path, (120, 36)) as user:
+        await user.presses("a")
+        await user.sees("30 passed", "9 Finding")
+        await user.presses("6")
+        await user.sees("✗ failed last", panel="results")
+        await user.sees("✗ last", panel="scenarios")

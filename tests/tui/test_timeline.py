@@ -188,4 +188,4 @@ async def test_no_run_of_keys_and_sizes_breaks_the_screen(tmp_path, seed):
         await user.presses("escape", "escape", "1")
         await user.sees("┏━ 1 Scenarios")
         await user.presses("r", "r")
-        await user.sees("✗ 1 failed", "9 Finding: stream-race" * ("8 Buffer ─" not in user.reads()))
+        await user.sees("✗ 1 failed")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from workbench.backends.choose import NAMES
+from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.text import printable
 
 if TYPE_CHECKING:
@@ -84,9 +85,6 @@ def leave(code: Exit, message: str | None = None) -> NoReturn:
 @contextmanager
 def exit_codes() -> Iterator[None]:
     """Turn the ways in which a run cannot start, or is cut short, into messages and exit codes."""
-    from workbench.runner.suite import UsageError
-    from workbench.runner.worker import BackendUnavailable
-
     try:
         yield
     except UsageError as error:

@@ -12,7 +12,8 @@ from workbench.text import rough_size
 @click.command("devices")
 def command() -> None:
     """Show each back end's devices, or what it is missing."""
-    from workbench.runner.worker import BackendUnavailable, Worker
+    from workbench.runner.errors import BackendUnavailable
+    from workbench.runner.worker import Worker
 
     with ExitStack() as stack:
         for worker in [stack.enter_context(Worker(name)) for name in ("cuda", "hip", "sim")]:

@@ -9,8 +9,8 @@ from workbench.fuzz.reference import PROBE, Disagreement, Expectation, Layout, r
 from workbench.fuzz.script import Step, flow, scenario
 from workbench.fuzz.state import BYTES, State, differences
 from workbench.runner.batch import Options, run_case
-from workbench.runner.suite import UsageError
-from workbench.runner.worker import BackendUnavailable, Worker
+from workbench.runner.errors import BackendUnavailable, UsageError
+from workbench.runner.worker import Worker
 from workbench.scenario.loader import load_file
 
 _LOADS = Step("fuzz.loads", {})

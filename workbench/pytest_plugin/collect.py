@@ -10,10 +10,11 @@ import pytest
 from workbench.api import check_backend
 from workbench.reports import wording
 from workbench.runner.batch import Options, run_case
+from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.events import CaseResult
 from workbench.runner.plugins import Registry
-from workbench.runner.suite import UsageError, find_files
-from workbench.runner.worker import BackendUnavailable, Worker
+from workbench.runner.suite import find_files
+from workbench.runner.worker import Worker
 from workbench.scenario.loader import Case, load_file
 
 

@@ -13,7 +13,7 @@ from workbench.record import build
 from workbench.record.events import End, Record, Start
 from workbench.record.receiver import Receiver
 from workbench.record.verdict import Question
-from workbench.runner.suite import UsageError
+from workbench.runner.errors import UsageError
 from workbench.text import printable
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.record.origins import Site, short_name
 from workbench.record.tally import KINDS
-from workbench.runner.suite import UsageError
+from workbench.runner.errors import UsageError
 from workbench.scenario.document import documents, read_source
 from workbench.scenario.nodes import Node, Problem
 from workbench.text import suggest

@@ -16,9 +16,9 @@ from workbench.reduce.excerpt import excerpt_of
 from workbench.reduce.steps import Pair
 from workbench.reduce.text import is_unedited, text_of
 from workbench.reports.files import check_spares, check_writable, is_stream, replacing
+from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.plugins import Registry
-from workbench.runner.suite import UsageError, load_suite
-from workbench.runner.worker import BackendUnavailable
+from workbench.runner.suite import load_suite
 from workbench.text import counted, read_text
 
 _MOST_STEPS = 10

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from workbench.runner.suite import UsageError
+from workbench.runner.errors import UsageError
 from workbench.text import read_text
 
 _REPORT = re.compile(rb'\s*(<\?xml|\{\s*"(format|kind|traceEvents)")')

@@ -10,9 +10,9 @@ from pkgutil import resolve_name
 from workbench.model.findings import Finding
 from workbench.reports import files
 from workbench.runner.dispatcher import Dispatcher
+from workbench.runner.errors import UsageError
 from workbench.runner.events import Event, Listener
 from workbench.runner.rows import error_events, own_heading, unknown_machine
-from workbench.runner.suite import UsageError
 
 # By flag. Each is imported only if it is asked for.
 WRITERS = {

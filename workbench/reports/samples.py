@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from workbench.gpu.sampling import spread
 from workbench.reports.json_report import FORMAT
 from workbench.reports.naming import place_text
-from workbench.runner.suite import UsageError
+from workbench.runner.errors import UsageError
 from workbench.scenario.loader import title
 from workbench.text import one_line
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from workbench.reports.files import check_writable, replacing
+from workbench.runner.errors import UsageError
 from workbench.runner.events import Event
-from workbench.runner.suite import UsageError
 
 KIND = "gpu-workbench run"
 FORMAT = 2

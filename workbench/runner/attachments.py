@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from workbench.runner.errors import UsageError
 from workbench.runner.needs import texts
-from workbench.runner.suite import UsageError
 from workbench.scenario.kinds import kind_of
 from workbench.scenario.loader import Case
 from workbench.scenario.nodes import Node, Problem

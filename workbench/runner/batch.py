@@ -7,11 +7,11 @@ from functools import partial
 
 from workbench.model.findings import Finding
 from workbench.runner.dispatcher import Dispatcher
+from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.events import CaseEvent, CaseListener, CaseResult, Listener, MachineData
 from workbench.runner.rows import Row, error_events, own_heading, plan
 from workbench.runner.session import Session
-from workbench.runner.suite import UsageError
-from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
+from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.text import counted
 

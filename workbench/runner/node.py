@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from workbench.runner.attachments import moved
 from workbench.runner.batch import Options, run_batch
+from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.events import Event
 from workbench.runner.plugins import DISTRIBUTION
-from workbench.runner.suite import UsageError
-from workbench.runner.worker import BackendUnavailable, Worker
+from workbench.runner.worker import Worker
 from workbench.scenario.loader import Case
 
 

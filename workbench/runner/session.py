@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from workbench.model.findings import HAZARDS, Finding
 from workbench.runner import events
+from workbench.runner.errors import BackendUnavailable
 from workbench.runner.events import (
     CaseListener,
     CaseResult,
@@ -19,7 +20,7 @@ from workbench.runner.events import (
     Verdict,
     finding_data,
 )
-from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
+from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.scenario.steps import Step
 from workbench.text import time_text

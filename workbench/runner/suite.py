@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from workbench.runner.errors import UsageError
 from workbench.runner.plugins import Registry
 from workbench.scenario import document
 from workbench.scenario.loader import Case, ScenarioFile, load_file
@@ -11,10 +12,6 @@ from workbench.scenario.nodes import Node, Problem
 from workbench.text import did_you_mean
 
 BENCH_TAG = "bench"
-
-
-class UsageError(ValueError):
-    """What was asked for makes no sense, and nothing has run."""
 
 
 def bundled_folder() -> Path:

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from workbench.runner.errors import BackendUnavailable
 from workbench.runner.events import MachineData, StepFinished
 from workbench.text import signal_name
 
@@ -21,10 +22,6 @@ POSITION = "qq"  # the id and the number of the step that the worker is on
 _START_TIMEOUT = 120
 _MOST_OUTPUT = 16 << 10
 _POLL = 0.25
-
-
-class BackendUnavailable(RuntimeError):
-    pass
 
 
 class WorkerLost(Exception):

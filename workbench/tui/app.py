@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from textual import events
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
 
@@ -20,6 +19,7 @@ from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
 from workbench.tui.job_queue import Finished, Job, JobQueue
 from workbench.tui.look import key
 from workbench.tui.remembered import recall, remember
+from workbench.tui.turns import FRAME_TIME
 from workbench.tui.viewer import Viewer
 from workbench.tui.widgets.backends import Backends
 from workbench.tui.widgets.console import Console
@@ -28,7 +28,6 @@ from workbench.tui.widgets.prompt import Prompt, SaveFirst
 if TYPE_CHECKING:
     from workbench.tui.controller import Controller
 
-_KEY_TIME, _FRAME_TIME = 0.08, 0.02
 _CLEAN_UP_TIME = 1.0
 _SAVED_AS = "console.yaml"
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
@@ -61,7 +60,9 @@ class Workbench(Viewer, inherit_bindings=False):
         recent = [] if paths else [*map(Path, recall().paths)]
         if paths:
             remember(paths=[str(path.resolve()) for path in paths])
-        self.jobs = JobQueue(self.catalog, backend, paths, plugins, variables or {}, recent)
+        self.jobs = JobQueue(
+            self.catalog, self.turns, backend, paths, plugins, variables or {}, recent
+        )
         self.buffer.fetch = lambda: self.jobs.submit(lambda controller: controller.look())
         self._console = Console(self._offer, self._enter)
         self._typed = 0  # lines of the console that have not run yet
@@ -76,14 +77,13 @@ class Workbench(Viewer, inherit_bindings=False):
         self.run_worker(self.jobs.serve, thread=True)
         self.run_worker(partial(smi.poll, self.catalog), thread=True)
 
-    async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.MouseDown) and self.jobs.busy:
-            self.jobs.hold(_KEY_TIME)
-        await super().on_event(event)
+    @property
+    def computing(self) -> bool:
+        return self.jobs.busy
 
     def redraw(self) -> None:
-        if self.jobs.busy:
-            self.jobs.hold(_FRAME_TIME)
+        if self.computing:
+            self.turns.hold(FRAME_TIME)
         super().redraw()
 
     def on_unmount(self) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from workbench.runner.errors import BackendUnavailable
 from workbench.runner.events import CaseEvent
 from workbench.runner.plugins import Registry
 from workbench.runner.session import Session
 from workbench.runner.suite import find_files
-from workbench.runner.worker import BackendUnavailable, Worker, WorkerLost
+from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Step
@@ -250,6 +251,8 @@ class Controller:
         self._close()
         self.connect()
         self._entry = entry
+        entry.status, entry.result = "running", None  # now: a long case takes seconds to send
+        self.catalog.touch()
         case = replace(case, steps=_Steps(case.steps, self._give_way))
         gc.disable()  # sending a long case makes millions of objects, none of them in a cycle
         try:

@@ -4,8 +4,6 @@ A worker for each job would not do: Textual runs them side by side.
 """
 
 import queue
-import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,14 +13,13 @@ from textual.message import Message
 from textual.worker import get_current_worker
 
 from workbench.tui.catalog import Catalog
+from workbench.tui.turns import Turns
 
 if TYPE_CHECKING:
     from workbench.tui.controller import Controller
 
 Job = Callable[["Controller"], str | None]
 _RESCAN_EVERY = 0.5
-_LEAST_TURN = 0.01  # so that a key that is held down does not stop the run
-_SWITCH_INTERVAL = 0.0005  # the UI waits this long for the GIL after each of its system calls
 
 
 @dataclass
@@ -38,6 +35,7 @@ class JobQueue:
     def __init__(
         self,
         catalog: Catalog,
+        turns: Turns,
         backend: str,
         paths: Sequence[Path],
         plugins: Sequence[Path],
@@ -45,12 +43,11 @@ class JobQueue:
         recent: Sequence[Path],
     ) -> None:
         self.controller: Controller | None = None
-        self._catalog = catalog
+        self._catalog, self._give_way = catalog, turns.give_way
         self._settings = (backend, paths, plugins, variables, recent)
         self._jobs: queue.Queue[tuple[Job, bool, int]] = queue.Queue()
         self._cancels = 0
         self._cancels_at_job = 0  # how many there had been when the current job was submitted
-        self._held_until = self._turn_until = 0.0
 
     @property
     def busy(self) -> bool:
@@ -67,22 +64,11 @@ class JobQueue:
         # This job counts as cancelled too, so the worker's death is not reported as a crash.
         self._jobs.put((lambda controller: controller.recover(), False, -1))
 
-    def hold(self, seconds: float) -> None:
-        """Leave the interpreter to the UI, while it answers a key or draws."""
-        self._held_until = max(self._held_until, time.monotonic() + seconds)
-
-    def _give_way(self) -> None:
-        now = time.monotonic()
-        if self._turn_until < now < self._held_until:
-            time.sleep(self._held_until - now)
-            self._turn_until = time.monotonic() + _LEAST_TURN
-
     def _cancelled(self) -> bool:
         return self._cancels != self._cancels_at_job
 
     def serve(self) -> None:
         """The body of the thread worker. It posts `Finished` to whoever started it."""
-        sys.setswitchinterval(_SWITCH_INTERVAL)
         from workbench.tui.controller import Controller  # it would hold up the first paint
 
         thread = get_current_worker()

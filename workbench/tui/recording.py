@@ -1,7 +1,7 @@
 """`workbench view` on a recording."""
 
+import gc
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,6 +16,7 @@ from workbench.record import file, report
 from workbench.record.events import Damaged, Record
 from workbench.record.suppressions import Suppression
 from workbench.record.verdict import Finding, Verdict, judge
+from workbench.runner.errors import UsageError
 from workbench.tui.look import MUTED, key, plain, row
 from workbench.tui.themed import Themed
 from workbench.tui.timeline.reader import timelines
@@ -52,6 +53,10 @@ class RecordingViewer(Themed, inherit_bindings=False):
     def on_mount(self) -> None:
         self.call_after_refresh(self._check)
 
+    @property
+    def computing(self) -> bool:
+        return any(worker.is_running for worker in self.workers)
+
     def _heading_text(self) -> Text:
         verdict = self._checked.verdict
         summary = report.summary(verdict) if verdict else "checking"
@@ -63,12 +68,17 @@ class RecordingViewer(Themed, inherit_bindings=False):
 
     def _records(self) -> Iterator[Record]:
         worker = get_current_worker()
-        return takewhile(lambda _: not worker.is_cancelled, file.records(self._recording))
+        for record in file.records(self._recording):
+            self.turns.give_way()
+            if worker.is_cancelled:
+                return
+            yield record
 
     @work(thread=True)
     def _check(self) -> None:
         try:
             processes = timelines(self._records())
+            gc.freeze()  # scanning a million calls would stall keys
             if not get_current_worker().is_cancelled:
                 self.call_from_thread(self._lanes.load, processes)
             verdict = judge(self._records(), self._suppressions)
@@ -105,7 +115,7 @@ class RecordingViewer(Themed, inherit_bindings=False):
         self._detail.display = self.focused is not self._lanes or self.size.height >= _ROOM_FOR_BOTH
 
     def action_reduce(self) -> None:
-        if (finding := self._checked.finding) and not any(each.is_running for each in self.workers):
+        if (finding := self._checked.finding) and not self.computing:
             self.screen.set_focus(self._findings)
             self._tell(finding, plain("Reducing...", "bold cyan"))
             self._reduce(finding, Path(f"{self._recording.stem}-{self._findings.cursor + 1}.yaml"))
@@ -113,7 +123,6 @@ class RecordingViewer(Themed, inherit_bindings=False):
     @work(thread=True)
     def _reduce(self, finding: Finding, output: Path) -> None:
         from workbench.reduce.file import NotReducible, check_output, reduce, write
-        from workbench.runner.suite import UsageError
 
         try:
             check_output(output, [self._recording])

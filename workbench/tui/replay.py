@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from workbench.reports.saved_run import read_run
-from workbench.runner.suite import UsageError
+from workbench.runner.errors import UsageError
 from workbench.tui.catalog import Catalog, Entry
 
 

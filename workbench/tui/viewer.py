@@ -36,6 +36,7 @@ from workbench.tui.widgets.tabs import Tabs
 
 _TICK = 0.05
 _FRAME = 0.25  # while a case runs; redrawing more often would only keep keys waiting
+_FRAME_AMONG_KEYS = 1.0
 _FEW_LANES = 4
 _GROUPS = {
     "upper": ("scenarios", "steps"),
@@ -141,10 +142,9 @@ class Viewer(Themed, inherit_bindings=False):
         self._arrange()
 
     def _tick(self) -> None:
-        if (
-            self.catalog.version != self._drawn_version
-            and time.monotonic() > self._drawn_at + _FRAME
-        ):
+        now = time.monotonic()
+        frame = _FRAME if now > self.keyed_at + _FRAME else _FRAME_AMONG_KEYS
+        if self.catalog.version != self._drawn_version and now > self._drawn_at + frame:
             self.redraw()
 
     def redraw(self) -> None:

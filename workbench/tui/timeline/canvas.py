@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from workbench.tui.look import MUTED, SELECTED
-from workbench.tui.timeline.axes import NO_WAIT, Axis, Box
+from workbench.tui.timeline.axes import GLYPHS, NO_WAIT, Axis, Box
 from workbench.tui.timeline.calls import NONE, Kind, Lane
 
 _COLOURS = {Kind.MEMORY: "cyan", Kind.COPY: "green", Kind.KERNEL: "blue", Kind.GRAPH: "magenta"}
+_ORDERING = "bold yellow"
+_CELLS = {glyph: (glyph, _COLOURS.get(kind, _ORDERING)) for kind, glyph in GLYPHS.items()}
 _MARKED = "bold black on red"
 # Across, along, and the corners for an edge that comes from above and from below.
 _WAIT, _CHOSEN, _MISSING = ("│─╰╭", "yellow"), ("┃━┗┏", "bold cyan"), ("┆╌╰╭", "bold red")
 _FORKS = {frozenset(pair): "├" for pair in ("│╰", "│╭", "╰╭", "│├", "╰├", "╭├")}
-_IDLE = (("·", MUTED), (" ", MUTED))
+_DOT, _BLANK = ("·", MUTED), (" ", MUTED)
 
 
 class Canvas:
@@ -24,7 +27,7 @@ class Canvas:
         self._axis, self._timeline = axis, axis.timeline
         self._row = {lane: (at - shown.start) * pitch for at, lane in enumerate(lanes)}
         self._cells = {
-            y: [_IDLE[bool(x % 2 or y % pitch)] for x in range(axis.width)]
+            y: ([_BLANK if y % pitch else _DOT, _BLANK] * axis.width)[: axis.width]
             for y in range((len(shown) - 1) * pitch + 1)
         }
         self.lanes = {self._row[lanes[at]]: lanes[at] for at in shown}  # by row
@@ -32,15 +35,21 @@ class Canvas:
 
     def draw(self, selected: int | None, before: Sequence[int]) -> list[Text]:
         """`before` is what the selected call runs after."""
-        timeline, boxes = self._timeline, [box for row in self.boxes.values() for box in row]
-        for box in () if self._axis.crowded else sorted(boxes, key=lambda box: -box.call):
-            self._edge(timeline.waited[box.call], box.call, *_WAIT)
+        timeline, calls = self._timeline, (box.call for row in self.boxes.values() for box in row)
+        for call in () if self._axis.crowded else sorted(calls, reverse=True):
+            self._edge(timeline.waited[call], call, *_WAIT)
         for earlier in before if selected is not None else ():
             self._edge(earlier, selected or 0, *_CHOSEN)
         for earlier, later in timeline.races:
             self._edge(earlier, later, *_MISSING, words=NO_WAIT)
         on_top = [*timeline.marked, *[selected] * (selected is not None)]
-        for box in (*boxes, *filter(None, (self._axis.box(call or 0) for call in on_top))):
+        for y, row in self.boxes.items():
+            for box in row:
+                if box.text in _CELLS:  # a screen may have thousands
+                    self._cells[y][box.x] = _CELLS[box.text]
+                else:
+                    self._put(y, box.x, box.text, self._style(box))
+        for box in filter(None, (self._axis.box(call or 0) for call in on_top)):
             style = self._style(box)
             if box.call == selected:
                 style = f"{style} underline" if selected in timeline.marked else SELECTED
@@ -51,7 +60,7 @@ class Canvas:
         if box.call in self._timeline.marked:
             return _MARKED
         if not (colour := _COLOURS.get(Kind(self._timeline.kinds[box.call]))):
-            return "bold yellow"
+            return _ORDERING
         outline = box.call in self._timeline.captured or (box.width == 1 and box.text != "▏")
         return colour if outline else f"black on {colour}"
 
@@ -92,6 +101,6 @@ class Canvas:
 
 def _text(cells: list[tuple[str, str]]) -> Text:
     text = Text()
-    for style, run in groupby(cells, lambda cell: cell[1]):
-        text.append("".join(character for character, _ in run), style)
+    for style, run in groupby(cells, itemgetter(1)):
+        text.append("".join(map(itemgetter(0), run)), style)
     return text

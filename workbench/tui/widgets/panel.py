@@ -131,10 +131,17 @@ class ListPanel(Panel):
     def line(self, index: int) -> Text:
         text = self.item(index)
         if index == self.cursor:
-            faint = "underline" if self.app.no_color else ON_CURSOR
-            strong = "reverse" if self.app.no_color else f"bold {ON_CURSOR}"
-            fitted(text, self.room).stylize(strong if self.has_focus else faint)
+            style = "underline" if self.app.no_color else ON_CURSOR
+            fitted(text, self.room).stylize(f"bold {style}" if self.has_focus else style)
+            if self.app.no_color and self.has_focus:
+                text.stylize("reverse", 0, 2)  # over the whole row, it would turn plots inside out
         return text
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(lambda: self.reveal(max(self.cursor, 0)))
+
+    def on_show(self) -> None:
+        self.on_resize()
 
     def reveal(self, first: int, count: int = 1) -> None:
         region = Region(0, first, 1, min(count, max(self.size.height, 1)))

@@ -59,7 +59,8 @@ class Results(ListPanel):
             return plain(f"No case {none}.", MUTED)
         mark, style = MARKS[result["status"]]
         roomy = self.room >= 70
-        took = f"{time_text(result['seconds']):>8}  " if roomy else " "
+        seconds = time_text(result["seconds"]) * bool(result["seconds"])
+        took = f"{seconds:>8}  " if roomy else " "
         title = self.room - (max(26, self.room * 2 // 5) if roomy else 14) - len(took) - 10
         # Cases of one matrix differ only in their parameters, so the name gives way first.
         name = plain(entry.name)

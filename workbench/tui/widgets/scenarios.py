@@ -58,7 +58,7 @@ class Scenarios(ListPanel):
         families: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
         for entry in entries:
             parts = folders[entry.file]
-            name = "/".join(parts[shared:] or parts[-1:]) or "scenarios"
+            name = PurePath(*(parts[shared:] or parts[-1:] or ["scenarios"])).as_posix()
             families[name][f"{entry.file}:{entry.heading['line']}"].append(entry)
         for name, scenarios in families.items():
             members = [entry for cases in scenarios.values() for entry in cases]
