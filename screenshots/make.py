@@ -6,6 +6,7 @@ It needs the font DejaVu Sans Mono. The GPU pictures are drawn from gpu-run.json
 
 import asyncio
 import contextlib
+import os
 import re
 import shutil
 import tempfile
@@ -21,7 +22,7 @@ from workbench.tui.themed import Themed
 from workbench.tui.viewer import Viewer
 
 HERE = Path(__file__).absolute().parent
-LARGE, SMALL = (180, 50), (80, 24)
+LARGE, MEDIUM, SMALL = (160, 46), (120, 36), (80, 24)
 TYPED = (
     "stream.create s",
     "stream.create t",
@@ -58,6 +59,7 @@ async def shoot(
         svg = app.export_screenshot(title=title)
     svg = re.sub(r"@font-face\s*{.*?}", "", svg, flags=re.DOTALL)
     svg = re.sub(r"font-family: [^;]*;", "font-family: DejaVu Sans Mono;", svg)
+    shutil.rmtree(os.environ["XDG_STATE_HOME"], ignore_errors=True)  # the theme and the folder
     (HERE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
     print(f"screenshots/{name}.png")
 
@@ -70,20 +72,25 @@ async def main() -> None:
         return Viewer(replay(HERE / "gpu-run.jsonl"), saved="gpu-run.jsonl")
 
     console = [":", *typing("\n".join(TYPED) + "\n")]
-    await shoot("overview", "workbench, on the simulator", live(), LARGE, ["a"], find("tiles pass"))
-    await shoot("console", "The console", live(), (160, 34), ["t"], console, typing("copy a to="))
-    await shoot("small", "80 x 24", live(), SMALL, find("stops short"), ["r"], ["4"])
-    recording = RecordingViewer(HERE.parent / "examples/prefetch/train.rec")
     await shoot(
-        "recording", "workbench view: a program recorded on a real GPU", recording, (110, 30)
+        "overview", "workbench, on the simulator", live(), LARGE, find("tiles pass"), [*"r4"]
     )
+    await shoot("buffer", "The inspector", live(), MEDIUM, find("too far"), ["r"], ["i"])
+    await shoot("memory", "Memory", live(), LARGE, find("no hole"), ["r"], ["3"])
+    await shoot("console", "The console", live(), LARGE, ["t"], console, typing("copy a to="))
+    await shoot("small", "80 x 24", Workbench((), "sim"), SMALL, ["r"], ["4"])
+    recording = RecordingViewer(HERE.parent / "examples/prefetch/train.rec")
+    await shoot("recording", "workbench view: a program recorded on a real GPU", recording, MEDIUM)
     caption = "workbench view: a run saved on a real GPU"
-    await shoot("gpu-pipeline", caption, saved(), (190, 46), find("double-buffered"))
-    await shoot("gpu-looking-back", caption, saved(), (100, 30), find("alone"), [*"4bbb"])
+    await shoot(
+        "gpu-pipeline", caption, saved(), MEDIUM, find("double-buffered"), ["4", "left", "left"]
+    )
+    await shoot("gpu-looking-back", caption, saved(), MEDIUM, find("alone"), [*"5bbb"])
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ["XDG_STATE_HOME"] = str(Path(scratch, ".state"))
         shutil.copytree(bundled_folder(), ".", dirs_exist_ok=True)
         shutil.copytree(HERE / "mine", "mine")
         asyncio.run(main())

@@ -14,7 +14,7 @@ from workbench.tui.viewer import SavedViewer, Viewer
 
 SAMPLE = ROOT / "tests/samples/saved-run-format-1.jsonl"
 LATEST = ROOT / "tests/samples/saved-run-format-2.jsonl"
-GPU_RUN = ROOT / "screenshots/gpu-run.jsonl"
+GPU_RUN = ROOT / "tests/samples/saved-run-format-1-gpu.jsonl"
 
 
 async def test_a_kept_run_of_format_1_still_opens():
