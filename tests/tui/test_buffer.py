@@ -144,7 +144,7 @@ async def test_the_last_touch_is_known_through_views_rows_and_graphs(tmp_path, b
         await user.presses("i")
         await user.sees("Values cannot be read during a capture", "written: line 6")
         await user.presses("r")
-        await user.sees("a[0] = 2, expected 1", "written by line 6", "and 76 after")
+        await user.sees("a[0] = 2, expected 1", "written by line 6", "more ranges: 76 after")
         await user.sees("6 - fill: {buffer: a, value: 2", panel="finding")
         await user.presses("end")
         await user.sees("a[999] = 3", "line 10 on s in launch 2 of g (captured at line 8)")

@@ -18,8 +18,8 @@ from workbench.tui import smi, typed
 from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
 from workbench.tui.job_queue import Finished, Job, JobQueue
 from workbench.tui.look import key
+from workbench.tui.priority import FRAME_TIME
 from workbench.tui.remembered import recall, remember
-from workbench.tui.turns import FRAME_TIME
 from workbench.tui.viewer import Viewer
 from workbench.tui.widgets.backends import Backends
 from workbench.tui.widgets.console import Console
@@ -61,7 +61,7 @@ class Workbench(Viewer, inherit_bindings=False):
         if paths:
             remember(paths=[str(path.resolve()) for path in paths])
         self.jobs = JobQueue(
-            self.catalog, self.turns, backend, paths, plugins, variables or {}, recent
+            self.catalog, self.priority, backend, paths, plugins, variables or {}, recent
         )
         self.buffer.fetch = lambda: self.jobs.submit(lambda controller: controller.look())
         self._console = Console(self._offer, self._enter)
@@ -83,7 +83,7 @@ class Workbench(Viewer, inherit_bindings=False):
 
     def redraw(self) -> None:
         if self.computing:
-            self.turns.hold(FRAME_TIME)
+            self.priority.hold(FRAME_TIME)
         super().redraw()
 
     def on_unmount(self) -> None:
@@ -243,7 +243,7 @@ class Workbench(Viewer, inherit_bindings=False):
         if self._console.display:
             front = self.panels[self.arrangement.front]
             self.screen.set_focus(self.steps if self.steps.display else front)
-            self._console.display = False
+            self._console.close()
         else:
             super().action_leave()
 

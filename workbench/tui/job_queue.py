@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.worker import get_current_worker
 
 from workbench.tui.catalog import Catalog
-from workbench.tui.turns import Turns
+from workbench.tui.priority import Priority
 
 if TYPE_CHECKING:
     from workbench.tui.controller import Controller
@@ -35,7 +35,7 @@ class JobQueue:
     def __init__(
         self,
         catalog: Catalog,
-        turns: Turns,
+        priority: Priority,
         backend: str,
         paths: Sequence[Path],
         plugins: Sequence[Path],
@@ -43,7 +43,7 @@ class JobQueue:
         recent: Sequence[Path],
     ) -> None:
         self.controller: Controller | None = None
-        self._catalog, self._give_way = catalog, turns.give_way
+        self._catalog, self._give_way = catalog, priority.give_way
         self._settings = (backend, paths, plugins, variables, recent)
         self._jobs: queue.Queue[tuple[Job, bool, int]] = queue.Queue()
         self._cancels = 0

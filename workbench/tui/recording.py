@@ -69,7 +69,7 @@ class RecordingViewer(Themed, inherit_bindings=False):
     def _records(self) -> Iterator[Record]:
         worker = get_current_worker()
         for record in file.records(self._recording):
-            self.turns.give_way()
+            self.priority.give_way()
             if worker.is_cancelled:
                 return
             yield record

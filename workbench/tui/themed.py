@@ -11,8 +11,8 @@ from textual.command import CommandPalette
 
 from workbench.tui import look
 from workbench.tui.look import key
+from workbench.tui.priority import KEY_TIME, Priority
 from workbench.tui.remembered import recall, remember
-from workbench.tui.turns import KEY_TIME, Turns
 from workbench.tui.widgets.help import Help
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.prompt import Line
@@ -34,7 +34,7 @@ class Themed(App[None], inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__()
-        self.turns = Turns()
+        self.priority = Priority()
         self.keyed_at = 0.0  # when a key last came while a thread was computing
         self.ansi_theme_dark, self.ansi_theme_light = look.DARK_COLOURS, look.LIGHT_COLOURS
         others = list(self.available_themes)
@@ -46,7 +46,7 @@ class Themed(App[None], inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and self.computing:
-            self.turns.hold(KEY_TIME)
+            self.priority.hold(KEY_TIME)
             self.keyed_at = time.monotonic()
         if event.is_forwarded or not await self._act_on(event):
             await super().on_event(event)
@@ -57,7 +57,7 @@ class Themed(App[None], inherit_bindings=False):
         return False
 
     def on_unmount(self) -> None:
-        self.turns.close()
+        self.priority.close()
 
     async def _act_on(self, event: events.Event) -> bool:
         """Each key acts before the next is read.

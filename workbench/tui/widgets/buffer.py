@@ -272,8 +272,8 @@ class BufferPanel(Panel):
             )
         before = page["ranges_before"] + first
         after = page["ranges_after"] + max(len(ranges) - first - most, 0)
-        counts = f"  {before:,} more ranges before these, and {after:,} after"
-        return rows + [plain(counts, MUTED)] * bool(before or after)
+        counts = [f"{n:,} {side}" for n, side in ((before, "before"), (after, "after")) if n]
+        return rows + [plain(f"  more ranges: {' and '.join(counts)}", MUTED)] * bool(counts)
 
     def _from_steps(self, name: str) -> list[Text]:
         """By its name alone, so what went through a view or another mapping is missed."""

@@ -43,7 +43,12 @@ class Console(Vertical):
         yield self._input
         yield self._hints
 
+    def close(self) -> None:
+        self.screen.remove_class("typing")
+        self.display = False
+
     def open(self) -> None:
+        self.screen.add_class("typing")
         self.display = True
         self.screen.set_focus(self._input)
         self.hint()

@@ -1,4 +1,4 @@
-"""Sharing the interpreter between the UI, a thread that computes and the garbage collector."""
+"""Keys and frames come before a thread that computes, and before the garbage collector."""
 
 import asyncio
 import gc
@@ -11,7 +11,7 @@ _SWITCH_INTERVAL = 0.0005  # the UI waits this long for the GIL after each of it
 _THRESHOLD = gc.get_threshold()[0]
 
 
-class Turns:
+class Priority:
     def __init__(self) -> None:
         sys.setswitchinterval(_SWITCH_INTERVAL)
         self._held_until = self._turn_until = 0.0
