@@ -187,5 +187,5 @@ async def test_no_run_of_keys_and_sizes_breaks_the_screen(tmp_path, seed):
         await user.pilot.resize_terminal(120, 36)
         await user.presses("escape", "escape", "1")
         await user.sees("┏━ 1 Scenarios")
-        await user.presses("r", "r")
-        await user.sees("✗ 1 failed")
+        await user.presses("r", "r", "4")  # the inspector would leave the finding no room
+        await user.sees("✗ 1 failed", "9 Finding: stream-race")
