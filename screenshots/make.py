@@ -17,6 +17,7 @@ import resvg_py
 from workbench.runner.suite import bundled_folder
 from workbench.tui.app import Workbench
 from workbench.tui.recording import RecordingViewer
+from workbench.tui.remembered import remember
 from workbench.tui.replay import replay
 from workbench.tui.themed import Themed
 from workbench.tui.viewer import Viewer
@@ -59,7 +60,7 @@ async def shoot(
         svg = app.export_screenshot(title=title)
     svg = re.sub(r"@font-face\s*{.*?}", "", svg, flags=re.DOTALL)
     svg = re.sub(r"font-family: [^;]*;", "font-family: DejaVu Sans Mono;", svg)
-    shutil.rmtree(os.environ["XDG_STATE_HOME"], ignore_errors=True)  # the theme and the folder
+    remember(dark=True, paths=[])  # each picture starts as a first start does
     (HERE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
     print(f"screenshots/{name}.png")
 
