@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from workbench.gpu.allocators import Allocator
     from workbench.gpu.context import Context
     from workbench.gpu.kernels import Kernel
+    from workbench.gpu.monitors import Monitor
     from workbench.gpu.stopwatch import Stopwatch, Timing
     from workbench.hooks import hookimpl
     from workbench.model.addresses import Location
@@ -28,6 +29,7 @@ _HOMES = {
     "gpu.allocators": ("Allocator",),
     "gpu.context": ("Context",),
     "gpu.kernels": ("Kernel",),
+    "gpu.monitors": ("Monitor",),
     "gpu.stopwatch": ("Stopwatch", "Timing"),
     "hooks": ("hookimpl",),
     "model.findings": ("Finding",),
@@ -43,9 +45,9 @@ _HOMES = {
 
 __all__ = [
     "Allocator", "AnyState", "Block", "Buffer", "Code", "Condition", "Context", "Event", "Finding",
-    "Formula", "Graph", "Handle", "Kernel", "Location", "Name", "Pool", "Released", "Resource",
-    "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing", "hookimpl", "operation",
-    "read_text", "run", "size_text", "suggest",
+    "Formula", "Graph", "Handle", "Kernel", "Location", "Monitor", "Name", "Pool", "Released",
+    "Resource", "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing", "hookimpl",
+    "operation", "read_text", "run", "size_text", "suggest",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -90,7 +90,9 @@ def run(
     )
     collector = Collector()
     with Worker(check_backend(backend), registry.files) as worker:
-        run_batch(worker, cases, options, [collector, *registry.listeners])
+        run_batch(
+            worker, cases, options, [collector, *registry.listeners], lambda: registry.monitors
+        )
     data = json.loads(json.dumps(collector.data), object_hook=Record)
     return Report(data.summary, data.cases, data.machines)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
+    from workbench.gpu.monitors import Monitor
     from workbench.resources.base import Resource
     from workbench.scenario.operation import Operation
 
@@ -24,6 +25,18 @@ def workbench_operations() -> "Iterable[Operation]":
 @hookspec
 def workbench_scenarios() -> Iterable[Path]:
     """Files or folders of scenarios that run when no path is given."""
+    raise NotImplementedError
+
+
+@hookspec
+def workbench_acceptance() -> Iterable[Path]:
+    """Files or folders of scenarios that `workbench accept` runs."""
+    raise NotImplementedError
+
+
+@hookspec
+def workbench_monitors() -> "Iterable[type[Monitor]]":
+    """Classes that read a real GPU's sensors and counters."""
     raise NotImplementedError
 
 

@@ -54,6 +54,12 @@ def time_text(seconds: float) -> str:
     return f"{seconds * 1e9:.0f} ns"
 
 
+def clock_text(seconds: float) -> str:
+    """`3:05`, or `1:03:05`."""
+    hours, rest = divmod(int(seconds), 3600)
+    return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
+
+
 def signal_name(number: int) -> str:
     return {each.value: each.name for each in signal.Signals}.get(number, f"signal {number}")
 

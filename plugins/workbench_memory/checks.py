@@ -47,10 +47,15 @@ def check(ctx: Context, /, of: AnyState[Resource], **facts: Condition) -> None:
     for name in facts.keys() - known.keys():
         message = f"{of.kind} {of.name} has no fact {name}"
         raise Finding("invalid-argument", message, hint=suggest(name, known))
+    actual = {name: known[name]() for name in facts}
+    if of.kind == "device" and (absent := [name for name in facts if actual[name] is None]):
+        subject = "the simulator" if ctx.simulated else of.name
+        ctx.unjudged(f"{subject} does not report {', '.join(absent)}", "check-failed")
+        facts = {name: wanted for name, wanted in facts.items() if name not in absent}
     wrong = [
-        f"{name} is {_shown(actual)}, not {wanted}"
+        f"{name} is {_shown(actual[name])}, not {wanted}"
         for name, wanted in facts.items()
-        if not wanted.holds(actual := known[name](), ignore_case=name in _OWN_WORDS)
+        if not wanted.holds(actual[name], ignore_case=name in _OWN_WORDS)
     ]
     if wrong:
         related = [(of.line, f"makes {of.name}")]

@@ -53,6 +53,7 @@ class DeviceInfo:
     pools: bool = True  # whether it allocates in stream order
     mapping: bool = True
     managed: bool = True  # whether the CPU may touch managed memory while kernels run
+    uuid: str = ""  # as nvidia-smi writes it
 
 
 class Program(NamedTuple):

@@ -10,8 +10,8 @@ import click
 
 # Each is the `command` of the module of that name.
 COMMANDS = (
-    "record", "check", "reduce", "tui", "run", "view", "compare", "list", "validate", "ops",
-    "plugins", "devices", "schema", "new", "fuzz", "export",
+    "record", "check", "reduce", "tui", "run", "accept", "view", "compare", "list", "validate",
+    "ops", "plugins", "devices", "schema", "new", "fuzz", "export",
 )  # fmt: skip
 
 

@@ -108,7 +108,11 @@ def load_plugins(files: Sequence[Path]) -> "Registry":
 
 
 def load_files(
-    paths: Sequence[Path], registry: "Registry", variables: dict[str, str] | None = None
+    paths: Sequence[Path],
+    registry: "Registry",
+    variables: dict[str, str] | None = None,
+    *,
+    accept: bool = False,
 ) -> "list[ScenarioFile]":
     """Load scenarios, or show every problem and leave."""
     from workbench.reports.wording import problems_text
@@ -116,7 +120,7 @@ def load_files(
     from workbench.text import counted
 
     with exit_codes():
-        files = load_suite(paths, registry, variables)
+        files = load_suite(paths, registry, variables, accept=accept)
     if invalid := [file for file in files if file.problems]:
         problems = "\n".join(map(problems_text, invalid))
         errors = counted(sum(len(file.problems) for file in invalid), "error")

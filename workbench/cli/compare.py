@@ -1,6 +1,8 @@
 """`workbench compare`."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -33,18 +35,27 @@ def _share(ctx: click.Context, param: click.Parameter, text: str) -> float:
     callback=_share,
     help="A speed passes if it is sure to have dropped by no more than this.",
 )
-def command(reports: tuple[Path, ...], tolerance: float) -> None:
-    """Find regressions in the JSON reports of `run`.
+@click.option(
+    "--html",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write one page with the differences and the reports.",
+)
+def command(reports: tuple[Path, ...], tolerance: float, html: Path | None) -> None:
+    """Find regressions in the JSON reports of `run` and `accept`.
 
     Each later report is held against the first. In a single report, the nodes and devices are
-    held against each other.
+    held against each other. A GPU whose driver, firmware or links differ from the others' is named.
     """
-    from workbench.reports.compare import CHANGED, REGRESSED, UNDECIDED, among, between
+    from workbench.reports.compare import CHANGED, ODD, REGRESSED, UNDECIDED, among, between
+    from workbench.reports.odd import odd_ones
     from workbench.reports.samples import read_report
     from workbench.text import counted
 
     with common.exit_codes():
         read = [read_report(path) for path in reports]
+    with _reading(reports):
+        odd = list(odd_ones([report.data for report in read]))
     first, *later = (report.run for report in read)
     # A first report that -x cut short can still show that a later one is better.
     unfinished = [
@@ -59,14 +70,18 @@ def command(reports: tuple[Path, ...], tolerance: float) -> None:
     if not unfinished and not later and len(places) < 2:
         message = "holds one node and device: give a second report, or run with --each-device"
         common.leave(Exit.USAGE, f"Error: {reports[0]} {message}")
-    sections = [
+    found = [
         (f"{reports[0]} -> {path}", between(first, run, tolerance))
         for path, run in zip(reports[1:], later, strict=True)
     ] or [(f"Among the nodes and devices of {reports[0]}", among(first, tolerance))]
+    sections = [
+        (heading, sorted(changes, key=lambda change: change.mark))
+        for heading, changes in [*found, *[("Unlike the other GPUs", odd)] * bool(odd)]
+    ]
     marks = Counter[str]()
     for heading, changes in sections:
         common.say(heading)
-        for case, place, text, mark in sorted(changes, key=lambda change: change.mark):
+        for case, place, text, mark in changes:
             common.say(f"{mark:<10} {case} ({place})\n{'':<10} {text}")
             marks[mark] += 1
     for text in unfinished:
@@ -74,6 +89,35 @@ def command(reports: tuple[Path, ...], tolerance: float) -> None:
     counts = [counted(marks[REGRESSED], "regression")]
     counts += [f"{counted(marks[UNDECIDED], 'speed')} undecided"] * bool(marks[UNDECIDED])
     counts += [counted(len(unfinished), "unfinished report")] * bool(unfinished)
+    counts += [f"{marks[ODD]} odd"] * bool(marks[ODD])
     counts += [counted(marks[CHANGED], "other change")]
-    common.say(f"{', '.join(counts)} in {counted(len(set(first).union(*later)), 'case')}")
-    common.leave(Exit.FAILED if unfinished or marks[REGRESSED] or marks[UNDECIDED] else Exit.OK)
+    summary = f"{', '.join(counts)} in {counted(len(set(first).union(*later)), 'case')}"
+    common.say(summary)
+    passed = not (unfinished or marks[REGRESSED] or marks[UNDECIDED])
+    if html:
+        from workbench.reports import files
+        from workbench.reports.html.page import page
+
+        with _reading(reports):
+            files.check_spares(html, reports)
+            files.check_writable(html)
+            data = {str(path): report.data for path, report in zip(reports, read, strict=True)}
+            text = page(data, sections, comparison=(summary, passed))
+        with files.replacing(html) as file:
+            file.write(text)
+    common.leave(Exit.OK if passed else Exit.FAILED)
+
+
+@contextmanager
+def _reading(reports: tuple[Path, ...]) -> Iterator[None]:
+    """Around what looks at parts of the reports that loading them did not."""
+    from jinja2 import UndefinedError
+
+    from workbench.reports.samples import DAMAGE
+    from workbench.text import listed
+
+    try:
+        with common.exit_codes():
+            yield
+    except (*DAMAGE, UndefinedError):
+        common.leave(Exit.USAGE, f"Error: {listed(reports, 'or')} is damaged")

@@ -1,5 +1,6 @@
 """`workbench run`."""
 
+import re
 import signal
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,89 +17,131 @@ from workbench.model.findings import Finding
 if TYPE_CHECKING:
     from workbench.reports.outputs import Outputs
     from workbench.runner.batch import Options
-    from workbench.runner.events import CaseResult, Listener
+    from workbench.runner.dispatcher import Dispatcher
+    from workbench.runner.events import Listener
     from workbench.runner.plugins import Registry
     from workbench.scenario.loader import Case
 
 _REPORT: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
-_REPORTS = ("json", "junit", "trace", "save")
+_REPORTS = ("json", "junit", "trace", "save", "html", "prometheus")
 _NUMBER: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 _NODE_TIMEOUT = 180.0
+_TIME = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(d|h|min|m|s)")
+_SECONDS = {"d": 86400, "h": 3600, "min": 60, "m": 60, "s": 1}
 
 
-class _Command(click.Command):
+class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, list(args))
         except click.UsageError as error:
             lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
             super().parse_args(lenient, args)
-            _outputs(lenient.params).state(_why(error))
+            _outputs(lenient.params, accept=self.name == "accept").state(_why(error))
             raise
 
 
-def _outputs(given: dict[str, Any]) -> "Outputs":
+def _outputs(given: dict[str, Any], *, accept: bool) -> "Outputs":
     from workbench.reports.outputs import Outputs
 
-    return Outputs({flag: given.get(flag) for flag in _REPORTS}, given.get("backend") or "auto")
+    paths = {flag: given.get(flag) for flag in _REPORTS}
+    return Outputs(paths, given.get("backend") or "auto", accept=accept)
 
 
-@click.command("run", cls=_Command)
-@common.paths_argument
-@common.backend_option
-@common.plugin_option
-@common.set_option
-@common.keyword_option
-@common.tag_option
-@click.option("-x", "stop_early", is_flag=True, help="Stop at the first case that fails.")
-@click.option("-q", "--quiet", is_flag=True, help="Show only failures and the summary.")
-@click.option("--strict", is_flag=True, help="Fail what is skipped or unjudged.")
-@click.option(
-    "--unchecked",
-    is_flag=True,
-    help="Also let each hazard through to the driver, and say what it did.",
+def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> float:
+    if text is None:
+        return 0.0
+    parts = _TIME.findall(text := text.strip().lower())
+    # No bare number: Slurm reads one as minutes, and scenarios as seconds.
+    if _TIME.sub("", text) or not any(float(number) for number, _ in parts):
+        raise click.BadParameter("write a time above 0 with its unit, such as 90s, 30m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+_OPTIONS = (
+    common.paths_argument,
+    common.backend_option,
+    common.plugin_option,
+    common.set_option,
+    common.keyword_option,
+    common.tag_option,
+    click.option("-x", "stop_early", is_flag=True, help="Stop at the first case that fails."),
+    click.option("-q", "--quiet", is_flag=True, help="Show only failures and the summary."),
+    click.option("--strict", is_flag=True, help="Fail what is skipped or unjudged."),
+    click.option(
+        "--unchecked",
+        is_flag=True,
+        help="Also let each hazard through to the driver, and say what it did.",
+    ),
+    click.option("--json", **_REPORT, help="Write a JSON report."),
+    click.option("--junit", **_REPORT, help="Write JUnit XML."),
+    click.option("--trace", **_REPORT, help="Write a trace for Perfetto."),
+    click.option("--save", **_REPORT, help="Save the run for `workbench view`."),
+    click.option("--html", **_REPORT, help="Write one page with the verdicts and plots."),
+    click.option("--prometheus", **_REPORT, help="Write metrics for the textfile collector."),
+    click.option(
+        "--duration",
+        metavar="TIME",
+        callback=_duration,
+        help="Burn in: run the suite over and over for this long, such as 30m.",
+    ),
+    click.option("--count", **_NUMBER, default=1, help="Run the suite this many times over."),
+    click.option("-j", "--jobs", **_NUMBER, help="Run this many cases at once."),
+    click.option("--each-device", is_flag=True, help="Run every one-device case on each GPU."),
+    click.option(
+        "--expect-devices",
+        type=click.IntRange(0),
+        metavar="N",
+        default=0,
+        help="Fail a machine with fewer real GPUs.",
+    ),
+    click.option(
+        "--cluster",
+        metavar="ADDRESS",
+        help="Run on every node of this Dask scheduler; `local` starts a small cluster.",
+    ),
+    click.option(
+        "--nodes", **_NUMBER, help="Wait for this many nodes, and fail if there are fewer."
+    ),
+    click.option(
+        "--node-timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help=f"Give up on a node that is this late (default {_NODE_TIMEOUT:.0f}).",
+    ),
 )
-@click.option("--json", **_REPORT, help="Write a JSON report.")
-@click.option("--junit", **_REPORT, help="Write JUnit XML.")
-@click.option("--trace", **_REPORT, help="Write a trace for Perfetto.")
-@click.option("--save", **_REPORT, help="Save the run for `workbench view`.")
-@click.option("--count", **_NUMBER, default=1, help="Run the suite this many times over.")
-@click.option("-j", "--jobs", **_NUMBER, default=1, help="Run this many cases at once.")
-@click.option("--each-device", is_flag=True, help="Run every one-device case on each GPU.")
-@click.option(
-    "--expect-devices",
-    type=click.IntRange(0),
-    metavar="N",
-    default=0,
-    help="Fail a machine with fewer real GPUs.",
-)
-@click.option(
-    "--cluster",
-    metavar="ADDRESS",
-    help="Run on every node of this Dask scheduler; `local` starts a small cluster.",
-)
-@click.option("--nodes", **_NUMBER, help="Wait for this many nodes, and fail if there are fewer.")
-@click.option(
-    "--node-timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help=f"Give up on a node that is this late (default {_NODE_TIMEOUT:.0f}).",
-)
+
+
+def options(function: Callable[..., None]) -> Callable[..., None]:
+    """Those that `run` and `accept` share."""
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+@click.command("run", cls=Command)
+@options
 def command(**given: Any) -> None:
     """Run scenarios without the UI. With no PATHS, run the bundled ones."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, signal.default_int_handler)
-    outputs = cache(partial(_outputs, given))  # not yet, as its imports would hold up the worker
-    try:
-        results = _run(outputs, **{k: v for k, v in given.items() if k not in _REPORTS})
-    except BaseException as error:
-        outputs().state(_why(error))
-        raise
-    statuses = {result["status"] for result in results}
+    done = start(given | {"jobs": given["jobs"] or 1}, accept=False)
+    statuses = {result["status"] for result in done.results}
     if statuses & {"failed", "error"}:
         common.leave(Exit.FAILED)
     common.leave(Exit.OK if "passed" in statuses else Exit.NOTHING)
+
+
+def start(given: dict[str, Any], *, accept: bool) -> "Dispatcher":
+    """Run with these options. If the run cannot start, its reports say why."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    # Not yet, as its imports would hold up the worker.
+    outputs = cache(partial(_outputs, given, accept=accept))
+    try:
+        return _run(outputs, accept, **{k: v for k, v in given.items() if k not in _REPORTS})
+    except BaseException as error:
+        outputs().state(_why(error))
+        raise
 
 
 def _why(error: BaseException) -> Finding:
@@ -113,6 +156,7 @@ def _why(error: BaseException) -> Finding:
 
 def _run(
     outputs: "Callable[[], Outputs]",
+    accept: bool,
     backend: str,
     paths: tuple[Path, ...],
     plugins: tuple[Path, ...],
@@ -124,13 +168,15 @@ def _run(
     nodes: int | None,
     node_timeout: float | None,
     **settings: Any,
-) -> "list[CaseResult]":
+) -> "Dispatcher":
     from workbench.runner.worker import Worker
 
     if cluster == "":  # as from a variable that is not set: one machine must not pass for a fleet
         raise click.UsageError("--cluster needs an address, or local")
     if not cluster and (nodes or node_timeout):
         raise click.UsageError("--nodes and --node-timeout go with --cluster")
+    if settings["duration"] and settings["count"] > 1:
+        raise click.UsageError("give --duration or --count, not both")
     with ExitStack() as stack:
         # The worker starts up while this process imports the rest and reads the files.
         worker = None if cluster else stack.enter_context(Worker(backend, plugins))
@@ -140,16 +186,18 @@ def _run(
         from workbench.runner.suite import select
 
         registry = common.load_plugins(plugins)
-        files = common.load_files(paths, registry, variables)
-        cases = select(files, keyword, tags, bundled=not paths)
+        files = common.load_files(paths, registry, variables, accept=accept)
+        cases = select(files, keyword, tags, bundled=not (paths or accept))
         listeners = outputs().open(common.inputs_of(files, registry))
-        listeners += [*registry.listeners, ConsoleReport(quiet=quiet)]
+        listeners += [*registry.listeners, ConsoleReport(quiet, settings["duration"])]
         if not cases:
             common.leave(Exit.NOTHING, "No case is selected.")
         detail = bool(outputs().paths.keys() & {"trace", "save"} or registry.listeners)
-        options = Options(**settings, detail=detail)
+        plotted = outputs().paths.keys() & {"html", "prometheus"}
+        telemetry = bool(accept or cluster or plotted or settings["duration"])
+        options = Options(**settings, detail=detail, telemetry=telemetry, accept=accept)
         if worker:
-            return run_batch(worker, cases, options, listeners)
+            return run_batch(worker, cases, options, listeners, lambda: registry.monitors)
         where = (str(cluster), nodes or 0, node_timeout or _NODE_TIMEOUT)
         return _on_cluster(where, backend, cases, options, registry, listeners)
 
@@ -161,7 +209,7 @@ def _on_cluster(
     options: "Options",
     registry: "Registry",
     listeners: "list[Listener]",
-) -> "list[CaseResult]":
+) -> "Dispatcher":
     from workbench.runner.attachments import attachments
     from workbench.runner.cluster import Cluster, ClusterUnavailable, run_cluster
     from workbench.runner.node import Order

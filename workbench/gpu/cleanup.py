@@ -13,6 +13,7 @@ from workbench.resources.memory import Handle, Pool
 def clean_up(core: Core) -> None:
     """Leave the devices as they were found, whatever a plugin's own tidying does."""
     core.journal, core.late_checks, core.meters = None, {}, []
+    core.readings.close()
     abandon_all(core)
     core.drain()
     try:

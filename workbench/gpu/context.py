@@ -1,12 +1,14 @@
 """What an operation is handed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache, partial
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from workbench.backends.driver import DriverError
 from workbench.gpu import native
 from workbench.gpu.allocators import check_free
 from workbench.gpu.core import Core
@@ -109,10 +111,29 @@ class Context:
             facts["driver_used"] = lambda: (
                 core.free_at_start[index] - core.driver.free_memory(index)
             )
+            read = cache(partial(self.readings, index))
+            facts = {name: partial(_reading, read, name) for name in core.readings.facts} | facts
         if isinstance(resource, Buffer) and resource.memory == "mapped":
             facts["readers"] = lambda: self.mapping.granted(resource, "r", "rw")
             facts["writers"] = lambda: self.mapping.granted(resource, "rw")
         return facts
+
+    def readings(self, device: int, *, earlier: bool = False) -> dict[str, Any]:
+        """What the monitors have read since the case began. It is empty on the simulator.
+
+        With `earlier`, what they read from the start of the run to that of the case, if known.
+        """
+        core = self._core
+        core.check_device(device)
+        if earlier:
+            return core.readings.before(device)
+        if not core.readings.started:
+            core.readings.start()
+            self.unjudged("the GPU's counters count only from this step")
+        if not (self.simulated or core.captures):
+            with suppress(DriverError):  # the readings may name its cause, and it will come again
+                core.drain()
+        return core.readings.read(device)
 
     def state(self, factory: Callable[[], T]) -> T:
         """A plugin's own state: made on first use in each case."""
@@ -248,6 +269,10 @@ def core_of(ctx: Context) -> Core:
 
 def _spans(parts: Parts) -> list[Span]:
     return [span_of(part) for part in ([parts] if isinstance(parts, Buffer | Span) else parts)]
+
+
+def _reading(read: Callable[[], dict[str, Any]], name: str) -> Any:
+    return read().get(name)
 
 
 def _given(value: Any) -> Callable[[], Any]:

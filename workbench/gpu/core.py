@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from workbench.backends.driver import Driver
+from workbench.gpu.readings import CaseReadings
 from workbench.gpu.submit import Submitter
 from workbench.gpu.turns import at
 from workbench.model import calls
@@ -55,6 +56,8 @@ class Core(Submitter):
         self.adopted: dict[Buffer, None] = {}
         self.kernels: dict[Kernel, None] = {}
         self.free_at_start: dict[int, int] = {}
+        self.readings = CaseReadings(driver)
+        self.stopwatch_counts: tuple[int, int] | None = None  # for one inside another
         self.failures: list[Failure] = []
         self.expected: Expected | None = None  # by the last verify that failed, for the inspector
         self.ids = itertools.count(1)
@@ -127,14 +130,21 @@ class Core(Submitter):
 
     # Devices and streams
 
+    def check_device(self, index: int) -> None:
+        if not 0 <= index < len(self.devices):
+            hint = f"add requires: {{devices: {index + 1}}} to skip here" if index > 0 else None
+            message = f"there is no device {index}: this machine has {len(self.devices)}"
+            raise Finding("invalid-argument", message, hint=hint)
+
     def device(self, index: int) -> Device:
         if index not in self.free_at_start:
-            if not 0 <= index < len(self.devices):
-                hint = f"add requires: {{devices: {index + 1}}} to skip here" if index > 0 else None
-                message = f"there is no device {index}: this machine has {len(self.devices)}"
-                raise Finding("invalid-argument", message, hint=hint)
+            self.check_device(index)
             self.free_at_start[index] = self.driver.free_memory(index)
         return self.devices[index]
+
+    def least_free(self) -> int:
+        """At the case's start. A device that it has not used yet is still as it was then."""
+        return min(self.free_at_start[self.device(d.index).index] for d in self.devices)
 
     def add_stream(self, stream: Stream, kind: StreamKind) -> None:
         self.submit(calls.CreateStream(self.site, stream, stream.device, kind))

@@ -178,10 +178,10 @@ def _span(stretches: Sequence[tuple[float, float]]) -> float:
 def stopwatch(core: Core) -> Iterator[Stopwatch]:
     """The step times itself, so its own `measure` lends the counts and sees none of the work."""
     core.check_unsafe("timing", waits=True)
-    meters = core.meters
-    runs, warmup = (meters[-1].runs, meters[-1].warmup) if meters else (_RUNS, _WARMUP)
-    core.meters = [meter for meter in meters if meter.loop]
+    meters, outer = core.meters, core.stopwatch_counts
+    counts = outer or ((meters[-1].runs, meters[-1].warmup) if meters else (_RUNS, _WARMUP))
+    core.meters, core.stopwatch_counts = [meter for meter in meters if meter.loop], counts
     try:
-        yield Stopwatch(core, runs, warmup)
+        yield Stopwatch(core, *counts)
     finally:
-        core.meters = meters
+        core.meters, core.stopwatch_counts = meters, outer

@@ -29,6 +29,7 @@ KINDS = (
     "weak-check",
     "check-failed",
     "too-slow",
+    "unhealthy",
     "missed",
     "driver-error",
     "plugin-error",
@@ -50,7 +51,7 @@ class Finding(Exception):
     """Something wrong with a step. Raise it from an operation to refuse or fail that step.
 
     `related` names other lines as (line, note) pairs, `hint` is the fix, and `log` is text
-    to show as it is, such as a compiler's output.
+    to show as it is, such as a compiler's output. `devices` are the GPUs to blame, of several.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Finding(Exception):
         related: Iterable[tuple[int, str]] = (),
         hint: str | None = None,
         log: str | None = None,
+        devices: Iterable[int] | None = None,
     ) -> None:
         if kind not in KINDS:
             raise ValueError(f"{kind!r} is not a kind of finding")
@@ -70,6 +72,7 @@ class Finding(Exception):
         self.related = [Related(*site) for site in related if site[0]]
         self.hint = hint
         self.log = log
+        self.devices = None if devices is None else sorted(devices)
         self.note = message  # the wording to put under the step's line, after the related ones
         self.detail: dict[str, Any] = {}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from workbench.reports.samples import RANKS, Place, Run, Sample, Speed, typical
 from workbench.text import time_text
 
-REGRESSED, UNDECIDED, CHANGED = "REGRESSED", "UNDECIDED", "changed"
+REGRESSED, UNDECIDED, ODD, CHANGED = "REGRESSED", "UNDECIDED", "ODD", "changed"
 
 
 class Change(NamedTuple):

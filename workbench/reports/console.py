@@ -2,16 +2,20 @@
 
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from workbench.reports import wording
+from workbench.reports.gpus import gpus_of, telemetry_text
 from workbench.reports.naming import failure_lines, place_text, row_title
 from workbench.reports.soak import drift, drift_text
 from workbench.reports.sweeps import sweep_lines, transfer_lines
 from workbench.runner.events import CaseResult, Event, Heading, MachineData, RunFinished
-from workbench.text import one_line, time_text
+from workbench.text import counted, one_line, time_text
+
+if TYPE_CHECKING:
+    from workbench.reports.burn_in import BurnInProgress
 
 _MARKS = {
     "passed": ("PASS", "green"),
@@ -19,6 +23,8 @@ _MARKS = {
     "skipped": ("SKIP", "yellow"),
     "error": ("ERROR", "magenta"),
 }
+_MOST_REASONS = 3
+_VERDICTS = {"good": "green", "bad": "red", "not judged": "yellow"}
 _ROLES: dict[str, dict[str, Any]] = {
     "source": {},
     "note": {"fg": "cyan"},
@@ -29,8 +35,10 @@ _ROLES: dict[str, dict[str, Any]] = {
 
 
 class ConsoleReport:
-    def __init__(self, *, quiet: bool = False) -> None:
-        self._quiet = quiet
+    def __init__(self, quiet: bool = False, duration: float = 0.0) -> None:
+        self._quiet, self._duration = quiet, duration
+        self._burn_in: BurnInProgress | None = None
+        self._nodes: list[MachineData] = []
         self._fancy = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         self._sources: dict[int, str] = {}
         self._total = 0
@@ -43,16 +51,33 @@ class ConsoleReport:
             case "run_started":
                 self._total = len(event["cases"])
                 self._machines(event.get("machines", [event["machine"]]))
+                if self._duration:
+                    self._start_burn_in()
+            case "progress" if self._burn_in:
+                self._burn_in(event)
             case "case_started":
+                self._end_burn_in()
                 self._sources[event["case"]] = event["source"]
                 self._progress(event["heading"])
             case "case_finished":
                 self._results.append(event["result"])
                 self._case(event["result"], self._sources.pop(event["case"], ""))
             case "run_finished":
+                self._end_burn_in()
                 self._summary(event)
+                self._verdicts(event)
+
+    def _start_burn_in(self) -> None:
+        from workbench.reports.burn_in import BurnInProgress  # other runs start sooner without Rich
+
+        self._burn_in = BurnInProgress(self._duration, bar=self._fancy, quiet=self._quiet)
+
+    def _end_burn_in(self) -> None:
+        if self._burn_in:
+            self._burn_in.stop()
 
     def _machines(self, machines: list[MachineData]) -> None:
+        self._nodes = machines
         for machine in machines:
             node = f"node {machine['node']}: " if "node" in machine else ""
             text = wording.machine_text(machine) if machine["devices"] else "did not start"
@@ -79,6 +104,9 @@ class ConsoleReport:
         mark, colour = _MARKS[status]
         mark = self._style(f"{mark:<5}", fg=colour, bold=True)
         name = row_title(result)
+        if rounds := result.get("rounds"):
+            failed = f"failed in {result['failed_rounds']} of " * bool(result["failed_rounds"])
+            name += f", {failed}{counted(rounds, 'round')}"
         if finding and status in ("failed", "error"):
             kind = self._style(finding["kind"], bold=True)
             self._say(f"{mark} {one_line(result['file'])}  {kind}  {name}")
@@ -118,10 +146,27 @@ class ConsoleReport:
         done = len(self._results)
         for entry in drift(self._results):
             self._say(self._style(drift_text(entry)))
+        for gpu in gpus_of(self._nodes, event):
+            if text := telemetry_text(gpu):
+                self._say(self._style(f"{gpu.title}: {text}"))
         for failure in self._failures if done > 1 else ():
             self._say(failure)
         text = f"{wording.summary_text(event['summary'])} in {time_text(event['seconds'])}"
         text += self._simulated
         if done < self._total:
             text += f"; {'interrupted with ' * event['interrupted']}{self._total - done} not run"
+        elif event["interrupted"] and self._duration:
+            text += "; interrupted"
         self._say(self._style(text, bold=True, fg="red" if self._failures else "green"))
+
+    def _verdicts(self, event: RunFinished) -> None:
+        if "verdicts" not in event:
+            return
+        self._say("")
+        for gpu in gpus_of(self._nodes, event):
+            verdict = self._style(str(gpu.verdict), bold=True, fg=_VERDICTS[str(gpu.verdict)])
+            name = gpu.title + (f" ({gpu.info['name']}, {gpu.info['bus_id']})" if gpu.info else "")
+            reasons = "; ".join(gpu.reasons[:_MOST_REASONS])
+            if (more := len(gpu.reasons) - _MOST_REASONS) > 0:
+                reasons += f"; and {more} more"
+            self._say(f"{one_line(name)}: {verdict}: {one_line(reasons)}")

@@ -13,7 +13,9 @@ from typing import BinaryIO, TextIO
 from workbench.runner.errors import UsageError
 from workbench.text import read_text
 
-_REPORT = re.compile(rb'\s*(<\?xml|\{\s*"(format|kind|traceEvents)")')
+_REPORT = re.compile(
+    rb'\s*(<\?xml|\{\s*"(format|kind|traceEvents)"|<!doctype html><!-- gpu-w|# HELP workbench_)'
+)
 _STREAMS = re.compile(r"/dev/(std\w+|fd/\d+)|/proc/\w+/fd/\d+")
 
 

@@ -39,6 +39,7 @@ class Collector:
                 "not_run": self._planned - len(cases),
                 "machines": self._machines,
                 "drift": drift(cases),
+                **{key: value for key, value in event.items() if key in ("verdicts", "telemetry")},
                 "cases": cases,
             }
 

@@ -20,13 +20,15 @@ WRITERS = {
     "junit": "workbench.reports.junit:JunitReport",
     "trace": "workbench.reports.trace:TraceReport",
     "save": "workbench.reports.saved_run:SavedRun",
+    "html": "workbench.reports.html.page:HtmlReport",
+    "prometheus": "workbench.reports.prometheus:PrometheusReport",
 }
 
 
 class Outputs:
-    def __init__(self, paths: Mapping[str, Path | None], backend: str) -> None:
+    def __init__(self, paths: Mapping[str, Path | None], backend: str, *, accept: bool) -> None:
         self.paths = {flag: path for flag, path in paths.items() if path}
-        self._backend = backend
+        self._backend, self._accept = backend, accept
         self._checked = self._started = False
 
     def open(self, inputs: Iterable[Path]) -> list[Listener]:
@@ -43,7 +45,8 @@ class Outputs:
         listeners = [resolve_name(WRITERS[flag])(path) for flag, path in self.paths.items()]
         # Now, since nothing can be written after SIGKILL.
         older = {flag: path for flag, path in self.paths.items() if files.holds_report(path)}
-        self._write(older, Finding("crash", "the run did not get to write this report"))
+        # With no verdict, or a node would look bad for as long as it is being tested.
+        self._write(older, Finding("crash", "the run did not get to write this report"), False)
         return [self._on_event, *listeners]
 
     def _on_event(self, event: Event) -> None:
@@ -52,7 +55,8 @@ class Outputs:
     def state(self, finding: Finding) -> None:
         """Say in each why the run did not start. If it did, they say what became of it."""
         if not self._started:
-            self._write({f: p for f, p in self.paths.items() if self._is_free(p)}, finding)
+            free = {flag: path for flag, path in self.paths.items() if self._is_free(path)}
+            self._write(free, finding, self._accept and finding.kind != "crash")
 
     def _is_free(self, path: Path) -> bool:
         """Before the inputs are known, any file but a report may be one of them."""
@@ -60,11 +64,11 @@ class Outputs:
             return False
         return self._checked or files.holds_report(path) or not os.path.exists(path)  # noqa: PTH110
 
-    def _write(self, paths: Mapping[str, Path], finding: Finding) -> None:
+    def _write(self, paths: Mapping[str, Path], finding: Finding, accept: bool) -> None:
         machine, heading = unknown_machine(socket.gethostname(), self._backend), own_heading("runs")
         for flag, path in paths.items():
             try:
-                with Dispatcher([resolve_name(WRITERS[flag])(path)]) as dispatch:
+                with Dispatcher([resolve_name(WRITERS[flag])(path)], accept=accept) as dispatch:
                     dispatch({"type": "run_started", "machine": machine, "cases": [heading]})
                     for event in error_events(heading, machine, finding, 0):
                         dispatch(event)

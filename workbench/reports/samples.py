@@ -17,6 +17,7 @@ from workbench.scenario.loader import title
 from workbench.text import one_line
 
 RANKS = {"passed": 0, "skipped": 1, "failed": 2, "error": 3}
+DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
 
 
 class Place(NamedTuple):
@@ -80,6 +81,7 @@ class Report(NamedTuple):
     run: Run
     interrupted: bool
     not_run: int
+    data: Mapping[str, Any]
 
 
 def read_report(path: Path) -> Report:
@@ -87,10 +89,10 @@ def read_report(path: Path) -> Report:
         report = json.loads(path.read_bytes())
         if (version := report["format"]) == FORMAT:
             cut_short = bool(report.get("interrupted")), int(report.get("not_run", 0))
-            return Report(_samples(report), *cut_short)
+            return Report(_samples(report), *cut_short, report)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+    except DAMAGE:
         raise UsageError(f"{path} is damaged, or is not a report of workbench run --json") from None
     raise UsageError(f"{path} has format {version}, and this workbench reads {FORMAT}")
 

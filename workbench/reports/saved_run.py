@@ -31,7 +31,7 @@ class SavedRun:
         self._lost = False
 
     def __call__(self, event: Event) -> None:
-        if self._lost:
+        if self._lost or event["type"] == "progress":
             return
         data: Mapping[str, object] = event
         if event["type"] == "case_started":

@@ -8,6 +8,7 @@ from workbench.runner.events import CaseResult, StepResult
 from workbench.text import one_line, size_text, time_text
 
 Entry = Mapping[str, Any]
+_FIGURES = {"GB/s": "gb_per_s", "TFLOP/s": "tflop_per_s", "seconds": "seconds"}
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,12 @@ class Sweep:
     axis: str
     labels: list[str]
     series: dict[str, list[float | None]]
-    unit: Literal["GB/s", "seconds"]
+    unit: Literal["GB/s", "TFLOP/s", "seconds"]
 
     def text(self, value: float | None) -> str:
         if value is None:
             return "-"
-        return _rate(value) if self.unit == "GB/s" else time_text(value)
+        return time_text(value) if self.unit == "seconds" else _rate(value)
 
 
 class _Point(NamedTuple):
@@ -58,7 +59,12 @@ def _sweep(points: Sequence[_Point]) -> Sweep:
     rows = [{name: _label(value) for name, value in p.case["params"].items()} for p in points]
     axes = {name: list(dict.fromkeys(row[name] for row in rows)) for name in rows[0]}
     axis = max(axes, key=lambda name: len(axes[name]))
-    rates = all(p.step["metrics"].get("bytes") for p in points)
+    unit: Literal["GB/s", "TFLOP/s", "seconds"] = "seconds"
+    if all(p.step["metrics"].get("bytes") for p in points):
+        unit = "GB/s"
+    elif all("tflop_per_s" in p.step["metrics"] for p in points):
+        unit = "TFLOP/s"
+    slowest = max if unit == "seconds" else min  # of a loop's turns
     subject = step.get("label") or step["op"]
     if any(p.step.get("label") != step.get("label") for p in points):
         subject = step["op"]
@@ -68,12 +74,11 @@ def _sweep(points: Sequence[_Point]) -> Sweep:
         name = ", ".join(f"{key}={value}" for key, value in row.items() if key != axis)
         values = series.setdefault(name or subject, [None] * len(axes[axis]))
         turns = point.step.get("turns") or [point.step["metrics"]]
-        figures = [turn["gb_per_s" if rates else "seconds"] for turn in turns]
-        values[axes[axis].index(row[axis])] = (min if rates else max)(figures)  # a loop's slowest
+        values[axes[axis].index(row[axis])] = slowest(turn[_FIGURES[unit]] for turn in turns)
     # A name that mentions a matrix variable fits only its own case.
     scenario = case["name"] if all(p.case["name"] == case["name"] for p in points) else case["file"]
     title = f"{scenario}: {subject}, line {step['line']}"
-    return Sweep(title, axis, axes[axis], series, "GB/s" if rates else "seconds")
+    return Sweep(title, axis, axes[axis], series, unit)
 
 
 def _label(value: object) -> str:
@@ -86,7 +91,7 @@ def sweep_lines(results: Iterable[CaseResult]) -> list[str]:
     for sweep in sweeps(results):
         columns = [[name, *map(sweep.text, values)] for name, values in sweep.series.items()]
         rows = zip([sweep.axis, *sweep.labels], *columns, strict=True)
-        unit = "GB/s" if sweep.unit == "GB/s" else "time"
+        unit = "time" if sweep.unit == "seconds" else sweep.unit
         lines += ["", one_line(f"{sweep.title} ({unit})"), *(f"  {row}" for row in _table(rows))]
     return lines
 

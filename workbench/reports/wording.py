@@ -17,6 +17,7 @@ _TIMING = (
     "bytes",
     "seconds",
     "gb_per_s",
+    "tflop_per_s",
     "timer",
     "runs",
     "spread",
@@ -128,6 +129,8 @@ def metrics_text(metrics: Mapping[str, Any]) -> str:
                 f" ({metrics['share_of_peak']:.0%} of peak)" if "share_of_peak" in metrics else ""
             )
             parts.append(f"{metrics['gb_per_s']:,.1f} GB/s{peak}")
+        elif "tflop_per_s" in metrics:
+            parts.append(f"{metrics['tflop_per_s']:.4g} TFLOP/s")
         runs = metrics.get("runs", 1)
         how = f"median of {runs}, spread {metrics['spread']:.1%}" if runs > 1 else "once"
         parts.append(f"{time_text(metrics['seconds'])} ({metrics['timer']} timer, {how})")

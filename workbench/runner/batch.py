@@ -1,19 +1,28 @@
 """Running cases from start to end."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
+from workbench.gpu.monitors import Monitor
 from workbench.model.findings import Finding
 from workbench.runner.dispatcher import Dispatcher
 from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.events import CaseEvent, CaseListener, CaseResult, Listener, MachineData
-from workbench.runner.rows import Row, error_events, own_heading, plan
+from workbench.runner.medians import AmongDevices
+from workbench.runner.rows import Repeated, Row, error_events, own_heading, plan
 from workbench.runner.session import Session
+from workbench.runner.telemetry import Telemetry
 from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.text import counted
+
+if TYPE_CHECKING:
+    from workbench.runner.jobs import RunRow
+
+Monitors = Callable[[], Sequence[type[Monitor]]]  # asked only if the run needs them
 
 _PROBE_TIMEOUT = 60.0
 
@@ -25,19 +34,30 @@ class Options:
     stop_early: bool = False
     detail: bool = False  # whether a listener wants every step, with what it changed
     count: int = 1
-    jobs: int = 1
+    jobs: int = 1  # 0 is one for each device
     each_device: bool = False
     expect_devices: int = 0
+    duration: float = 0.0  # of a burn-in
+    telemetry: bool = False
+    accept: bool = False
+
+    def dispatcher(self, listeners: Sequence[Listener]) -> Dispatcher:
+        return Dispatcher(listeners, burn_in=bool(self.duration), accept=self.accept)
 
 
 def run_case(
     worker: Worker, case: Case, index: int, options: Options, listener: CaseListener
 ) -> CaseResult:
-    return _run_row(options, worker, Row(case), index, listener)
+    return _run_row(options, None, worker, Row(case), index, listener)
 
 
 def _run_row(
-    options: Options, worker: Worker, row: Row, index: int, listener: CaseListener
+    options: Options,
+    telemetry: Telemetry | None,
+    worker: Worker,
+    row: Row,
+    index: int,
+    listener: CaseListener,
 ) -> CaseResult:
     def label(event: CaseEvent) -> None:
         if event["type"] == "case_started":
@@ -45,7 +65,7 @@ def _run_row(
         listener(event)
 
     session = Session(worker, row.case, label, index, detail=options.detail, strict=options.strict)
-    session.open()
+    session.open(earlier=telemetry.readings() if telemetry and row.case.readings else None)
     session.advance()
     result: CaseResult = {**session.close(), **row.labels}
     for step, number in session.hazards.items() if options.unchecked else ():
@@ -82,40 +102,65 @@ def _add_free_memory(result: CaseResult, worker: Worker, only: int | None) -> No
 
 
 def run_batch(
-    worker: Worker, cases: Sequence[Case], options: Options, listeners: Sequence[Listener]
-) -> list[CaseResult]:
+    worker: Worker,
+    cases: Sequence[Case],
+    options: Options,
+    listeners: Sequence[Listener],
+    monitors: Monitors,
+) -> Dispatcher:
     """`run_finished` is sent whatever happens, so that reports hold what did finish."""
+    worker.ready()  # its start is no part of the run's time
+    with options.dispatcher(listeners) as dispatch:
+        run_machine(worker, cases, options, dispatch, monitors)
+    return dispatch
+
+
+def run_machine(
+    worker: Worker, cases: Sequence[Case], options: Options, listener: Listener, monitors: Monitors
+) -> None:
+    """One machine's part of a run: all its events but `run_finished`."""
     machine = worker.ready()
     if options.unchecked and machine["simulated"]:
         raise UsageError("--unchecked asks a real driver, and this is the simulator")
     rows = plan(cases, options.count, len(machine["devices"]) if options.each_device else 0)
     lacking = _missing_devices(machine, options.expect_devices)
     own = [own_heading(f"has {counted(options.expect_devices, 'GPU')}")] if lacking else []
-    with Dispatcher(listeners) as dispatch:
-        try:
-            headings = own + [row.heading for row in rows]
-            dispatch({"type": "run_started", "machine": machine, "cases": headings})
-            for event in error_events(own[0], machine, lacking, 0) if lacking else ():
-                dispatch(event)
-            if not (lacking and options.stop_early):
-                _run_rows(worker, rows, len(own), options, dispatch)
-        finally:
-            worker.kill()
-    return dispatch.results
+    wanted = not machine["simulated"] and (options.telemetry or any(c.readings for c in cases))
+    with ExitStack() as end:
+        listener({
+            "type": "run_started", "machine": machine, "cases": own + [row.heading for row in rows]
+        })  # fmt: skip
+        telemetry = Telemetry(monitors() if wanted else (), machine, listener)
+        end.callback(telemetry.close)
+        end.callback(worker.kill)
+        for event in error_events(own[0], machine, lacking, 0) if lacking else ():
+            listener(event)
+        if lacking and options.stop_early:
+            return
+        send: CaseListener = listener
+        if options.each_device:
+            send = among = AmongDevices(machine, listener)
+            end.callback(among.flush)
+        rounds = Repeated(rows, len(own), options.duration)
+
+        def on_event(event: CaseEvent) -> None:
+            send(rounds.numbered(event))
+            if event["type"] == "case_finished":
+                telemetry.send_if_due()
+
+        options = replace(options, jobs=options.jobs or len(machine["devices"]))
+        _run_rows(worker, rounds, options, partial(_run_row, options, telemetry), on_event)
 
 
 def _run_rows(
-    worker: Worker, rows: Sequence[Row], first: int, options: Options, listener: Listener
+    worker: Worker, rows: Iterable[Row], options: Options, run_row: "RunRow", listener: CaseListener
 ) -> None:
-    run_row = partial(_run_row, options)
     if options.jobs > 1 or options.each_device:
         from workbench.runner.jobs import Pool  # a plain run starts sooner without its threads
 
-        Pool(worker, options.jobs, run_row, stop_early=options.stop_early).run(
-            rows, first, listener
-        )
+        Pool(worker, options.jobs, run_row, stop_early=options.stop_early).run(rows, listener)
         return
-    for index, row in enumerate(rows, first):
+    for index, row in enumerate(rows):
         status = run_row(worker, row, index, listener)["status"]
         if options.stop_early and status in ("failed", "error"):
             return

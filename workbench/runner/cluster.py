@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from workbench.runner.dispatcher import Dispatcher
-from workbench.runner.events import CaseResult, Listener
+from workbench.runner.events import Listener
 from workbench.runner.fleet import Fleet, Node, absent
 from workbench.runner.node import Order, run_node
 from workbench.runner.plugins import DISTRIBUTION
@@ -40,7 +40,7 @@ class _Task(NamedTuple):
     future: Any
 
 
-def run_cluster(cluster: Cluster, order: Order, listeners: Sequence[Listener]) -> list[CaseResult]:
+def run_cluster(cluster: Cluster, order: Order, listeners: Sequence[Listener]) -> Dispatcher:
     with _connect(cluster) as (client, queue):
         with _reaching(cluster):
             workers = _workers(client, cluster)
@@ -56,8 +56,8 @@ def run_cluster(cluster: Cluster, order: Order, listeners: Sequence[Listener]) -
         nodes = [task.node for task in tasks]
         nodes += [absent(n + 1, order, late) for n in range(cluster.nodes - len(workers))]
         longest = max(case.timeout for case in order.cases)
-        with Dispatcher(listeners) as dispatch:
-            fleet = Fleet(nodes, dispatch)
+        with order.options.dispatcher(listeners) as dispatch:
+            fleet = Fleet(nodes, dispatch, in_order=not order.options.duration)
             try:
                 while not all(node.ended for node in nodes):
                     time.sleep(_POLL)
@@ -65,7 +65,7 @@ def run_cluster(cluster: Cluster, order: Order, listeners: Sequence[Listener]) -
                     fleet.flush()
             finally:
                 fleet.flush(last=True)
-    return dispatch.results
+    return dispatch
 
 
 @contextmanager

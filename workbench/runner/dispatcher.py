@@ -6,22 +6,52 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from workbench.runner.events import CaseResult, Event, Listener, RunFinished, summarize
+from workbench.runner.events import (
+    CaseResult,
+    DeviceTelemetry,
+    Event,
+    GpuVerdict,
+    Listener,
+    RunFinished,
+    RunStarted,
+    summarize,
+)
+from workbench.runner.rounds import Rounds
+from workbench.runner.verdicts import verdicts
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Dispatcher:
-    """Use it around a run: `run_finished` is sent on leaving, so reports hold what did finish."""
+    """Use it around a run: `run_finished` is sent on leaving, so reports hold what did finish.
 
-    def __init__(self, listeners: Sequence[Listener]) -> None:
+    So are the rows of a `burn_in`, each with all its rounds in one.
+    """
+
+    def __init__(
+        self, listeners: Sequence[Listener], *, burn_in: bool = False, accept: bool = False
+    ) -> None:
         self.results: list[CaseResult] = []
+        self.verdicts: list[GpuVerdict] = []
         self._listeners = listeners
+        self._rounds = Rounds() if burn_in else None
+        self._accept = accept
+        self._telemetry: dict[tuple[str, int], DeviceTelemetry] = {}
         self._began = time.perf_counter()
-        self._started = False
+        self._started: RunStarted | None = None
 
     def __call__(self, event: Event) -> None:
-        self._started = True
+        if event["type"] == "run_started":
+            self._started = event
+            self._send(event)
+        elif event["type"] == "telemetry":
+            self._telemetry |= {(t.get("node", ""), t["device"]): t for t in event["devices"]}
+        elif not self._rounds or event["type"] == "progress" or event["type"] == "run_finished":
+            self._send(event)
+        elif progress := self._rounds.add(event):
+            self._send(progress)
+
+    def _send(self, event: Event) -> None:
         if event["type"] == "case_finished":
             self.results.append(event["result"])
         for listener in self._listeners:
@@ -33,15 +63,33 @@ class Dispatcher:
     def __exit__(self, kind: object, error: object, trace: object) -> None:
         if not self._started:
             return
+        with _undisturbed(), ExitStack() as each:  # a report that fails must not stop the others
+            rows = list(self._rounds.events()) if self._rounds else []
+            self.results += [e["result"] for e in rows if e["type"] == "case_finished"]
+            last = [*rows, self._finished(self._started, interrupted=error is not None)]
+            for listener in reversed(self._listeners):
+                each.callback(_send_all, listener, last)
+
+    def _finished(self, started: RunStarted, *, interrupted: bool) -> RunFinished:
         event: RunFinished = {
             "type": "run_finished",
             "summary": summarize(self.results),
             "seconds": time.perf_counter() - self._began,
-            "interrupted": error is not None,
+            "interrupted": interrupted,
         }
-        with _undisturbed(), ExitStack() as each:  # a report that fails must not stop the others
-            for listener in reversed(self._listeners):
-                each.callback(listener, event)
+        if telemetry := list(self._telemetry.values()):
+            event["telemetry"] = telemetry
+        if self._accept:
+            machines = started.get("machines", [started["machine"]])
+            whole = not interrupted and len(self.results) == len(started["cases"])
+            self.verdicts = list(verdicts(machines, self.results, telemetry, whole=whole))
+            event["verdicts"] = self.verdicts
+        return event
+
+
+def _send_all(listener: Listener, events: Sequence[Event]) -> None:
+    for event in events:
+        listener(event)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ class FindingData(TypedDict):
     notes: list[list[Any]]  # [line, text], with the finding's own last
     log: NotRequired[str]
     detail: NotRequired[dict[str, Any]]
+    devices: NotRequired[list[int]]  # those to blame
 
 
 class MachineData(TypedDict):
@@ -70,11 +71,19 @@ class Verdict(Outcome):
     reason: str | None  # for a skip
 
 
+class SeriesData(TypedDict):
+    min: float
+    max: float
+    points: list[list[float]]  # [seconds from the run's start, value]
+    unit: NotRequired[str]
+
+
 class StepResult(Outcome):
     op: str
     line: int
     metrics: dict[str, Any]
     turns: NotRequired[list[dict[str, Any]]]  # the metrics of each turn of a loop
+    history: NotRequired[SeriesData]  # its speed over a burn-in
     unjudged: NotRequired[str]
     uncompiled: NotRequired[str]
     label: NotRequired[str]
@@ -93,6 +102,23 @@ class CaseResult(RowName, Verdict):
     free_memory: NotRequired[dict[str, int]]  # by device, as the process `pid` saw it
     pid: NotRequired[int]
     ran_on: NotRequired[int]
+    rounds: NotRequired[int]  # of a burn-in
+    failed_rounds: NotRequired[int]
+
+
+class DeviceTelemetry(TypedDict):
+    device: int
+    readings: dict[str, Any]
+    samples: dict[str, SeriesData]
+    node: NotRequired[str]
+
+
+class GpuVerdict(TypedDict):
+    host: str
+    device: int | None  # None is the machine itself
+    verdict: Literal["good", "bad", "not judged"]
+    reasons: list[str]
+    node: NotRequired[str]
 
 
 class RunStarted(TypedDict):
@@ -151,15 +177,32 @@ class CaseFinished(TypedDict):
     result: CaseResult
 
 
+class TelemetryTaken(TypedDict):
+    """All that one machine has so far. Listeners get only the last, in `run_finished`."""
+
+    type: Literal["telemetry"]
+    devices: list[DeviceTelemetry]
+
+
+class Progress(TypedDict):
+    """A row of a burn-in has ended one more round. The row itself is sent when the run ends."""
+
+    type: Literal["progress"]
+    round: int
+    first_failure: CaseResult | None
+
+
 class RunFinished(TypedDict):
     type: Literal["run_finished"]
     summary: dict[str, int]
     seconds: float
     interrupted: bool
+    telemetry: NotRequired[list[DeviceTelemetry]]
+    verdicts: NotRequired[list[GpuVerdict]]
 
 
 CaseEvent = CaseStarted | StepStarted | StepFinished | CaseFinished
-Event = RunStarted | CaseEvent | RunFinished
+Event = RunStarted | CaseEvent | TelemetryTaken | Progress | RunFinished
 Listener = Callable[[Event], None]
 CaseListener = Callable[[CaseEvent], None]
 
@@ -178,6 +221,8 @@ def finding_data(finding: "Finding", line: int) -> FindingData:
         data["log"] = finding.log
     if finding.detail:
         data["detail"] = finding.detail
+    if finding.devices is not None:
+        data["devices"] = finding.devices
     return data
 
 

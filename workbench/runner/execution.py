@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 
 import workbench
@@ -12,6 +12,8 @@ from workbench.gpu.context import Context
 from workbench.gpu.core import Core
 from workbench.gpu.graphs import abandon_all
 from workbench.gpu.journal import Journal
+from workbench.gpu.monitors import Readings
+from workbench.gpu.readings import CaseReadings
 from workbench.gpu.submit import StepNotes
 from workbench.gpu.turns import when
 from workbench.model.findings import ERRORS, BeyondSimulator, Finding, refuse_returned
@@ -46,6 +48,7 @@ class Execution:
         *,
         detail: bool = False,
         unchecked: int | None = None,
+        earlier: Mapping[str, Readings] | None = None,
     ) -> None:
         self.case = case
         self.ending: Outcome | None = None  # of the step that ended the case
@@ -65,7 +68,11 @@ class Execution:
         self._unknown: Outcome | None = None  # of the first verify that the simulator could not do
         self._began = time.perf_counter()
         counters = {"granule": self.context.mapping.granule, "devices": len(backend.devices)}
-        self._scope = Scope(case.variables, counters, case.path.parent, registry.resources)
+        folder = case.path.parent
+        self._scope = Scope(case.variables, counters, folder, registry.resources, core.least_free)
+        core.readings = readings = CaseReadings(backend, registry.monitors, earlier)
+        if not readings.started and (case.readings or _names_any(case, readings.facts)):
+            readings.start()
         core.guarded &= unchecked is None  # they would hide the end of a buffer from the driver
         if case.memory_limit:
             core.memory_limit = POSITIVE_SIZE.read(case.memory_limit, self._scope)
@@ -273,6 +280,10 @@ class Execution:
             return error.error
         reached = self.core.notes.let_through and (not finding or finding.kind == "mismatch")
         return "accepted" if reached else "not asked"
+
+
+def _names_any(case: Case, facts: list[str]) -> bool:
+    return any(name.lower() in facts for step in case.walk() for name in step.arguments)
 
 
 def plugin_error(op: str, error: BaseException) -> Finding:

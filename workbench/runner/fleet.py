@@ -5,7 +5,14 @@ from collections import deque
 from collections.abc import Sequence
 
 from workbench.model.findings import Finding
-from workbench.runner.events import CaseEvent, Event, Listener, MachineData, RunStarted
+from workbench.runner.events import (
+    CaseEvent,
+    Event,
+    Listener,
+    MachineData,
+    RunStarted,
+    TelemetryTaken,
+)
 from workbench.runner.node import Order
 from workbench.runner.rows import error_events, own_heading, plan, unknown_machine
 
@@ -20,8 +27,9 @@ class Node:
         self.headings = [row.heading | {"node": name} for row in rows]
         self.started = self.ended = False
         self.heard = time.monotonic()
-        self.pending: deque[CaseEvent] = deque()
-        self._finished = 0
+        self.pending: deque[CaseEvent | TelemetryTaken] = deque()
+        self._finished = 0  # in a burn-in, of the latest round
+        self._burn_in = bool(order.options.duration)
         self._stop_early, self._failed = order.options.stop_early, False
 
     def receive(self, events: Sequence[Event]) -> None:
@@ -31,12 +39,16 @@ class Node:
                 return
             if event["type"] == "run_started":
                 self._start(event)
-            elif event["type"] != "run_finished":
+            elif event["type"] == "telemetry":
+                for device in event["devices"]:
+                    device["node"] = self.name
+                self.pending.append(event)
+            elif event["type"] != "run_finished" and event["type"] != "progress":
                 if event["type"] == "case_started":
                     event["heading"]["node"] = event["machine"]["node"] = self.name
                 elif event["type"] == "case_finished":
                     event["result"]["node"] = self.name
-                    self._finished += 1
+                    self._finished = event["case"] + 1
                     self._failed |= event["result"]["status"] in ("failed", "error")
                 self.pending.append(event)
 
@@ -50,14 +62,15 @@ class Node:
 
     def end(self) -> None:
         """Its task has returned. Only -x excuses rows that it has not sent."""
-        self.ended |= self._stop_early and self._failed
+        self.ended |= self._finished == len(self.headings) or (self._stop_early and self._failed)
         self.lose("crash", "ended without sending this result")
 
     def lose(self, kind: str, what: str) -> None:
         """Each row that it still owes becomes an error."""
         if not self.ended:
             finding = Finding(kind, f"node {self.name} {what}")
-            for index, heading in list(enumerate(self.headings))[self._finished :]:
+            rows = list(enumerate(self.headings))
+            for index, heading in rows[self._finished :] or rows * self._burn_in:
                 self.pending += error_events(heading, self.machine, finding, index)
         self.ended = True
 
@@ -71,9 +84,10 @@ def absent(number: int, order: Order, what: str) -> Node:
 
 
 class Fleet:
-    """Passes on the nodes' rows, one node after the other."""
+    """Passes on the nodes' rows, one node after the other if `in_order`."""
 
-    def __init__(self, nodes: Sequence[Node], listener: Listener) -> None:
+    def __init__(self, nodes: Sequence[Node], listener: Listener, *, in_order: bool) -> None:
+        self._in_order = in_order
         self._nodes = nodes
         self._listener = listener
         self._announced = False
@@ -89,9 +103,10 @@ class Fleet:
         for node in self._nodes:
             while node.pending:
                 event = node.pending.popleft()
-                event["case"] += first
+                if event["type"] != "telemetry":
+                    event["case"] += first
                 self._listener(event)
-            if not (node.ended or last):
+            if self._in_order and not (node.ended or last):
                 return
             first += len(node.headings)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class _Job(NamedTuple):
     row: Row
     whole: bool  # it sees all the devices
     alone: bool  # nothing else runs on those it sees
+    exclusive: bool  # nor on the others
 
 
 class _Running(NamedTuple):
@@ -48,13 +49,14 @@ class Pool:
         self._workers = [first]
         self._idle: dict[int | None, list[Worker]] = defaultdict(list, {None: [first]})
         self._waiting: deque[_Job] = deque()
+        self._coming: Iterator[_Job] = iter(())
         self._running: dict[Future[CaseResult], _Running] = {}
         self._end = float("inf")  # rows from here on are not wanted
 
-    def run(self, rows: Sequence[Row], first: int, listener: CaseListener) -> None:
+    def run(self, rows: Iterable[Row], listener: CaseListener) -> None:
         """Each row's events are sent together, in the rows' order, from this thread."""
-        self._waiting.extend(self._job(index, row) for index, row in enumerate(rows, first))
-        order = InOrder(lambda event: listener(event) if event["case"] < self._end else None, first)
+        self._coming = (self._job(index, row) for index, row in enumerate(rows))
+        order = InOrder(lambda event: listener(event) if event["case"] < self._end else None)
         with ThreadPoolExecutor(self._size) as threads:
             try:
                 while self._start(threads):
@@ -66,12 +68,13 @@ class Pool:
 
     def _job(self, index: int, row: Row) -> _Job:
         whole = self._real > 1 and needs_machine(row.case)
-        return _Job(index, row, whole, bool(self._real) and (whole or needs_quiet(row.case)))
+        exclusive = bool(self._real) and row.case.requires.exclusive
+        alone = bool(self._real) and (whole or exclusive or needs_quiet(row.case))
+        return _Job(index, row, whole, alone, exclusive)
 
     def _start(self, threads: ThreadPoolExecutor) -> bool:
         """Start what can start, and say whether anything that is wanted runs."""
-        while self._waiting and len(self._running) < self._size:
-            job = self._waiting[0]
+        while len(self._running) < self._size and (job := self._next()):
             if job.number < self._end:
                 if not (places := self._places(job)):
                     break
@@ -82,7 +85,14 @@ class Pool:
             self._waiting.popleft()
         return bool(self._running)
 
+    def _next(self) -> _Job | None:
+        if not self._waiting and (job := next(self._coming, None)) and job.number < self._end:
+            self._waiting.append(job)
+        return self._waiting[0] if self._waiting else None
+
     def _places(self, job: _Job) -> list[int | None]:
+        if any(job.exclusive or other.exclusive for other in self._neighbours(None)):
+            return []
         places: list[int | None] = [None]
         if self._real > 1 and not job.whole:
             places = list(range(self._real)) if job.row.device is None else [job.row.device]

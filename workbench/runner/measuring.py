@@ -47,6 +47,10 @@ class Measured:
             meter.close()
             if not core.meters:
                 gc.enable()
+        # These two are judged by the run, which has the other GPUs' and the other rounds' figures.
+        later = {"min_of_median": measure.min_of_median, "max_sag": measure.max_sag}
+        if limits := {name: value for name, value in later.items() if value is not None}:
+            core.notes.metrics = {**core.notes.metrics, "limits": limits}
         if not core.driver.has_clock and has_limits(measure):
             core.notes.unjudged = core.notes.unjudged or "the simulator cannot judge a speed limit"
             core.notes.blind_to += ("too-slow",)
@@ -58,7 +62,8 @@ class Measured:
 
 
 def has_limits(measure: Measure) -> bool:
-    return bool(measure.min_rate or measure.max_time or measure.min_overlap)
+    limits = measure.min_rate, measure.max_time, measure.min_overlap, measure.min_of_median
+    return any(limits) or measure.max_sag is not None
 
 
 def check_limits(measure: Measure, metrics: Mapping[str, Any]) -> None:

@@ -22,7 +22,7 @@ def needs_machine(case: Case) -> bool:
 
 def needs_quiet(case: Case) -> bool:
     """Whether another case on the same device could change its figures or its verdict."""
-    if case.measured or case.requires.memory:
+    if case.measured or case.requires.memory or case.uses_memory or case.readings:
         return True
     # Of the facts that the core gives a device, this one counts other processes' memory too.
     return any(key == "driver_used" for key, _ in _values(case))

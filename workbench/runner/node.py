@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.runner.attachments import moved
-from workbench.runner.batch import Options, run_batch
+from workbench.runner.batch import Options, run_machine
 from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.events import Event
-from workbench.runner.plugins import DISTRIBUTION
+from workbench.runner.plugins import DISTRIBUTION, Registry
 from workbench.runner.worker import Worker
 from workbench.scenario.loader import Case
 
@@ -44,7 +44,7 @@ def run_node(version: str, packed: bytes, queue_name: str, number: int) -> str |
 
     def send(event: Event) -> None:
         held.append(event)
-        if event["type"] in ("run_started", "case_finished"):
+        if event["type"] in ("run_started", "case_finished", "telemetry"):
             queue.put(json.dumps([number, held]))
             held.clear()
             if state.state == "cancelled":  # Dask cannot stop a task that has begun
@@ -54,7 +54,9 @@ def run_node(version: str, packed: bytes, queue_name: str, number: int) -> str |
         plugins = _unpack(order, Path(folder))
         try:
             with Worker(order.backend, plugins) as worker:
-                run_batch(worker, order.cases, order.options, [send])
+                run_machine(
+                    worker, order.cases, order.options, send, lambda: Registry(plugins).monitors
+                )
         except (BackendUnavailable, UsageError) as error:
             return f"cannot run the suite: {error}"
         except _Unwanted:

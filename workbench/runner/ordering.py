@@ -8,9 +8,9 @@ from workbench.runner.events import CaseEvent, CaseListener
 class InOrder:
     """Holds each row's events until the rows before it have been sent."""
 
-    def __init__(self, listener: CaseListener, first: int = 0) -> None:
+    def __init__(self, listener: CaseListener) -> None:
         self._listener = listener
-        self._next = first
+        self._next = 0
         self._held: dict[int, Sequence[CaseEvent]] = {}
 
     def add(self, index: int, events: Sequence[CaseEvent]) -> None:

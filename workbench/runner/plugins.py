@@ -17,6 +17,7 @@ from typing import Any
 import pluggy
 
 from workbench import hooks
+from workbench.gpu.monitors import Monitor
 from workbench.resources.base import Resource
 from workbench.runner.events import Event, Listener
 from workbench.scenario.operation import Operation
@@ -34,6 +35,7 @@ class Plugin:
     origin: str  # a distribution, or a file
     operations: list[Operation] = field(default_factory=list)
     scenarios: list[Path] = field(default_factory=list)
+    acceptance: list[Path] = field(default_factory=list)
     error: str | None = None
 
 
@@ -43,6 +45,7 @@ class Registry:
         self.plugins: list[Plugin] = []
         self.operations: dict[str, Operation] = {}
         self.resources: dict[str, Callable[[], Resource]] = {}
+        self.monitors: list[type[Monitor]] = []
         self._manager = pluggy.PluginManager(hooks.PROJECT)
         self._manager.add_hookspecs(hooks)
         found = [
@@ -111,11 +114,15 @@ class Registry:
             make().facts()  # one that raises would otherwise break every case
         for name in resources.keys() & self.resources.keys():
             raise _Refused(f"the resource {name} belongs to another plugin")
-        scenarios = [Path(path) for path in _flat(trial.hook.workbench_scenarios())]
-        for path in scenarios:
-            if not path.exists():
-                raise _Refused(f"workbench_scenarios names {path}, which does not exist")
-        plugin.scenarios = scenarios
+        monitors = _flat(trial.hook.workbench_monitors())
+        for monitor in monitors:
+            if not (isinstance(monitor, type) and issubclass(monitor, Monitor)):
+                raise _Refused(f"workbench_monitors gives {monitor}, not a subclass of Monitor")
+        scenarios, acceptance = map(
+            _paths, (trial.hook.workbench_scenarios, trial.hook.workbench_acceptance)
+        )
+        plugin.scenarios, plugin.acceptance = scenarios, acceptance
+        self.monitors += monitors
         plugin.operations = operations
         plugin.version = plugin.version or str(getattr(module, "__version__", ""))
         self.resources |= resources
@@ -150,6 +157,14 @@ def _flat(results: list[Any]) -> list[Any]:
     """What a hook returned. A single item counts as a list of one."""
     lists = (r if isinstance(r, Iterable) and not isinstance(r, str) else [r] for r in results)
     return [item for items in lists for item in items]
+
+
+def _paths(hook: pluggy.HookCaller) -> list[Path]:
+    paths = [Path(path) for path in _flat(hook())]
+    for path in paths:
+        if not path.exists():
+            raise _Refused(f"{hook.name} names {path}, which does not exist")
+    return paths
 
 
 def _reason(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """The rows of a report: each is one case, in one round, perhaps on a given device or node."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -36,6 +37,27 @@ def plan(cases: Sequence[Case], count: int = 1, devices: int = 0) -> list[Row]:
             places.append((case, None))
     rounds = range(1, count + 1) if count > 1 else [None]
     return [Row(case, number, device) for number in rounds for case, device in places]
+
+
+class Repeated:
+    """The rows once, and again while the duration lasts. A round that has begun is finished."""
+
+    def __init__(self, rows: Sequence[Row], first: int, duration: float) -> None:
+        self._rows, self._first = rows, first
+        self._deadline = time.monotonic() + duration
+        self._skipped = 0  # in a row
+
+    def __iter__(self) -> Iterator[Row]:
+        yield from self._rows
+        while time.monotonic() < self._deadline and self._skipped < len(self._rows):
+            yield from self._rows
+
+    def numbered(self, event: CaseEvent) -> CaseEvent:
+        """With its row's index in the run, which is the same in every round."""
+        event["case"] = self._first + event["case"] % len(self._rows)
+        if event["type"] == "case_finished":
+            self._skipped = self._skipped + 1 if event["result"]["status"] == "skipped" else 0
+        return event
 
 
 def own_heading(name: str) -> Heading:

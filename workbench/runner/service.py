@@ -85,7 +85,9 @@ class Service:
         """For a parent that does not load the plugins itself."""
         return {"plugins": self._registry.complaints}
 
-    def open(self, case: Case, detail: bool, unchecked: int | None) -> dict[str, Any]:
+    def open(
+        self, case: Case, detail: bool, unchecked: int | None, earlier: dict[str, Any] | None
+    ) -> dict[str, Any]:
         struct.pack_into(POSITION, self._position, 0, -1, 0)
         backend = self._machine.backend_for(case.requires)
         reply: dict[str, Any] = {"machine": self._machine.describe(backend)}
@@ -100,7 +102,7 @@ class Service:
             return reply | {"ending": ending}
         emit = self._outbox.emit
         self._execution = Execution(
-            case, self._registry, backend, emit, detail=detail, unchecked=unchecked
+            case, self._registry, backend, emit, detail=detail, unchecked=unchecked, earlier=earlier
         )
         self._steps = iter(self._execution)
         self._next = next(self._steps, None)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from workbench.gpu.inspect import Page
 
 _LEAST_CLEANUP = 30.0
+_OPENING = 60.0
 
 
 class Session:
@@ -65,13 +66,14 @@ class Session:
         self._verdict: Verdict = {"status": "passed", "reason": None, "finding": None}
         self._seconds = 0.0
 
-    def open(self, unchecked: int | None = None) -> None:
+    def open(self, unchecked: int | None = None, earlier: dict[str, Any] | None = None) -> None:
+        """`earlier` has the run's readings so far."""
         reply: dict[str, Any] = {}
         try:
             self._machine = self._worker.ready()
             self.alive = True
             case = replace(self.case, source="")  # it is the whole file, and only reports quote it
-            reply = self._call(_LEAST_CLEANUP, "open", case, self._detail, unchecked)
+            reply = self._call(_OPENING, "open", case, self._detail, unchecked, earlier)
         except BackendUnavailable as error:
             lost = Finding("driver-error", f"the back end is no longer available: {error}")
             self._end("error", finding_data(lost, self.case.line))

@@ -19,22 +19,31 @@ def bundled_folder() -> Path:
     return package / "bundled" if (package / "bundled").is_dir() else package.parent / "scenarios"
 
 
-def find_files(paths: Sequence[Path], registry: Registry) -> Iterator[tuple[Path, str]]:
-    """Each file, and its name for reports. No path means those of the workbench and its plugins."""
-    roots = [(path, path) for path in paths] or [
-        (bundled_folder(), Path()),
-        *(
-            (path, Path(plugin.name) / ("" if path.is_dir() else path.name))
-            for plugin in registry.plugins
-            for path in plugin.scenarios
-        ),
-    ]
+def find_files(
+    paths: Sequence[Path], registry: Registry, *, accept: bool = False
+) -> Iterator[tuple[Path, str]]:
+    """Each file, and its name for reports. No path means those of the workbench and its plugins.
+
+    The acceptance suite comes after any paths, so that its last check of health covers them.
+    """
+    roots = [(path, path) for path in paths]
+    if accept:
+        for plugin in reversed(registry.plugins):  # the built-in ones last
+            roots += _of_plugin(plugin.name, plugin.acceptance)
+    elif not paths:
+        roots.append((bundled_folder(), Path()))
+        for plugin in registry.plugins:
+            roots += _of_plugin(plugin.name, plugin.scenarios)
     seen = set()
     for root, shown in roots:
         for path in _search(root) if root.is_dir() else [root]:
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 yield path, str(shown / path.relative_to(root))
+
+
+def _of_plugin(name: str, paths: Sequence[Path]) -> list[tuple[Path, Path]]:
+    return [(path, Path(name) / ("" if path.is_dir() else path.name)) for path in paths]
 
 
 def _search(folder: Path) -> list[Path]:
@@ -60,13 +69,17 @@ def _search(folder: Path) -> list[Path]:
 
 
 def load_suite(
-    paths: Sequence[Path], registry: Registry, variables: Mapping[str, str] | None = None
+    paths: Sequence[Path],
+    registry: Registry,
+    variables: Mapping[str, str] | None = None,
+    *,
+    accept: bool = False,
 ) -> list[ScenarioFile]:
     """`variables` replace those of the scenarios, and are YAML."""
     overrides = overrides_of(variables or {})
     files = [
         load_file(path, registry.operations, registry.resources, overrides, file=shown)
-        for path, shown in find_files(paths, registry)
+        for path, shown in find_files(paths, registry, accept=accept)
     ]
     if not any(file.problems for file in files):
         known = {name for file in files for name in file.variables}

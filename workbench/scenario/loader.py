@@ -13,7 +13,7 @@ from workbench.scenario import document
 from workbench.scenario.kinds import ANYTHING, TEXT, Kind, entries, kind_of
 from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.operation import STEP_KEYS
-from workbench.scenario.scope import BUILT_IN, Scope
+from workbench.scenario.scope import BUILT_IN, MEMORY, Scope
 from workbench.scenario.settings import POSITIVE_SIZE, POSITIVE_TIME, REQUIRES, Requirements
 from workbench.scenario.steps import Operations, Step, StepReader, lowered
 from workbench.scenario.validator import GUESSES, MAX_STEPS, TOO_MANY_STEPS, Memo, Validator
@@ -27,6 +27,7 @@ KEYS = (
     "memory_limit", "steps",
 )  # fmt: skip
 _TAGS = kind_of(list[str])
+_OF_DEVICES = {*GUESSES, MEMORY}
 
 
 @dataclass(eq=False)
@@ -49,6 +50,8 @@ class Case:
     measured: bool = False
     several_devices: bool = False  # as one of its operations says
     not_devices: frozenset[str] = frozenset()  # arguments whose `all` means something else
+    readings: bool = False  # whether one of its operations reads the monitors
+    uses_memory: bool = False  # the built-in `$memory`
     file: str = ""  # the path as reports show it
 
     @property
@@ -223,8 +226,9 @@ class _Scenario:
             if node is None or node.value is None:
                 return default
             value = kind.read(node, scope)
-            if key != "memory_limit" and (unknown := sorted(scope.used & GUESSES.keys())):
-                raise Problem(node, f"${unknown[0]} is not known until a device is chosen")
+            if key != "memory_limit" and (unknown := sorted(scope.used & _OF_DEVICES)):
+                name = unknown[0].lstrip("$")
+                raise Problem(node, f"${name} is not known until a device is chosen")
             return value
         except Problem as problem:
             self.problems += problem.under(key)
@@ -269,6 +273,8 @@ class _Scenario:
                 measured=measured,
                 several_devices=validator.several_devices,
                 not_devices=frozenset(validator.not_devices),
+                readings=validator.readings,
+                uses_memory=validator.uses_memory,
             )
             loaded.cases.append(case)
             if len(self.problems) > MAX_PROBLEMS:
@@ -291,7 +297,7 @@ def _filled_in(name: str, scope: Scope) -> str:
         filled = str(TEXT.read(Node(name, 0, 0), scope))
     except Problem:
         return name
-    return name if scope.used & GUESSES.keys() else filled
+    return name if scope.used & _OF_DEVICES else filled
 
 
 def _shown(node: Node) -> Any:

@@ -34,6 +34,7 @@ class Operation:
         checks: bool | None = None,
         several_devices: Callable[..., bool] | None = None,
         not_devices: Sequence[str] = (),
+        readings: bool = False,
     ) -> None:
         if not re.fullmatch(r"[a-z_][a-z0-9_.-]*", name) or name in (*STEP_KEYS, "repeat"):
             raise ValueError(
@@ -52,6 +53,7 @@ class Operation:
         self.one_of = tuple(one_of)
         self.several_devices = several_devices
         self.not_devices = tuple(not_devices)
+        self.readings = readings
         self._checks = checks
         self.plugin = ""
         self.built_in = False
@@ -109,6 +111,7 @@ def operation(
     checks: bool | None = None,
     several_devices: Callable[..., bool] | None = None,
     not_devices: Sequence[str] = (),
+    readings: bool = False,
 ) -> Callable[[Callable[..., object]], Operation]:
     """Make a function an operation.
 
@@ -116,10 +119,11 @@ def operation(
     A step must give at least one of the arguments in `one_of`. `checks` says whether a step that
     never runs leaves something unjudged. `several_devices` gets a step's arguments, and says
     whether the step must see all of the machine's devices. So must a step that says `all`, except
-    as one of the arguments in `not_devices`.
+    as one of the arguments in `not_devices`. One that calls `ctx.readings` says `readings`, so that
+    the monitors start with its case.
     """
     if not isinstance(name, str):
         raise TypeError('write @operation("name"), with the name that scenarios use')
     return lambda function: Operation(
-        name, function, requires or {}, one_of, checks, several_devices, not_devices
+        name, function, requires or {}, one_of, checks, several_devices, not_devices, readings
     )

@@ -1,7 +1,7 @@
 """Variables, and putting their values into text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from workbench.formula import numbers
@@ -10,6 +10,7 @@ from workbench.scenario.nodes import Node, Problem
 from workbench.text import counted, did_you_mean
 
 BUILT_IN = ("granule", "devices")
+MEMORY = "$memory"  # how `used` notes the built-in one, as against a scenario's own
 
 _WHOLE = re.compile(r"\$(?:([^\W\d]\w*)|\{\s*([^\W\d]\w*)\s*\})")
 _MENTION = re.compile(r"\$(?:\$|([^\W\d]\w*)|\{([^{}]*)\}|(\{))")
@@ -25,7 +26,8 @@ _LONGEST = 16 << 20
 class Scope:
     """`variables` are fixed for a case. `counters` are `$granule`, `$devices` and loop counters.
 
-    `standing` has the factories of the resources that exist from the start.
+    `standing` has the factories of the resources that exist from the start. `memory` gives
+    `$memory` where that is neither a variable nor a counter.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class Scope:
         counters: dict[str, int],
         folder: Path,
         standing: Mapping[str, object] | None = None,
+        memory: Callable[[], int] = lambda: 16 << 30,
     ) -> None:
         self.variables = variables
         self.counters = counters
@@ -41,6 +44,7 @@ class Scope:
         self.standing = standing or {}
         self.used: set[str] = set()
         self.ever_used: set[str] = set()  # of the variables, in all values so far
+        self._memory = memory
         self._lookups = 0
 
     def begin(self) -> None:
@@ -55,6 +59,9 @@ class Scope:
             raise Problem(at, f"${name} is defined through itself, or expands too far")
         if name in self.counters:
             return at.with_text(str(self.counters[name]))
+        if name == "memory" and name not in self.variables:
+            self.used.add(MEMORY)
+            return at.with_text(str(self._memory()))
         if name not in self.variables:
             hint = did_you_mean(
                 f"${name}", (f"${known}" for known in (*self.variables, *self.counters))
@@ -159,9 +166,8 @@ class Scope:
 
     def _computed(self, inner: str, node: Node, depth: int) -> str:
         def mark(word: re.Match[str]) -> str:
-            return (
-                f"${word[0]}" if word[0] in self.counters or word[0] in self.variables else word[0]
-            )
+            known = word[0] in self.counters or word[0] in self.variables or word[0] == "memory"
+            return "$" * known + word[0]
 
         source = self.text(node.with_text(_NAME.sub(mark, inner)), arithmetic=True, depth=depth + 1)
         try:

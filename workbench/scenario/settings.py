@@ -30,6 +30,7 @@ REQUIRES = record({
     "memory": POSITIVE_SIZE,
     "peer": BOOLEAN,
     "hardware": BOOLEAN,
+    "exclusive": BOOLEAN,
 })  # fmt: skip
 EXPECT = union(
     [choice({kind: kind for kind in KINDS})._replace(title="a kind of finding"), NOTHING]
@@ -42,6 +43,7 @@ class Requirements(NamedTuple):
     memory: int = 0
     peer: bool = False
     hardware: bool = False
+    exclusive: bool = False  # no other case runs on the machine meanwhile
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Requirements":
@@ -63,6 +65,7 @@ class Requirements(NamedTuple):
             max(self.memory, other.memory),
             self.peer or other.peer,
             self.hardware or other.hardware,
+            self.exclusive or other.exclusive,
         )
 
 
@@ -76,6 +79,17 @@ class Measure(NamedTuple):
     min_rate: float | None = None  # bytes a second, or a Share
     max_time: float | None = None
     min_overlap: float | None = None
+    min_of_median: float | None = None  # of the speeds of the machine's other GPUs
+    max_sag: float | None = None  # over a burn-in
+
+
+def _percent(node: Node, scope: Scope) -> float:
+    text = scope.text(node).strip()
+    if text.endswith("%"):
+        share = float(kind_of(float).read(node.with_text(text[:-1]), scope)) / 100
+        if 0 <= share <= 1:
+            return share
+    raise Problem(node, f"this must be from 0% to 100%, not {text}", "write it like 85%")
 
 
 def _rate_or_share(node: Node, scope: Scope) -> float:
@@ -85,6 +99,7 @@ def _rate_or_share(node: Node, scope: Scope) -> float:
     return float(kind_of(Rate).convert(node, scope))
 
 
+_PERCENT = kind_of(str)._replace(title="a percentage", convert=_percent)
 _MEASURE = union([
     BOOLEAN,
     record({
@@ -93,6 +108,8 @@ _MEASURE = union([
         "min_rate": at_least(kind_of(Rate)._replace(convert=_rate_or_share), 1e-12),
         "max_time": POSITIVE_TIME,
         "min_overlap": at_least(kind_of(float), 1e-12),
+        "min_of_median": _PERCENT,
+        "max_sag": _PERCENT,
     }),
 ])  # fmt: skip
 

@@ -10,7 +10,7 @@ from workbench.formula.formula import Formula
 from workbench.names import PREDEFINED
 from workbench.scenario.kinds import Reference, kind_of
 from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
-from workbench.scenario.scope import Scope
+from workbench.scenario.scope import MEMORY, Scope
 from workbench.scenario.settings import Requirements
 from workbench.scenario.steps import Operations, Step, Values, read_values
 from workbench.scenario.types import Name
@@ -39,7 +39,7 @@ def mentions(value: Any, node: Node) -> Iterator[tuple[str, Node]]:
 def _several_devices(ask: Callable[..., bool], values: Values, guessed: set[str]) -> bool:
     """Yes in doubt, since a case that sees all the devices loses none of its work."""
     try:
-        return bool(guessed - {"granule"}) or ask(**values.arguments)
+        return bool(guessed - {"granule", MEMORY}) or ask(**values.arguments)
     except Exception:  # the run will say what is wrong with the step
         return True
 
@@ -54,7 +54,7 @@ class Validator:
         self.scope = scope
         self.problems = problems
         self.requires = Requirements()
-        self.several_devices = False
+        self.several_devices = self.readings = self.uses_memory = False
         self.not_devices: set[str] = set()
         self.names_known = True
         self._memo = memo
@@ -68,6 +68,7 @@ class Validator:
             if len(self.problems) > MAX_PROBLEMS:
                 break
             values, guessed = self._values(step)
+            self.uses_memory |= MEMORY in guessed
             total += self._repeat(step, values) if step.op == "repeat" else 1
             if step.op != "repeat":
                 self._follow_names(step, values, guessed)
@@ -85,7 +86,7 @@ class Validator:
         scope.begin()
         found: list[Problem] = []
         values = read_values(step, self.operations, scope, found)
-        guessed = scope.used & scope.counters.keys()
+        guessed = scope.used & {*scope.counters, MEMORY}
         lenient = bool(guessed) or values.expect == "invalid-argument"
         self.problems += [p for p in found if not (p.of_value and lenient)]
         if found and step.op != "repeat":
@@ -113,6 +114,7 @@ class Validator:
             self.requires = self.requires.and_(operation.requires)
         if operation.several_devices and not self.several_devices:
             self.several_devices = _several_devices(operation.several_devices, values, guessed)
+        self.readings |= operation.readings
         self.not_devices.update(operation.not_devices)
         checking = self.names_known and not guessed and values.expect != "invalid-argument"
         given = list(zip(values.arguments.values(), step.arguments.values(), strict=True))

@@ -1,9 +1,11 @@
 """A saved run, read into a catalog."""
 
 from pathlib import Path
+from typing import cast
 
 from workbench.reports.saved_run import read_run
 from workbench.runner.errors import UsageError
+from workbench.runner.events import CaseEvent
 from workbench.tui.catalog import Catalog, Entry
 
 
@@ -15,8 +17,9 @@ def replay(path: Path) -> Catalog:
             if event["type"] == "run_started":
                 catalog.machine = catalog.machine or event["machine"]
                 catalog.entries = catalog.entries or [Entry(case) for case in event["cases"]]
-            elif event["type"] != "run_finished" and "case" in event:
-                catalog.entries[event["case"]].apply(event)
+            elif "case" in event:
+                of_case = cast(CaseEvent, event)
+                catalog.entries[of_case["case"]].apply(of_case)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise UsageError(f"{path} is damaged: line {number} lacks part of its event") from None
     for entry in catalog.entries:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID
 
 from workbench.backends.cuda import nvrtc
 from workbench.backends.cuda.memory import CudaMemory
@@ -90,6 +91,7 @@ class Cuda(CudaMemory, CudaStreams):
             pools=bool(attribute("MEMORY_POOLS_SUPPORTED")),
             mapping=bool(attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED")),
             managed=bool(attribute("CONCURRENT_MANAGED_ACCESS")),
+            uuid=f"GPU-{UUID(bytes=bytes(self._call(cu.cuDeviceGetUuid, device).bytes))}",
         )
 
     def _properties(self, location: Location) -> Any:

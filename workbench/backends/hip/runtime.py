@@ -82,6 +82,7 @@ class Runtime:
         arch, bus_id = _text(properties.gcnArchName), self.call("hipDeviceGetPCIBusId", 64, device)
         agent = self.hsa.gpu_at(_text(bus_id))
         transfers = 2e3 * self.attribute(device, "MemoryClockRate") * arch.startswith(_HBM2)
+        peak = transfers * self.attribute(device, "MemoryBusWidth") / 8
         return DeviceInfo(
             name=_text(properties.name),
             memory=properties.totalGlobalMem,
@@ -90,7 +91,7 @@ class Runtime:
             bus_id=_text(bus_id),
             processors=self.attribute(device, "MultiprocessorCount") or 1,
             l2_size=self.attribute(device, "L2CacheSize"),
-            peak_bandwidth=transfers * self.attribute(device, "MemoryBusWidth") / 8 or None,
+            peak_bandwidth=peak or _stated_peak(_text(bus_id)),
             copy_engines=0 if agent is None else self.hsa.engines(agent),
             host_mapping=bool(self._granule("host")),
             max_shared=self.attribute(device, "MaxSharedMemoryPerBlock"),
@@ -98,6 +99,18 @@ class Runtime:
             mapping=bool(self.attribute(device, "VirtualMemoryManagementSupported")),
             managed=bool(self.attribute(device, "ManagedMemory")),
         )
+
+
+def _stated_peak(bus_id: str) -> float | None:
+    """The firmware's own figure, which AMD SMI has from ROCm 6.4 on."""
+    try:
+        import amdsmi
+
+        amdsmi.amdsmi_init()
+        handle = amdsmi.amdsmi_get_processor_handle_from_bdf(bus_id)
+        return 1e9 * int(amdsmi.amdsmi_get_gpu_metrics_info(handle)["vram_max_bandwidth"]) or None
+    except Exception:  # without it, only a limit that is a share of the peak cannot be judged
+        return None
 
 
 def _why_not_loaded(error: str) -> str:

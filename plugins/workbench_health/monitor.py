@@ -1,0 +1,116 @@
+"""One GPU's readings since a start: counters as differences, and all that was seen meanwhile."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from workbench import Monitor
+from workbench_health.amd_smi import AmdGpu
+from workbench_health.library import Absent, Gpu, Lost, Values
+from workbench_health.nvml import NvidiaGpu
+
+COUNTERS = ("ecc_corrected", "ecc_uncorrected", "remapped_rows", "pcie_replays", "nvlink_errors")
+HARMLESS = ("power_cap", "clock_setting")  # a GPU under load sits at its power limit
+# So many samples in a row. NVML also shows a slowdown for a moment when the clock changes.
+_LASTING = {"hw_slowdown": 2, "low_clock": 6}
+_LOADED = 90  # per cent
+
+
+class HealthMonitor(Monitor):
+    facts = (
+        "uuid", "serial", "driver", "vbios", "firmware", "temperature", "memory_temperature",
+        "power", "power_limit", "clock", "max_clock", "utilization", "throttled",
+        "throttle_reasons", "xids", "xid_codes", "remap_pending", "remap_failed", "pcie_width",
+        "pcie_max_width", "pcie_generation", "pcie_max_generation", "nvlinks", *COUNTERS,
+        *(f"{name}_total" for name in COUNTERS),
+    )  # fmt: skip
+
+    def __init__(self, vendor: str, device: Any) -> None:
+        super().__init__(vendor, device)
+        self._began = time.monotonic()
+        self._known: Values = {}
+        self._xids: Counter[int | str] | None = Counter()
+        self._reasons: set[str] | None = None
+        self._streaks = Counter[str]()
+        self._first: Values = {}
+        self._gpu: Gpu | None = None
+        try:
+            nvidia = vendor == "nvidia"
+            gpu = self._gpu = (
+                NvidiaGpu(device.uuid, device.bus_id) if nvidia else AmdGpu(device.bus_id)
+            )
+            self._first = gpu.counters() | gpu.throttle_times() | gpu.state()
+            self._known = gpu.identity() | {"utilization_before": gpu.sensors()["utilization"]}
+        except Absent as reason:
+            self._known = {"absent": str(reason)}
+        except Lost as reason:
+            self._known = {"lost": str(reason)}
+
+    def sample(self) -> Values:
+        if not (gpu := self._gpu):
+            return {}
+        events = gpu.events()  # first, as the Xid of a lost GPU says why
+        if events is None and not self._xids:
+            self._xids = None  # for good: those of the gap are unknown
+        elif events:
+            self._xids = (self._xids or Counter()) + Counter(events)
+        try:
+            sensors, reasons = gpu.sensors(), gpu.throttle_reasons()
+        except Lost as reason:
+            self._known["lost"] = str(reason)
+            return {}
+        self._known |= sensors
+        if reasons is not None:
+            reasons |= (
+                {"low_clock"} if not reasons - {"clock_setting"} and self._crawls() else set()
+            )
+            self._streaks = Counter({name: self._streaks[name] + 1 for name in reasons})
+            self._saw({name for name, n in self._streaks.items() if n >= _LASTING.get(name, 1)})
+        return sensors
+
+    def _crawls(self) -> bool:
+        """Busy at under half its top clock. Only NVML says if the power limit is the cause."""
+        clock, most, busy = map(self._known.get, ("clock", "max_clock", "utilization"))
+        slow = clock and most and busy and busy >= _LOADED and clock < most / 2
+        return self.vendor == "nvidia" and bool(slow)
+
+    def _saw(self, reasons: set[str]) -> None:
+        self._reasons = (self._reasons or set()) | reasons
+
+    def read(self) -> Values:
+        if not self._gpu:
+            return dict(self._known)
+        if "lost" not in self._known:
+            try:
+                self._update(self._gpu)
+            except Lost as reason:
+                self._known["lost"] = str(reason)
+        xids, reasons = self._xids, self._reasons
+        return self._known | {
+            "seconds": round(time.monotonic() - self._began, 3),
+            "xids": None if xids is None else xids.total(),
+            "xid_codes": None if xids is None else list(xids),
+            "throttled": None if reasons is None else bool(reasons.difference(HARMLESS)),
+            "throttle_reasons": None if reasons is None else sorted(reasons),
+        }
+
+    def _update(self, gpu: Gpu) -> None:
+        first, known = self._first, self._known
+        for name, total in gpu.counters().items():
+            known[f"{name}_total"], known[name] = total, _since(first[name], total)
+        # These catch what is over between two samples.
+        times = {name: _since(first[name], total) for name, total in gpu.throttle_times().items()}
+        if any(value is not None for value in times.values()):
+            self._saw({name for name, value in times.items() if value})
+        known |= gpu.state()
+        known["nvlinks_down"] = max((first["nvlinks"] or 0) - (known["nvlinks"] or 0), 0)
+
+    def close(self) -> None:
+        if self._gpu:
+            self._gpu.close()
+
+
+def _since(first: int | None, total: int | None) -> int | None:
+    if first is None or total is None:
+        return None
+    return total - first if total >= first else total  # it was cleared meanwhile

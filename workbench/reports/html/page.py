@@ -1,0 +1,81 @@
+"""Writing the page. Autoescaping keeps users' text as text."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from workbench.reports import naming, wording
+from workbench.reports.compare import Change
+from workbench.reports.files import check_writable, replacing
+from workbench.reports.gpus import telemetry_text
+from workbench.reports.html import plots
+from workbench.reports.html.nodes import nodes
+from workbench.reports.json_report import Collector
+from workbench.reports.odd import odd_ones
+from workbench.runner.events import Event
+from workbench.text import clock_text, counted, printable, rough_size, time_text
+
+
+class HtmlReport(Collector):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        check_writable(path)
+        self._path = path
+        self._sources: dict[str, str] = {}
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        if event["type"] == "case_started" and event["source"]:
+            self._sources[event["heading"]["file"]] = event["source"]
+        elif event["type"] == "run_finished":
+            odd = list(odd_ones([self.data]))
+            sections = [("Unlike the others", odd)] * bool(odd)
+            text = page({"": self.data}, sections, sources=self._sources)
+            with replacing(self._path) as file:
+                file.write(text)
+
+
+def page(
+    reports: Mapping[str, Mapping[str, Any]],
+    sections: Sequence[tuple[str, Sequence[Change]]],
+    *,
+    comparison: tuple[str, bool] | None = None,
+    sources: Mapping[str, str] | None = None,
+) -> str:
+    """`reports` are by file. A `comparison` has its summary, and whether it passed."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "clock": clock_text, "counted": counted, "reading": _reading, "size": rough_size,
+        "time": time_text, "telemetry": telemetry_text,
+    }  # fmt: skip
+    shown = [(file, report, list(nodes(report))) for file, report in reports.items()]
+    gpus = [gpu for _, _, machines in shown for node in machines for gpu in node.gpus]
+    return environment.get_template("page.html").render(
+        reports=shown,
+        sections=sections,
+        comparison=comparison,
+        verdicts=Counter(gpu.verdict for gpu in gpus if gpu.verdict and gpu.device is not None),
+        of_nodes=Counter(gpu.verdict for gpu in gpus if gpu.device is None),
+        sources=sources or {},
+        frame=plots,
+        naming=naming,
+        wording=wording,
+    )
+
+
+def _reading(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,70 @@
+"""The monitors of a whole run. They live outside the workers, and so outlast a crash."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from workbench.backends.driver import DeviceInfo
+from workbench.gpu.monitors import Monitor, Poller, Readings, Sample
+from workbench.runner.events import DeviceTelemetry, Listener, MachineData
+from workbench.runner.series import Series
+
+_EVERY = 10.0  # a cluster's report has only what a node has sent before Ctrl-C, or before it died
+
+
+class Telemetry:
+    def __init__(
+        self, monitors: Sequence[type[Monitor]], machine: MachineData, listener: Listener
+    ) -> None:
+        self._listener = listener
+        self._began = self._sent = time.monotonic()
+        real = machine["devices"] if monitors and not machine["simulated"] else []
+        self._devices = [DeviceInfo(**each) for each in real]
+        self._series = [defaultdict[str, Series](Series) for _ in real]
+        self._pollers = [
+            Poller(monitors, str(machine["vendor"]), device, partial(self._add, series))
+            for device, series in zip(self._devices, self._series, strict=True)
+        ]
+        for poller in self._pollers:
+            poller.wait()
+
+    def _add(self, series: defaultdict[str, Series], sample: Sample) -> None:
+        for name, value in sample.items():
+            if value is not None:
+                series[name].add(time.monotonic() - self._began, value)
+
+    def readings(self) -> dict[str, Readings]:
+        """By bus address, since a worker may number the devices otherwise."""
+        return {d.bus_id: _read(p) for d, p in zip(self._devices, self._pollers, strict=True)}
+
+    def send_if_due(self) -> None:
+        if time.monotonic() - self._sent > _EVERY:
+            self._send()
+
+    def _send(self) -> None:
+        devices: list[DeviceTelemetry] = [
+            {
+                "device": index,
+                "readings": _read(poller),
+                "samples": {name: each.data() for name, each in list(series.items())},
+            }
+            for index, (poller, series) in enumerate(zip(self._pollers, self._series, strict=True))
+        ]
+        self._sent = time.monotonic()
+        if devices:
+            self._listener({"type": "telemetry", "devices": devices})
+
+    def close(self) -> None:
+        try:
+            self._send()
+        finally:
+            for poller in self._pollers:
+                poller.close()
+
+
+def _read(poller: Poller) -> Readings:
+    with suppress(Exception):  # a case that needs this monitor will report it, with its traceback
+        return poller.read()
+    return {}
