@@ -68,6 +68,8 @@ class AmdGpu:
     def sensors(self) -> Values:
         smi, power = self._smi, self._record("get_power_info")
         clock = self._record("get_clock_info", smi.AmdSmiClkType.GFX)
+        memory = self._record("get_gpu_vram_usage")
+        total = memory.get("vram_total")
         places, now = smi.AmdSmiTemperatureType, smi.AmdSmiTemperatureMetric.CURRENT
         values = {
             "temperature": self._ask("get_temp_metric", places.HOTSPOT, now),
@@ -75,6 +77,7 @@ class AmdGpu:
             "power": power.get("current_socket_power") or power.get("average_socket_power"),
             "clock": clock.get("clk", clock.get("cur_clk")),
             "utilization": self._record("get_gpu_activity").get("gfx_activity"),
+            "memory_used": round(100 * memory["vram_used"] / total, 1) if total else None,
         }
         # It has no status for a GPU that has gone: the files that it reads just fail.
         answers = any(value is not None for value in values.values())
@@ -87,6 +90,7 @@ class AmdGpu:
         pages, pcie = self._ask("get_gpu_bad_page_info"), self._record("get_pcie_info")
         statuses = {page["status"] for page in pages or ()}
         kinds = self._smi.AmdSmiMemoryPageStatus
+        links = self._record("get_gpu_xgmi_link_status").get("status", [])
         most, now = pcie.get("pcie_static", {}), pcie.get("pcie_metric", {})
         return {
             "remap_pending": None if pages is None else kinds.PENDING in statuses,
@@ -95,8 +99,7 @@ class AmdGpu:
             "pcie_max_width": most.get("max_pcie_width"),
             "pcie_generation": _GENERATIONS.get(now.get("pcie_speed")),
             "pcie_max_generation": _GENERATIONS.get(most.get("max_pcie_speed")),
-            "nvlinks": self._record("get_gpu_xgmi_link_status").get("status", []).count("U")
-            or None,
+            "nvlinks": links.count("U") if {"U", "D"} & {*links} else None,
         }
 
     def counters(self) -> Values:

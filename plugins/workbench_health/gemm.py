@@ -3,12 +3,13 @@
 import math
 import statistics
 from contextlib import ExitStack
+from functools import partial
 from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
 
-from workbench import Buffer, Context, Finding, Formula, Seconds, operation
+from workbench import Context, Finding, Formula, Seconds, operation
 
 _LARGEST = 16384  # beyond it, a float16 sum could pass 2048 and no longer be exact
 _BATCH = 0.05  # seconds of products between two waits
@@ -36,20 +37,8 @@ def gemm(
     if not 1 <= size <= _LARGEST:
         raise Finding("invalid-argument", f"the size is from 1 to {_LARGEST}, not {size}")
     most = 2 if dtype == "float16" else math.isqrt(2 ** (np.finfo(dtype).nmant + 1) // size)
-    stream = ctx.streams.default(device)
     with ctx.stopwatch(), ExitStack() as undo:
-
-        def array(name: str, shape: list[int], kind: str, value: str) -> Any:
-            extent = ctx.memory.extent(shape=shape, dtype=np.dtype(kind))
-            allocator = ctx.memory.allocator("device", device)
-            made: Buffer = ctx.memory.alloc(name, extent, allocator, listed=False)
-            undo.callback(ctx.memory.free, made)
-            ctx.data.write(made, Formula(value), stream)
-            values = undo.enter_context(ctx.array(made, "rw", stream))
-            if type(values) is np.ndarray:  # a copy on the host, which would test the CPU
-                raise Finding("unsupported", "the products need CuPy's ROCm build")
-            return values
-
+        array = partial(_array, ctx, undo, device)
         weights = array("weights", [size], "int64", f"2 * int(random(3) * {2**52}) + 1")
         whole = [f"int(random({seed}) * {2 * most + 1}) - {most}" for seed in (1, 2)]
         a, b, first, later = (
@@ -72,6 +61,27 @@ def gemm(
     figures |= {"spread": (high - low) / middle, "tflop_per_s": 2 * size**3 / middle / 1e12}
     for name, value in figures.items():
         ctx.metric(name, value)
+
+
+def _array(
+    ctx: Context, undo: ExitStack, device: int, name: str, shape: list[int], dtype: str, value: str
+) -> Any:
+    extent, stream = (
+        ctx.memory.extent(shape=shape, dtype=np.dtype(dtype)),
+        ctx.streams.default(device),
+    )
+    buffer = ctx.memory.alloc(name, extent, ctx.memory.allocator("device", device), listed=False)
+    undo.callback(ctx.memory.free, buffer)
+    ctx.data.write(buffer, Formula(value), stream)
+    try:
+        values = undo.enter_context(ctx.array(buffer, "rw", stream))
+    except Finding as finding:
+        if isinstance(finding.__context__, ImportError):  # which is no fault of the GPU
+            raise Finding("unsupported", finding.message, hint=finding.hint) from None
+        raise
+    if type(values) is np.ndarray:  # a copy on the host, which would test the CPU
+        raise Finding("unsupported", "the products need CuPy's ROCm build")
+    return values
 
 
 def _wrong_rows(a: Any, b: Any, product: Any, weights: Any) -> int:

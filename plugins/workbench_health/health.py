@@ -73,7 +73,13 @@ def health(
             readings = read[index] = _joined(earlier, readings)
         elif since == "run":
             doubts["the readings from before this case are not known"] = None
-        if found := list(_faults(readings, checks, limits)):
+        found = list(_faults(readings, checks, limits))
+        if "nvlink" in checks:
+            model = ctx.devices[index].name
+            found += _fewer_links(
+                readings, [r for d, r in read.items() if ctx.devices[d].name == model]
+            )
+        if found:
             faults[index] = found
         doubts |= dict.fromkeys(_doubts(readings, checks, limits))
     ctx.metric("readings", {str(index): readings for index, readings in read.items()})
@@ -135,6 +141,13 @@ def _faults(readings: Values, checks: Sequence[Check], limits: _Limits) -> Itera
     if "nvlink" in checks:
         yield from over("nvlink_errors")
         yield from over("nvlinks_down")
+
+
+def _fewer_links(readings: Values, alike: Sequence[Values]) -> Iterator[str]:
+    """How many a GPU should have depends on the machine, so its neighbours say."""
+    own, counts = readings.get("nvlinks"), [each.get("nvlinks") or 0 for each in alike]
+    if own is not None and 2 * sum(count > own for count in counts) >= len(counts):
+        yield f"nvlinks is {own}, while other GPUs have {max(counts)}"
 
 
 def narrowed(readings: Values, least: int | None) -> str | None:

@@ -19,7 +19,7 @@ _LOADED = 90  # per cent
 class HealthMonitor(Monitor):
     facts = (
         "uuid", "serial", "driver", "vbios", "firmware", "temperature", "memory_temperature",
-        "power", "power_limit", "clock", "max_clock", "utilization", "throttled",
+        "power", "power_limit", "clock", "max_clock", "utilization", "memory_used", "throttled",
         "throttle_reasons", "xids", "xid_codes", "remap_pending", "remap_failed", "pcie_width",
         "pcie_max_width", "pcie_generation", "pcie_max_generation", "nvlinks", *COUNTERS,
         *(f"{name}_total" for name in COUNTERS),
@@ -40,7 +40,9 @@ class HealthMonitor(Monitor):
                 NvidiaGpu(device.uuid, device.bus_id) if nvidia else AmdGpu(device.bus_id)
             )
             self._first = gpu.counters() | gpu.throttle_times() | gpu.state()
-            self._known = gpu.identity() | {"utilization_before": gpu.sensors()["utilization"]}
+            sensors = gpu.sensors()
+            before = {f"{name}_before": sensors[name] for name in ("utilization", "memory_used")}
+            self._known = gpu.identity() | before
         except Absent as reason:
             self._known = {"absent": str(reason)}
         except Lost as reason:

@@ -71,7 +71,7 @@ class NvidiaGpu:
                 self.close()
         count = self._fields([_LINK_COUNT])[0]
         self._link_count = 18 if count is None else int(count)
-        self._links = self._active_links()
+        self._links = self._active_links() or []
 
     def _call(self, name: str, *args: Any) -> Any:
         nvml = self._nvml
@@ -98,8 +98,10 @@ class NvidiaGpu:
             for v in values
         ]
 
-    def _active_links(self) -> list[int]:
-        return [link for link in range(self._link_count) if self._ask("GetNvLinkState", link)]
+    def _active_links(self) -> list[int] | None:
+        states = [self._ask("GetNvLinkState", link) for link in range(self._link_count)]
+        known = any(state is not None for state in states)
+        return [link for link, state in enumerate(states) if state] if known else None
 
     def identity(self) -> Values:
         return {
@@ -114,6 +116,7 @@ class NvidiaGpu:
 
     def sensors(self) -> Values:
         nvml, rates = self._nvml, self._ask("GetUtilizationRates")
+        memory = self._ask("GetMemoryInfo", nvml.nvmlMemory_v2)  # less the driver's own reserve
         return {
             "temperature": self._either(
                 "GetTemperatureV", "GetTemperature", nvml.NVML_TEMPERATURE_GPU
@@ -122,13 +125,14 @@ class NvidiaGpu:
             "power": _watts(self._ask("GetPowerUsage")),
             "clock": self._ask("GetClockInfo", nvml.NVML_CLOCK_SM),
             "utilization": rates and rates.gpu,
+            "memory_used": memory and round(100 * memory.used / memory.total, 1),
         }
 
     def state(self) -> Values:
         rows = self._ask("GetRemappedRows")
         # Before Ampere, whole pages are retired.
         pending = rows[2] if rows else self._ask("GetRetiredPagesPendingStatus")
-        level = self._ask("GetPerformanceState") or 0
+        level, links = self._ask("GetPerformanceState") or 0, self._active_links()
         return {
             "remap_pending": None if pending is None else bool(pending),
             "remap_failed": bool(rows[3]) if rows else None,
@@ -137,7 +141,7 @@ class NvidiaGpu:
             "pcie_generation": self._ask("GetCurrPcieLinkGeneration"),
             "pcie_max_generation": self._ask("GetMaxPcieLinkGeneration"),
             "idle": _IDLE <= level < self._nvml.NVML_PSTATE_UNKNOWN,
-            "nvlinks": len(self._active_links()) if self._links else None,
+            "nvlinks": None if links is None else len(links),
         }
 
     def counters(self) -> Values:

@@ -4,14 +4,21 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit
+from workbench.text import counted, listed
+
+if TYPE_CHECKING:
+    from workbench.reports.samples import Run
 
 
-def _share(ctx: click.Context, param: click.Parameter, text: str) -> float:
+def _share(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
     try:
         if 0 <= (percent := float(text.removesuffix("%"))) < 100:
             return percent / 100
@@ -29,19 +36,21 @@ def _share(ctx: click.Context, param: click.Parameter, text: str) -> float:
 )
 @click.option(
     "--tolerance",
-    default="5%",
     metavar="PERCENT",
-    show_default=True,
     callback=_share,
-    help="A speed passes if it is sure to have dropped by no more than this.",
+    help="A speed passes if it is sure to have dropped by no more than this: "
+    "by default its step's max_sag, or 5%.",
 )
+@click.option("--fleet", is_flag=True, help="The reports are of different nodes: compare these.")
 @click.option(
     "--html",
     type=click.Path(path_type=Path),
     metavar="FILE",
     help="Write one page with the differences and the reports.",
 )
-def command(reports: tuple[Path, ...], tolerance: float, html: Path | None) -> None:
+def command(
+    reports: tuple[Path, ...], tolerance: float | None, fleet: bool, html: Path | None
+) -> None:
     """Find regressions in the JSON reports of `run` and `accept`.
 
     Each later report is held against the first. In a single report, the nodes and devices are
@@ -50,13 +59,13 @@ def command(reports: tuple[Path, ...], tolerance: float, html: Path | None) -> N
     from workbench.reports.compare import CHANGED, ODD, REGRESSED, UNDECIDED, among, between
     from workbench.reports.odd import odd_ones
     from workbench.reports.samples import read_report
-    from workbench.text import counted
 
     with common.exit_codes():
         read = [read_report(path) for path in reports]
     with _reading(reports):
         odd = list(odd_ones([report.data for report in read]))
-    first, *later = (report.run for report in read)
+        runs = [report.run for report in read]
+        first, *later = [_merged(reports, runs)] if fleet else runs
     # A first report that -x cut short can still show that a later one is better.
     unfinished = [
         f"{path} {'was interrupted' if report.interrupted else 'stopped early'}, "
@@ -72,8 +81,8 @@ def command(reports: tuple[Path, ...], tolerance: float, html: Path | None) -> N
         common.leave(Exit.USAGE, f"Error: {reports[0]} {message}")
     found = [
         (f"{reports[0]} -> {path}", between(first, run, tolerance))
-        for path, run in zip(reports[1:], later, strict=True)
-    ] or [(f"Among the nodes and devices of {reports[0]}", among(first, tolerance))]
+        for path, run in zip(reports[1:], later, strict=False)
+    ] or [(f"Among the nodes and devices of {listed(reports)}", among(first, tolerance))]
     sections = [
         (heading, sorted(changes, key=lambda change: change.mark))
         for heading, changes in [*found, *[("Unlike the other GPUs", odd)] * bool(odd)]
@@ -108,13 +117,24 @@ def command(reports: tuple[Path, ...], tolerance: float, html: Path | None) -> N
     common.leave(Exit.OK if passed else Exit.FAILED)
 
 
+def _merged(reports: tuple[Path, ...], runs: "list[Run]") -> "Run":
+    merged: Run = {}
+    for path, run in zip(reports, runs, strict=True):
+        for case, samples in run.items():
+            for place in merged.setdefault(case, {}).keys() & samples.keys():
+                common.leave(
+                    Exit.USAGE, f"Error: {path} has {place} again, but --fleet takes each once"
+                )
+            merged[case] |= samples
+    return merged
+
+
 @contextmanager
 def _reading(reports: tuple[Path, ...]) -> Iterator[None]:
     """Around what looks at parts of the reports that loading them did not."""
     from jinja2 import UndefinedError
 
     from workbench.reports.samples import DAMAGE
-    from workbench.text import listed
 
     try:
         with common.exit_codes():

@@ -9,6 +9,7 @@ from workbench.reports.samples import RANKS, Place, Run, Sample, Speed, typical
 from workbench.text import time_text
 
 REGRESSED, UNDECIDED, ODD, CHANGED = "REGRESSED", "UNDECIDED", "ODD", "changed"
+_TOLERANCE = 0.05
 
 
 class Change(NamedTuple):
@@ -25,7 +26,7 @@ def _mark(worse: bool) -> str:
     return REGRESSED if worse else CHANGED
 
 
-def between(before: Run, after: Run, tolerance: float) -> Iterator[Change]:
+def between(before: Run, after: Run, tolerance: float | None) -> Iterator[Change]:
     for case in before | after:
         old, new = before.get(case, {}), after.get(case, {})
         for place, sample in new.items():
@@ -50,7 +51,7 @@ def _is_gone(place: Place, old: Mapping[Place, Sample], new: Mapping[Place, Samp
     return place not in new and len(new) < len(old)
 
 
-def _against(old: Sequence[Sample], new: Sample, tolerance: float) -> _Found:
+def _against(old: Sequence[Sample], new: Sample, tolerance: float | None) -> _Found:
     if not old:
         yield f"new: {new.verdict}", _mark(RANKS[new.status] > RANKS["skipped"])
         return
@@ -66,13 +67,13 @@ def _against(old: Sequence[Sample], new: Sample, tolerance: float) -> _Found:
     for name in dict.fromkeys(name for sample in old for name in sample.speeds):
         if name in new.speeds:
             usual, own = _usual(old, name), typical(new.speeds[name])
-            if mark := _moved(usual, own, tolerance):
+            if mark := _moved(usual, own, _tolerance(tolerance, new, name)):
                 yield f"{name}: {_shown(usual)} -> {_shown(own)} ({_how(usual, own, mark)})", mark
         elif new.status == "passed" and not new.simulated:
             yield f"{name}: no longer measured", REGRESSED
 
 
-def among(run: Run, tolerance: float) -> Iterator[Change]:
+def among(run: Run, tolerance: float | None) -> Iterator[Change]:
     nodes = {place.node for samples in run.values() for place in samples}
     for case, samples in run.items():
         everywhere = nodes == {place.node for place in samples}
@@ -86,7 +87,7 @@ def among(run: Run, tolerance: float) -> Iterator[Change]:
                 yield Change(case, place, text, mark)
 
 
-def _apart(others: Sequence[Sample], own: Sample, tolerance: float) -> _Found:
+def _apart(others: Sequence[Sample], own: Sample, tolerance: float | None) -> _Found:
     if better := [other for other in others if RANKS[other.status] < RANKS[own.status]]:
         yield f"{own.verdict}, unlike {len(better)} of the {len(others)} others", REGRESSED
     if own.simulated and not all(other.simulated for other in others):
@@ -99,9 +100,14 @@ def _apart(others: Sequence[Sample], own: Sample, tolerance: float) -> _Found:
             other for other in others if other.model == own.model and name in other.speeds
         ]:
             usual, speed = _usual(peers, name), typical(speeds)
-            if (mark := _moved(usual, speed, tolerance)) and mark != CHANGED:
+            if (mark := _moved(usual, speed, _tolerance(tolerance, own, name))) and mark != CHANGED:
                 shown = f"{_shown(speed)} against {_shown(usual)} on the others"
                 yield f"{name}: {shown} ({_how(usual, speed, mark)})", mark
+
+
+def _tolerance(given: float | None, sample: Sample, name: str) -> float:
+    """A step that says how far it may sag has said how far it varies."""
+    return sample.sags.get(name, _TOLERANCE) if given is None else given
 
 
 def _unjudged(own: Sample, others: Sequence[Sample]) -> list[str]:

@@ -12,6 +12,7 @@ SENSORS = {
     "power": ("Power", "W"),
     "clock": ("Clock", "MHz"),
     "utilization": ("Utilization", "%"),
+    "memory_used": ("Memory in use", "%"),
 }
 
 
@@ -69,7 +70,8 @@ def telemetry_text(gpu: Gpu) -> str:
         if name in gpu.samples
     ]
     if clock := gpu.samples.get("clock"):
-        parts.append(f"{clock['min']:.0f} to {clock['max']:.0f} MHz")
+        ends = dict.fromkeys(f"{clock[end]:.0f}" for end in ("min", "max"))
+        parts.append(f"{' to '.join(ends)} MHz")
     if reasons := gpu.readings.get("throttle_reasons"):
         parts.append(f"clocks held by {', '.join(reasons)}")
     counters = {"xids": "Xid", "ecc_corrected": "corrected ECC error"}

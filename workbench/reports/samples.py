@@ -58,6 +58,7 @@ class Sample:
     status: str = "passed"
     kind: str | None = None
     speeds: dict[str, list[Speed]] = field(default_factory=dict)
+    sags: dict[str, float] = field(default_factory=dict)  # by step, its `max_sag`
     judged: dict[str, bool] = field(default_factory=dict)  # by step, in all rounds
 
     @property
@@ -72,6 +73,8 @@ class Sample:
                 self.judged[name] = judged and self.judged.get(name, True)
             if metrics.get("seconds") and "gb_per_s" in metrics:
                 self.speeds.setdefault(name, []).append(_speed(metrics))
+                if isinstance(limits := metrics.get("limits"), dict) and "max_sag" in limits:
+                    self.sags[name] = float(limits["max_sag"])
 
 
 Run = dict[str, dict[Place, Sample]]  # by the case's file and title
@@ -138,7 +141,8 @@ def _parts(
             if isinstance(parts := metrics.get("transfers"), list) and parts:
                 yield name + turn, judged, {}
                 for part in parts:
-                    yield numbered(f"{own} {part['name']}{turn}"), "skipped" not in part, part
+                    figures = {**part, "limits": metrics.get("limits")}
+                    yield numbered(f"{own} {part['name']}{turn}"), "skipped" not in part, figures
             else:
                 yield name + turn, None if turn else judged, metrics
 

@@ -86,9 +86,11 @@ def _sag_limit(step: StepResult) -> float | None:
     return _SAG if limit is None and step["metrics"].get("runs", 1) > 1 else limit
 
 
-def _severity(result: CaseResult) -> tuple[bool, int, int]:
-    finding, unjudged = result["finding"], sum("unjudged" in step for step in result["steps"])
-    return bool(finding and finding["kind"] in FAULTS), _RANKS.index(result["status"]), unjudged
+def _severity(result: CaseResult) -> tuple[int, int]:
+    """Nothing replaces the first fault, which later ones may only follow from."""
+    if result["finding"] and result["finding"]["kind"] in FAULTS:
+        return len(_RANKS), 0
+    return _RANKS.index(result["status"]), sum("unjudged" in step for step in result["steps"])
 
 
 class Rounds:

@@ -18,6 +18,7 @@ from workbench.text import counted
 FAULTS = ("mismatch", "check-failed", "too-slow", "unhealthy", "driver-error", "crash", "timeout")
 LEAST_ROUNDS = 4  # of a burn-in, to show a sag
 _BUSY = 10  # per cent
+_HELD = 20
 
 _Reason = tuple[bool, str]  # whether it is a fault, or else a doubt
 
@@ -40,23 +41,26 @@ def verdicts(
             reasons = [each for each in reasons if each[0]]
             reasons.append((False, "this is the simulator, which stands for no GPU"))
         if reasons or not devices:
-            yield _verdict(machine, None, reasons or [(False, "it did not start")], [])
+            yield _verdict(machine, None, reasons or [(False, "it did not start")])
         for device in range(len(devices)):
             own = [row for row in rows if row["line"] and row.get("device", device) == device]
             readings = read.get(device, {})
             reasons = [reason for row in own for reason in _of_device(row, device, readings)]
             reasons[:0] = _causes(readings, reasons)
+            passed = _passed(own, readings)
             if not whole:
-                reasons.append((False, "the run was cut short"))
-            elif not any(row["status"] == "passed" for row in own):
+                reasons.append(
+                    (False, "the run was cut short" + f", after it {passed}" * bool(passed))
+                )
+            elif not (passed or reasons):
                 reasons.append((False, "no case passed"))
-            yield _verdict(machine, device, reasons, own)
+            yield _verdict(machine, device, reasons, passed)
 
 
 def _unplaced(row: CaseResult) -> bool:
-    """Whether it failed, and names no GPU."""
+    """Whether it failed and names no GPU, or could not be run at all."""
     finding = row["finding"] if row["status"] in ("failed", "error") else None
-    return bool(finding and "device" not in row and not finding.get("devices"))
+    return bool(finding and not (row["steps"] and ("device" in row or finding.get("devices"))))
 
 
 def _of(row: CaseResult) -> Iterator[_Reason]:
@@ -65,16 +69,20 @@ def _of(row: CaseResult) -> Iterator[_Reason]:
     if finding := row["finding"]:
         fault = finding["kind"] in FAULTS
         when = f" in round {row['round']}" if "round" in row else ""
-        yield fault, f"{name}{when}: {finding['message']}{_flipped(finding)}"
+        case = f"{name}{when}: " * bool(row["steps"])
+        yield fault, f"{case}{finding['message']}{_flipped(finding)}"
     else:
         yield from ((False, step["unjudged"]) for step in row["steps"] if "unjudged" in step)
 
 
 def _of_device(row: CaseResult, device: int, readings: Mapping[str, Any]) -> Iterator[_Reason]:
     finding = row["finding"]
+    if finding and not row["steps"]:
+        yield False, finding["message"]
+        return
     if finding and "device" not in row and row["status"] != "skipped":
         if "devices" not in finding:
-            yield False, f"{title(row['name'], row['params'])}: this failed on the machine"
+            yield False, f"{title(row['name'], row['params'])}: it failed, and names no GPU"
         if device not in finding.get("devices", ()):
             return
     busy = readings.get("utilization_before") or 0
@@ -99,29 +107,32 @@ def _flipped(finding: FindingData) -> str:
         at = detail["first"] - detail["window"]["start"]
         got, expected = (int(detail["window"][side][at], 0) for side in ("got", "expected"))
         if (bits := got ^ expected) > 0 and bits.bit_count() == 1:
-            return f" (bit {bits.bit_length() - 1} is flipped)"
+            return f"; bit {bits.bit_length() - 1} is flipped"
     return ""
 
 
 def _verdict(
-    machine: MachineData, device: int | None, reasons: Sequence[_Reason], rows: Sequence[CaseResult]
+    machine: MachineData, device: int | None, reasons: Sequence[_Reason], passed: str = ""
 ) -> GpuVerdict:
     faults = [text for fault, text in reasons if fault]
     verdict: GpuVerdict = {
         "host": machine["host"],
         "device": device,
         "verdict": "bad" if faults else "not judged" if reasons else "good",
-        "reasons": list(dict.fromkeys(faults or [text for _, text in reasons] or [_passed(rows)])),
+        "reasons": list(dict.fromkeys(faults or [text for _, text in reasons] or [passed])),
     }
     return verdict | {"node": machine["node"]} if "node" in machine else verdict
 
 
-def _passed(rows: Sequence[CaseResult]) -> str:
-    passed = [row for row in rows if row["status"] == "passed"]
+def _passed(rows: Sequence[CaseResult], readings: Mapping[str, Any]) -> str:
+    if not (passed := [row for row in rows if row["status"] == "passed"]):
+        return ""
     text = f"passed {counted(len(passed), 'case')}"
     if rounds := min(row.get("rounds", 0) for row in passed):
         text += f" in {counted(rounds, 'round')}" + ", too few to show a sag" * (
             rounds < LEAST_ROUNDS
         )
+    if (held := readings.get("memory_used_before") or 0) >= _HELD:
+        text += f"; another program held {held:.0f}% of its memory, which was not tested"
     skipped = sum(row["status"] == "skipped" for row in rows)
     return text + f"; {skipped} did not apply" * bool(skipped)

@@ -1,8 +1,9 @@
-name: No GPU is lost
+name: All GPUs and links are up
 tags: [health]
 requires: {hardware: true}
+vars: {ignore: []}
 steps:
-  - device.health: {only: lost}
+  - device.health: {only: [lost, nvlink], ignore: $ignore}
 ---
 name: Health before
 tags: [health]

@@ -12,6 +12,7 @@ from workbench.backends import choose, host
 from workbench.backends.driver import DeviceInfo
 from workbench.backends.sim.compute import SimCompute, SimTransfers
 from workbench.backends.sim.driver import Simulator
+from workbench.gpu import monitors
 
 MEMORY, PEAK = 2 << 20, 1000e9
 
@@ -37,11 +38,6 @@ def flip(gpu, when, pointer, size):
 
 
 class Compute(SimCompute):
-    def fill(self, pointer, size, pattern, stream):
-        run = super().fill(pointer, size, pattern, stream)
-        gpu = self._driver.gpus[stream.device if stream else 0]
-        return lambda: (run(), size > MEMORY / 2 and flip(gpu, "memory", pointer, size))
-
     def kernel_copy(self, to, source, size, stream):
         return lambda: self._driver.copy(to, source, size, stream)
 
@@ -76,6 +72,10 @@ class Driver(Simulator):
             os.kill(os.getpid(), signal.SIGSEGV)
         return super().alloc(device, size)
 
+    def memset(self, pointer, value, width, count, stream):
+        super().memset(pointer, value, width, count, stream)
+        flip(self.gpus[stream.device if stream else 0], "memory", pointer, width * count)
+
     def _gpu_at(self, pointer):
         held = (self.gpus[d] for at, (d, size) in self._held.items() if at <= pointer < at + size)
         return next(held, None)
@@ -103,6 +103,8 @@ class Driver(Simulator):
 
 
 def install():
+    if any(gpu.hangs for gpu in NODE.gpus):
+        monitors._PATIENCE = 0.2
     choose.gpu_present = lambda: "cuda"
     choose.open_backend = lambda name: Driver()
     importlib.import_module("workbench_health.gemm").perf_counter = lambda: Clock.now

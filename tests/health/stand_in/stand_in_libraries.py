@@ -4,6 +4,7 @@ Each function gets its GPU and then the C arguments. Any other answers "not supp
 """
 
 import ctypes
+import threading
 from types import SimpleNamespace
 from unittest import mock
 
@@ -37,6 +38,8 @@ class Library:
             if name not in of_gpu:
                 return not_supported
             gpu = by_handle(args[0])
+            if gpu.hangs:
+                threading.Event().wait()
             if gpu.lost:
                 return lost
             if any(word in name for word in gpu.unsupported):
@@ -103,6 +106,7 @@ def install_nvml():
         "nvmlEventSetFree": lambda handle: 0,
     }
     of_gpu = {
+        "GetName": lambda g, out, size: give(out, "Stand-in GPU"),  # which Dask asks for
         "GetUUID": lambda g, out, size: give(out, g.uuid),
         "GetVbiosVersion": lambda g, out, size: give(out, g.vbios),
         "GetTemperature": lambda g, sensor, out: give(out, g.temperature),
@@ -110,6 +114,7 @@ def install_nvml():
         "GetClockInfo": lambda g, kind, out: give(out, g.clock),
         "GetMaxClockInfo": lambda g, kind, out: give(out, 1980),
         "GetUtilizationRates": lambda g, out: give(out, gpu=g.busy),
+        "GetMemoryInfo_v2": lambda g, out: give(out, total=100, used=g.held),
         "GetPerformanceState": lambda g, out: give(out, g.state),
         "GetCurrentClocksEventReasons": lambda g, out: give(out, g.reasons),
         "GetTotalEccErrors": lambda g, kind, counter, out: give(
@@ -176,6 +181,7 @@ def install_amd_smi():
         ),
         "get_clock_info": lambda g, kind, out: give(out, clk=g.clock, max_clk=1980),
         "get_gpu_activity": lambda g, out: give(out, gfx_activity=g.busy),
+        "get_gpu_vram_usage": lambda g, out: give(out, vram_total=100, vram_used=g.held),
         "get_gpu_ecc_enabled": lambda g, out: give(out, 1),
         "get_gpu_total_ecc_count": lambda g, out: give(
             out, correctable_count=g.corrected, uncorrectable_count=g.uncorrected

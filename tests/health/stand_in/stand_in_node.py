@@ -10,7 +10,7 @@ SOUND = {
     "corrected": 7, "uncorrected": 1, "rows": 2, "pending": 0, "replays": 40, "link_errors": 3,
     "reasons": 0x4, "thermal_time": 5, "temperature": 40, "clock": 1980, "busy": 0, "xid": None,
     "lost": False, "unsupported": [], "speed": 1, "link_speed": 1, "peer_speed": 1, "decay": 1,
-    "flips": None, "crashes": False, "hidden": False,
+    "flips": None, "crashes": False, "hidden": False, "held": 0, "hangs": False,
 }  # fmt: skip
 
 

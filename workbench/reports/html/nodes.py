@@ -9,6 +9,7 @@ from workbench.reports.html import plots
 from workbench.reports.html.plots import Plot, Points
 from workbench.reports.sweeps import Sweep, sweeps
 from workbench.runner.events import CaseResult
+from workbench.runner.speeds import limit_of
 from workbench.scenario.loader import title
 
 _Series = dict[tuple[str, int], Points]
@@ -48,11 +49,11 @@ class Node(NamedTuple):
             yield plots.over_time(*SENSORS.get(name, (name, "")), series)
 
     def speeds(self) -> Iterator[Plot]:
-        """Over the rounds of a burn-in."""
+        """Over the rounds of a burn-in, but for those that may sag to nothing."""
         found = defaultdict[tuple[str, str, int, str], _Series](dict)
         for case in self.cases:
             for at, step in enumerate(case["steps"]):
-                if history := step.get("history"):
+                if (history := step.get("history")) and limit_of(step, "max_sag") != 1:
                     name = f"{title(case['name'], case['params'])}: {step.get('label', step['op'])}"
                     key = case["file"], name, at, history["unit"]
                     found[key][_device_name(case), case.get("device", 0)] = history["points"]

@@ -1,3 +1,4 @@
+# These come before the memory patterns: just after most of the memory is freed, copies are slower.
 name: Memory bandwidth
 description: A copy's reads and writes together, against the peak of the card's own memory.
 tags: [bandwidth]

@@ -8,12 +8,12 @@ steps:
   - alloc: {name: memory, count: int($memory * $memory_share) // 4, dtype: uint32}
   - repeat:
       times: 32
-      as: bit
+      as: k
       steps:
-        - fill: {buffer: memory, pattern: 2 ** $bit, width: 4}
-        - verify: {buffer: memory, pattern: 2 ** $bit, width: 4}
-        - fill: {buffer: memory, pattern: 0xFFFFFFFF - 2 ** $bit, width: 4}
-        - verify: {buffer: memory, pattern: 0xFFFFFFFF - 2 ** $bit, width: 4}
+        - fill: {buffer: memory, pattern: 2 ** $k, width: 4}
+        - verify: {buffer: memory, pattern: 2 ** $k, width: 4}
+        - fill: {buffer: memory, pattern: 0xFFFFFFFF - 2 ** $k, width: 4}
+        - verify: {buffer: memory, pattern: 0xFFFFFFFF - 2 ** $k, width: 4}
 ---
 name: Address in address
 description: Each word holds its own offset, so two addresses that reach the same cell show.
