@@ -11,8 +11,8 @@ from workbench_health.nvml import NvidiaGpu
 
 COUNTERS = ("ecc_corrected", "ecc_uncorrected", "remapped_rows", "pcie_replays", "nvlink_errors")
 HARMLESS = ("power_cap", "clock_setting")  # a GPU under load sits at its power limit
-# So many samples in a row. NVML also shows a slowdown for a moment when the clock changes.
-_LASTING = {"hw_slowdown": 2, "low_clock": 6}
+# Seconds that these must last. NVML also shows a slowdown for a moment when the clock changes.
+_LASTING = {"hw_slowdown": 0.4, "low_clock": 3.0}
 _LOADED = 90  # per cent
 
 
@@ -31,7 +31,7 @@ class HealthMonitor(Monitor):
         self._known: Values = {}
         self._xids: Counter[int | str] | None = Counter()
         self._reasons: set[str] | None = None
-        self._streaks = Counter[str]()
+        self._due: dict[str, float] = {}  # when each reason that holds now begins to count
         self._first: Values = {}
         self._gpu: Gpu | None = None
         try:
@@ -63,11 +63,11 @@ class HealthMonitor(Monitor):
             return {}
         self._known |= sensors
         if reasons is not None:
-            reasons |= (
-                {"low_clock"} if not reasons - {"clock_setting"} and self._crawls() else set()
-            )
-            self._streaks = Counter({name: self._streaks[name] + 1 for name in reasons})
-            self._saw({name for name, n in self._streaks.items() if n >= _LASTING.get(name, 1)})
+            if not reasons - {"clock_setting"} and self._crawls():
+                reasons.add("low_clock")
+            now = time.monotonic()
+            self._due = {name: self._due.get(name, now + _LASTING.get(name, 0)) for name in reasons}
+            self._saw({name for name, due in self._due.items() if due <= now})
         return sensors
 
     def _crawls(self) -> bool:
@@ -82,6 +82,10 @@ class HealthMonitor(Monitor):
     def read(self) -> Values:
         if not self._gpu:
             return dict(self._known)
+        last = max(self._due.values(), default=0)
+        while time.monotonic() <= last and self._due.keys() - (self._reasons or ()):
+            time.sleep(0.1)  # to see if it lasts
+            self.sample()
         if "lost" not in self._known:
             try:
                 self._update(self._gpu)

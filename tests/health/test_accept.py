@@ -45,6 +45,8 @@ def test_each_fault_is_rejected_by_name_on_its_own_gpu(vendor, tmp_path):
         assert outcome.said[device].startswith("bad: ") and name in outcome.said[device]
         others = [other for _, other in faults if other != name]
         assert not [other for other in others if other in outcome.said[device]]
+    blamed = [(c["device"], c["finding"].get("devices")) for c in outcome.cases if c["finding"]]
+    assert all(devices in (None, [device]) for device, devices in blamed)
     assert outcome.said[7] == "good: passed 4 cases"
 
 
@@ -152,6 +154,19 @@ def test_own_scenarios_join_the_suite_and_their_mistakes_blame_no_gpu(tmp_path):
 def test_what_stopping_early_leaves_out_is_not_judged(tmp_path):
     outcome = accept(node(tmp_path, gpus=2, now={0: {"pending": 1}}), "-x")
     assert outcome.code == 1 and outcome.said[1].startswith("not judged: the run was cut short")
+
+
+def test_a_plugin_that_does_not_load_may_have_had_a_part_of_the_suite(tmp_path):
+    outcome = accept(node(tmp_path), "--plugin", write(tmp_path, "import no_such", "site.py"))
+    assert outcome.code == 2 and outcome.report["verdicts"][0]["verdict"] == "not judged"
+
+
+def test_a_plugin_adds_to_the_suite_and_not_to_run(tmp_path):
+    path = write(tmp_path, "{name: Ours, steps: [check: {of: device0, driver: '1.0'}]}")
+    source = f"import workbench\nworkbench_acceptance = workbench.hookimpl(lambda: {str(path)!r})"
+    plugin = ["--plugin", write(tmp_path, source, "site.py"), "-k", "site/"]
+    assert "driver is 580.1" in only_bad(accept(node(tmp_path), *plugin), 0, 1)
+    assert cli("run", "--backend", "sim", *plugin).code == 5
 
 
 def test_the_simulator_is_never_accepted(tmp_path):

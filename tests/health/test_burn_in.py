@@ -123,6 +123,21 @@ def test_every_node_of_a_cluster_has_its_rounds_and_telemetry(tmp_path):
     assert len(outcome.cases) == 6 and all(case["rounds"] for case in outcome.cases)
 
 
+def test_a_node_that_dies_is_bad_and_its_gpus_are_not_judged(tmp_path):
+    source = """
+    import os, signal
+    from workbench import hookimpl, operation
+
+    die = operation("die")(lambda ctx: os.kill(os.getppid(), signal.SIGKILL))
+    workbench_operations = hookimpl(lambda: [die])
+    """
+    own = [write(tmp_path, "steps: [die]"), "--plugin", write(tmp_path, source, "die.py")]
+    cluster = ["--cluster", "local", "--nodes", "1", "--duration", "1h"]
+    outcome = accept(node(tmp_path), *own, *cluster)
+    assert outcome.code == 1 and outcome.said[None].startswith("bad: node 0 ")
+    assert outcome.said[0].startswith("not judged: node 0 ")
+
+
 def test_ctrl_c_keeps_the_rounds_of_every_node(interrupted, tmp_path):
     source = COUNTING.replace(
         'Path(__file__).with_name("rounds")', f"Path({str(tmp_path)!r}, str(os.getpid()) + '.n')"

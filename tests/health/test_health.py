@@ -66,8 +66,8 @@ def test_each_state_and_counter_is_named(tmp_path):
         assert name in part
 
 
-def test_a_slowdown_counts_only_if_it_lasts(tmp_path):
-    text = "steps: [repeat: {times: 6, steps: [device.health]}]"
+def test_a_lasting_slowdown_is_found_at_once(tmp_path):
+    text = "steps: [device.health]"
     for state, name in (({"reasons": 0x8}, "hw_slowdown"), ({"reasons": 0}, "low_clock")):
         env = node(tmp_path, clock=400, busy=100, **state)
         assert name in run(tmp_path, env, text).cases[0]["finding"]["message"]

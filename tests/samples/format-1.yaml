@@ -52,3 +52,11 @@ steps:
   - alloc: {name: sums, count: 2, dtype: float32}
   - write: {buffer: sums, value: "sum(a, 1)"}
   - verify: {buffer: sums, equals: [3, 12]}
+---
+name: Limits across GPUs and rounds
+requires: {exclusive: true}
+steps:
+  - alloc: {name: a, size: $memory // 2 ** 24}
+  - fill: a
+    measure: {min_of_median: 85%, max_sag: 20%}
+  - check: {of: a, size: 1 KiB}

@@ -40,7 +40,9 @@ def test_the_sample_keeps_its_meaning(sim):
         ("Every key, as int32", {"dtype": "int32", "step": 3}, "passed"),
         ("Every key, as float64", {"dtype": "float64", "step": 1}, "passed"),
         ("scenario", {}, "passed"),
+        ("Limits across GPUs and rounds", {}, "passed"),
     ]
+    assert ran[4]["steps"][1]["metrics"]["limits"] == {"min_of_median": 0.85, "max_sag": 0.2}
     assert ran[1]["steps"][2]["label"] == "ramp by 3"
 
 

@@ -89,7 +89,7 @@ async def test_pasted_lines_run_in_turn(tmp_path):
 @pytest.mark.parametrize(
     ("typed", "step", "words"),
     [
-        ("device.reset", "device.reset", "its family has device.sync"),
+        ("device.reset", "device.reset", "device.pairs and device.sync"),
         ("stream.synchronize", "stream.synchronize", "did you mean stream.sync?"),
         ("kernel.get k", "kernel.get: k", "kernel.get needs kind, direction, source or file"),
         ("fill nobody", "fill: nobody", "no earlier step makes nobody"),

@@ -186,6 +186,8 @@ def _run(
         from workbench.runner.suite import select
 
         registry = common.load_plugins(plugins)
+        if accept and registry.broken:
+            common.leave(Exit.USAGE, "Error: a plugin did not load, so the suite may lack a part")
         files = common.load_files(paths, registry, variables, accept=accept)
         cases = select(files, keyword, tags, bundled=not (paths or accept))
         listeners = outputs().open(common.inputs_of(files, registry))

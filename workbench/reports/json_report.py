@@ -1,6 +1,7 @@
 """The JSON report."""
 
 import json
+from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -44,14 +45,28 @@ class Collector:
             }
 
 
-class JsonReport(Collector):
+class FileReport(Collector, ABC):
+    """A report that is made from the data, and written whole when the run ends."""
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         check_writable(path)
         self._path = path
+        self.sources: dict[str, str] = {}  # by file
 
     def __call__(self, event: Event) -> None:
         super().__call__(event)
-        if event["type"] == "run_finished":
+        if event["type"] == "case_started" and event["source"]:
+            self.sources[event["heading"]["file"]] = event["source"]
+        elif event["type"] == "run_finished":
+            text = self.text()
             with replacing(self._path) as file:
-                file.write(json.dumps(self.data, indent=1) + "\n")
+                file.write(text)
+
+    @abstractmethod
+    def text(self) -> str: ...
+
+
+class JsonReport(FileReport):
+    def text(self) -> str:
+        return json.dumps(self.data, indent=1) + "\n"

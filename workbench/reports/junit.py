@@ -7,36 +7,23 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from workbench.reports import wording
-from workbench.reports.files import check_writable, replacing
-from workbench.reports.json_report import Collector
+from workbench.reports.json_report import FileReport
 from workbench.reports.naming import failure_lines, row_title
-from workbench.runner.events import CaseResult, Event, MachineData, StepResult
+from workbench.runner.events import CaseResult, MachineData, StepResult
 
 # XML 1.0 has no way to write these, not even as references.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
 
 
-class JunitReport(Collector):
+class JunitReport(FileReport):
     """One suite for each machine."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
-        check_writable(path)
-        self._path = path
-        self._sources: dict[str, str] = {}
+        super().__init__(path)
         self._names: dict[str, Counter[str]] = defaultdict(Counter)  # by class
 
-    def __call__(self, event: Event) -> None:
-        super().__call__(event)
-        if event["type"] == "case_started" and event["source"]:
-            self._sources[event["heading"]["file"]] = event["source"]
-        elif event["type"] == "run_finished":
-            root = self._document()
-            with replacing(self._path) as file:
-                file.write(document_text(root))
-
-    def _document(self) -> Element:
+    def text(self) -> str:
         root = Element("testsuites", name="gpu-workbench")
         suites = [self._suite(root, machine) for machine in self.data["machines"]]
         if self.data["interrupted"]:  # or the part that ran would show as a green run
@@ -46,7 +33,7 @@ class JunitReport(Collector):
             message = f"the run was interrupted with {self.data['not_run']} not run"
             add_element(case, "error", message, type="interrupted", message=message)
         root.set("time", f"{self.data['seconds']:.3f}")
-        return root
+        return document_text(root)
 
     def _suite(self, root: Element, machine: MachineData) -> Element:
         results = [r for r in self.data["cases"] if r.get("node") == machine.get("node")]
@@ -84,7 +71,7 @@ class JunitReport(Collector):
         if result["status"] == "skipped":
             add_element(case, "skipped", message=result["reason"])
         elif result["status"] != "passed" and (finding := result["finding"]):
-            lines = failure_lines(finding, self._sources.get(result["file"], ""))
+            lines = failure_lines(finding, self.sources.get(result["file"], ""))
             place = f"{result['file']}:{finding['line']}: {finding['kind']}: {finding['message']}"
             body = "\n".join([place, *(text for _, text in lines)])
             tag = _ELEMENTS[result["status"]]

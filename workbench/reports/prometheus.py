@@ -2,15 +2,13 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from workbench.reports.files import check_writable, replacing
 from workbench.reports.gpus import Gpu, gpus_of
-from workbench.reports.json_report import Collector
-from workbench.runner.events import CaseResult, Event
+from workbench.reports.json_report import FileReport
+from workbench.runner.events import CaseResult
 from workbench.scenario.loader import title
 from workbench.text import printable
 
@@ -40,16 +38,8 @@ _ERRORS = (
 _Metric = tuple[str, Mapping[str, object], float | None]
 
 
-class PrometheusReport(Collector):
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        check_writable(path)
-        self._path = path
-
-    def __call__(self, event: Event) -> None:
-        super().__call__(event)
-        if event["type"] != "run_finished":
-            return
+class PrometheusReport(FileReport):
+    def text(self) -> str:
         registry, gauges = CollectorRegistry(), dict[str, Gauge]()
         for name, labels, value in _metrics(self.data):
             if value is not None:
@@ -59,8 +49,7 @@ class PrometheusReport(Collector):
                     )
                 texts = ["" if each is None else printable(str(each)) for each in labels.values()]
                 (gauges[name].labels(*texts) if texts else gauges[name]).set(value)
-        with replacing(self._path) as file:
-            file.write(generate_latest(registry).decode())
+        return generate_latest(registry).decode()
 
 
 def _metrics(report: Mapping[str, Any]) -> Iterator[_Metric]:

@@ -77,12 +77,14 @@ class Dispatcher:
             "seconds": time.perf_counter() - self._began,
             "interrupted": interrupted,
         }
-        if telemetry := list(self._telemetry.values()):
+        machines = started.get("machines", [started["machine"]])
+        order = {machine.get("node"): at for at, machine in enumerate(machines)}
+        if telemetry := sorted(self._telemetry.values(), key=lambda each: order[each.get("node")]):
             event["telemetry"] = telemetry
         if self._accept:
-            machines = started.get("machines", [started["machine"]])
-            whole = not interrupted and len(self.results) == len(started["cases"])
-            self.verdicts = list(verdicts(machines, self.results, telemetry, whole=whole))
+            self.verdicts = list(
+                verdicts(started, self.results, telemetry, interrupted=interrupted)
+            )
             event["verdicts"] = self.verdicts
         return event
 

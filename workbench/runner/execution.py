@@ -70,9 +70,6 @@ class Execution:
         counters = {"granule": self.context.mapping.granule, "devices": len(backend.devices)}
         folder = case.path.parent
         self._scope = Scope(case.variables, counters, folder, registry.resources, core.least_free)
-        core.readings = readings = CaseReadings(backend, registry.monitors, earlier)
-        if not readings.started and (case.readings or _names_any(case, readings.facts)):
-            readings.start()
         core.guarded &= unchecked is None  # they would hide the end of a buffer from the driver
         if case.memory_limit:
             core.memory_limit = POSITIVE_SIZE.read(case.memory_limit, self._scope)
@@ -82,6 +79,9 @@ class Execution:
             core.journal = Journal()
             for resource in core.live:
                 core.journal.changed(resource)
+        core.readings = readings = CaseReadings(backend, registry.monitors, earlier)
+        if not readings.started and (case.readings or _names_any(case, readings.facts)):
+            readings.start()
 
     def __iter__(self) -> Iterator[Step]:
         if ending := (yield from self.steps(self.case.steps)):

@@ -125,6 +125,9 @@ class Pool:
             return
         if running.device is not None:
             result["ran_on"] = running.device
+            for finding in (result["finding"], *(step["finding"] for step in result["steps"])):
+                if finding and finding.get("devices"):  # which the case knew as device 0
+                    finding["devices"] = [running.device]
         if self._stop_early and result["status"] in ("failed", "error"):
             self._end = min(self._end, job.number + 1)
         order.add(job.number, running.events)

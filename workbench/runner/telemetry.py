@@ -1,5 +1,6 @@
 """The monitors of a whole run. They live outside the workers, and so outlast a crash."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from workbench.backends.driver import DeviceInfo
+from workbench.gpu.journal import plain
 from workbench.gpu.monitors import Monitor, Poller, Readings, Sample
 from workbench.runner.events import DeviceTelemetry, Listener, MachineData
 from workbench.runner.series import Series
@@ -32,8 +34,8 @@ class Telemetry:
 
     def _add(self, series: defaultdict[str, Series], sample: Sample) -> None:
         for name, value in sample.items():
-            if value is not None:
-                series[name].add(time.monotonic() - self._began, value)
+            if value is not None and math.isfinite(value):
+                series[name].add(time.monotonic() - self._began, float(value))
 
     def readings(self) -> dict[str, Readings]:
         """By bus address, since a worker may number the devices otherwise."""
@@ -66,5 +68,5 @@ class Telemetry:
 
 def _read(poller: Poller) -> Readings:
     with suppress(Exception):  # a case that needs this monitor will report it, with its traceback
-        return poller.read()
+        return {name: plain(value) for name, value in poller.read().items()}
     return {}

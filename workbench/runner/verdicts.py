@@ -1,5 +1,6 @@
 """What an acceptance run says of each GPU: good, bad or not judged, and why."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ from workbench.runner.events import (
     FindingData,
     GpuVerdict,
     MachineData,
+    RunStarted,
 )
 from workbench.scenario.loader import title
 from workbench.text import counted
@@ -24,14 +26,15 @@ _Reason = tuple[bool, str]  # whether it is a fault, or else a doubt
 
 
 def verdicts(
-    machines: Sequence[MachineData],
+    started: RunStarted,
     results: Sequence[CaseResult],
     telemetry: Sequence[DeviceTelemetry],
     *,
-    whole: bool,
+    interrupted: bool,
 ) -> Iterator[GpuVerdict]:
-    """A machine gets one of its own for what names no GPU. `whole` is whether all rows ran."""
-    for machine in machines:
+    """A machine gets one of its own for what names no GPU."""
+    planned = Counter(heading.get("node") for heading in started["cases"])
+    for machine in started.get("machines", [started["machine"]]):
         node = machine.get("node")
         rows = [row for row in results if row.get("node") == node]
         read = {t["device"]: t["readings"] for t in telemetry if t.get("node") == node}
@@ -48,10 +51,9 @@ def verdicts(
             reasons = [reason for row in own for reason in _of_device(row, device, readings)]
             reasons[:0] = _causes(readings, reasons)
             passed = _passed(own, readings)
-            if not whole:
-                reasons.append(
-                    (False, "the run was cut short" + f", after it {passed}" * bool(passed))
-                )
+            if interrupted or len(rows) < planned[node]:
+                after = f", after it {passed}" if passed else ""
+                reasons.append((False, f"the run was cut short{after}"))
             elif not (passed or reasons):
                 reasons.append((False, "no case passed"))
             yield _verdict(machine, device, reasons, passed)
@@ -97,7 +99,8 @@ def _causes(readings: Mapping[str, Any], reasons: Sequence[_Reason]) -> list[_Re
     """A GPU that takes its worker down may leave no case able to read its health."""
     faults = " ".join(text for fault, text in reasons if fault)
     causes = [f"it is lost: {readings['lost']}"] if readings.get("lost") else []
-    causes += [f"Xid {code}" for code in readings.get("xid_codes") or () if faults or causes]
+    if faults or causes:
+        causes += [f"Xid {c}" if isinstance(c, int) else c for c in readings.get("xid_codes") or ()]
     return [(True, text) for text in causes if text not in faults]
 
 
@@ -129,9 +132,8 @@ def _passed(rows: Sequence[CaseResult], readings: Mapping[str, Any]) -> str:
         return ""
     text = f"passed {counted(len(passed), 'case')}"
     if rounds := min(row.get("rounds", 0) for row in passed):
-        text += f" in {counted(rounds, 'round')}" + ", too few to show a sag" * (
-            rounds < LEAST_ROUNDS
-        )
+        text += f" in {counted(rounds, 'round')}"
+        text += ", too few to show a sag" * (rounds < LEAST_ROUNDS)
     if (held := readings.get("memory_used_before") or 0) >= _HELD:
         text += f"; another program held {held:.0f}% of its memory, which was not tested"
     skipped = sum(row["status"] == "skipped" for row in rows)

@@ -166,6 +166,33 @@ def test_a_share_of_an_unknown_peak_skips(tmp_path):
     assert case["status"] == "skipped" and "peak bandwidth is not known" in case["reason"], output
 
 
+def test_amd_smi_gives_a_peak_that_hip_does_not(tmp_path):
+    smi = """
+    amdsmi_init, amdsmi_get_processor_handle_from_bdf = tuple, str
+    amdsmi_get_gpu_metrics_info = {"0001:90:00.0": {"vram_max_bandwidth": 5300}}.get
+    """
+    write(tmp_path, smi, "amdsmi.py")
+    peaks = "print([device.peak_bandwidth for device in hip.devices[:2]])"
+    shown = script(peaks, STAND_IN_NO_MEMORY_CLOCK="1", PYTHONPATH=tmp_path)
+    assert "[5300000000000.0, None]" in shown
+
+
+def test_without_amd_smi_and_cupy_the_copies_are_verified_and_the_rest_is_unjudged(tmp_path):
+    text = """
+    steps:
+      - device.pairs: {size: 64 KiB, min_of_median: 0}
+      - device.link: {size: 64 KiB}
+      - device.health
+    ---
+    steps: [device.gemm: {size: 8}]
+    """
+    (copies, products), output = amd.cases(amd.stand_in(), "hip", write(tmp_path, text))
+    pairs, link, health = copies["steps"]
+    assert copies["status"] == "passed" and len(pairs["metrics"]["transfers"]) == 16, output
+    assert "AMD SMI does not start" in link["unjudged"] == health["unjudged"]
+    assert products["status"] == "skipped" and "CuPy" in products["reason"]
+
+
 def test_a_missing_runtime_is_named(tmp_path):
     if ctypes.util.find_library("amdhip64"):
         pytest.skip("this machine's loader finds a HIP runtime by itself")

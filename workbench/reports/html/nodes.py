@@ -74,7 +74,9 @@ class Node(NamedTuple):
         for case in self.cases:
             for step in case["steps"]:
                 transfers = step["metrics"].get("transfers")
-                parts = transfers if isinstance(transfers, list) else []
+                parts = (
+                    transfers if isinstance(transfers, list) and "timer" in step["metrics"] else []
+                )
                 if cells := {(t["from"], t["to"]): t for t in parts if _is_timed_pair(t)}:
                     between = [t["gb_per_s"] for (a, b), t in cells.items() if a != b]
                     name, devices = title(case["name"], case["params"]), sorted({*sum(cells, ())})

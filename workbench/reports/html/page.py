@@ -2,40 +2,25 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from workbench.reports import naming, wording
 from workbench.reports.compare import Change
-from workbench.reports.files import check_writable, replacing
 from workbench.reports.gpus import telemetry_text
 from workbench.reports.html import plots
 from workbench.reports.html.nodes import nodes
-from workbench.reports.json_report import Collector
+from workbench.reports.json_report import FileReport
 from workbench.reports.odd import odd_ones
-from workbench.runner.events import Event
 from workbench.text import clock_text, counted, printable, rough_size, time_text
 
 
-class HtmlReport(Collector):
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        check_writable(path)
-        self._path = path
-        self._sources: dict[str, str] = {}
-
-    def __call__(self, event: Event) -> None:
-        super().__call__(event)
-        if event["type"] == "case_started" and event["source"]:
-            self._sources[event["heading"]["file"]] = event["source"]
-        elif event["type"] == "run_finished":
-            odd = list(odd_ones([self.data]))
-            sections = [("Unlike the others", odd)] * bool(odd)
-            text = page({"": self.data}, sections, sources=self._sources)
-            with replacing(self._path) as file:
-                file.write(text)
+class HtmlReport(FileReport):
+    def text(self) -> str:
+        odd = list(odd_ones([self.data]))
+        sections = [("Unlike the other GPUs", odd)] * bool(odd)
+        return page({"": self.data}, sections, sources=self.sources)
 
 
 def page(
