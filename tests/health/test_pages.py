@@ -130,6 +130,13 @@ def test_stored_reports_make_a_page(sample, tmp_path):
     assert json.loads(sample.read_text())["cases"][0]["name"] in Page(tmp_path / "page.html").text
 
 
+def test_a_stored_burn_in_keeps_its_verdict_and_plots(tmp_path):
+    sample = ROOT / "tests/samples/report-format-1-burn-in.json"
+    assert cli("compare", sample, sample, "--html", tmp_path / "page.html").code == 0
+    for part in ("good", "passed 16 cases in", "Power", "Speed over the rounds", "pcie_width"):
+        assert part in Page(tmp_path / "page.html").text
+
+
 def test_compare_spares_its_input_and_names_damage(tmp_path):
     report = cli_run(write(tmp_path, "steps: [device.sync]")).report
     path = tmp_path / "report.json"
