@@ -57,13 +57,13 @@ def command(
     held against each other. A GPU whose driver, firmware or links differ from the others' is named.
     """
     from workbench.reports.compare import CHANGED, ODD, REGRESSED, UNDECIDED, among, between
-    from workbench.reports.odd import odd_ones
+    from workbench.reports.odd import odd_sections
     from workbench.reports.samples import read_report
 
     with common.exit_codes():
         read = [read_report(path) for path in reports]
     with _reading(reports):
-        odd = list(odd_ones([report.data for report in read]))
+        odd = odd_sections([report.data for report in read])
         runs = [report.run for report in read]
         first, *later = [_merged(reports, runs)] if fleet else runs
     # A first report that -x cut short can still show that a later one is better.
@@ -85,7 +85,7 @@ def command(
     ] or [(f"Among the nodes and devices of {listed(reports)}", among(first, tolerance))]
     sections = [
         (heading, sorted(changes, key=lambda change: change.mark))
-        for heading, changes in [*found, *[("Unlike the other GPUs", odd)] * bool(odd)]
+        for heading, changes in [*found, *odd]
     ]
     marks = Counter[str]()
     for heading, changes in sections:
@@ -104,10 +104,12 @@ def command(
     common.say(summary)
     passed = not (unfinished or marks[REGRESSED] or marks[UNDECIDED])
     if html:
+        from jinja2 import UndefinedError
+
         from workbench.reports import files
         from workbench.reports.html.page import page
 
-        with _reading(reports):
+        with _reading(reports, UndefinedError):
             files.check_spares(html, reports)
             files.check_writable(html)
             data = {str(path): report.data for path, report in zip(reports, read, strict=True)}
@@ -130,14 +132,13 @@ def _merged(reports: tuple[Path, ...], runs: "list[Run]") -> "Run":
 
 
 @contextmanager
-def _reading(reports: tuple[Path, ...]) -> Iterator[None]:
+def _reading(reports: tuple[Path, ...], *also: type[Exception]) -> Iterator[None]:
     """Around what looks at parts of the reports that loading them did not."""
-    from jinja2 import UndefinedError
-
     from workbench.reports.samples import DAMAGE
 
+    errors: tuple[type[Exception], ...] = (*DAMAGE, *also)
     try:
         with common.exit_codes():
             yield
-    except (*DAMAGE, UndefinedError):
+    except errors:
         common.leave(Exit.USAGE, f"Error: {listed(reports, 'or')} is damaged")

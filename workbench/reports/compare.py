@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from workbench.reports.samples import RANKS, Place, Run, Sample, Speed, typical
+from workbench.reports.samples import Place, Run, Sample, Speed, typical
+from workbench.runner.events import RANKS
 from workbench.text import time_text
 
 REGRESSED, UNDECIDED, ODD, CHANGED = "REGRESSED", "UNDECIDED", "ODD", "changed"

@@ -10,7 +10,7 @@ from workbench.reports import wording
 from workbench.reports.gpus import gpus_of, telemetry_text
 from workbench.reports.naming import failure_lines, place_text, row_title
 from workbench.reports.soak import drift, drift_text
-from workbench.reports.sweeps import sweep_lines, transfer_lines
+from workbench.reports.sweeps import by_place, sweep_lines, transfer_lines
 from workbench.runner.events import CaseResult, Event, Heading, MachineData, RunFinished
 from workbench.text import counted, one_line, time_text
 
@@ -129,13 +129,10 @@ class ConsoleReport:
 
     def _sweeps(self) -> list[str]:
         """The tables of each node and device apart, and of a soak only the last round's."""
-        places: dict[str, dict[tuple[str, int, str], CaseResult]] = {}
-        for result in self._results:
-            rows = places.setdefault(place_text(result, ("node", "device")), {})
-            rows[result["file"], result["line"], repr(result["params"])] = result
+        places = by_place(self._results, lambda row: place_text(row, ("node", "device")))
         lines = []
         for place, rows in places.items():
-            if tables := sweep_lines(rows.values()):
+            if tables := sweep_lines(rows):
                 lines += ["", self._style(f"On {place}", bold=True)] * bool(place) + tables
         return lines
 

@@ -13,7 +13,13 @@ _FACTS = ("driver", "vbios", "firmware", "power_limit", "pcie_width", "nvlinks")
 _MORE_IS_BETTER = ("pcie_width", "nvlinks")
 
 
-def odd_ones(reports: Sequence[Mapping[str, Any]]) -> Iterator[Change]:
+def odd_sections(reports: Sequence[Mapping[str, Any]]) -> list[tuple[str, list[Change]]]:
+    """One, with its heading, if any GPU is odd."""
+    odd = list(_odd_ones(reports))
+    return [("Unlike the other GPUs", odd)] if odd else []
+
+
+def _odd_ones(reports: Sequence[Mapping[str, Any]]) -> Iterator[Change]:
     """A node counts as its last report has it. Where no value is the most common, all are odd."""
     every = (gpu for report in reports for gpu in gpus_of(report.get("machines", ()), report))
     gpus = {(gpu.node, gpu.device): gpu for gpu in every if gpu.device is not None}.values()

@@ -13,10 +13,11 @@ from workbench.gpu.sampling import spread
 from workbench.reports.json_report import FORMAT
 from workbench.reports.naming import place_text
 from workbench.runner.errors import UsageError
+from workbench.runner.events import RANKS
+from workbench.runner.speeds import limit_of
 from workbench.scenario.loader import title
 from workbench.text import one_line
 
-RANKS = {"passed": 0, "skipped": 1, "failed": 2, "error": 3}
 DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
 
 
@@ -73,8 +74,8 @@ class Sample:
                 self.judged[name] = judged and self.judged.get(name, True)
             if metrics.get("seconds") and "gb_per_s" in metrics:
                 self.speeds.setdefault(name, []).append(_speed(metrics))
-                if isinstance(limits := metrics.get("limits"), dict) and "max_sag" in limits:
-                    self.sags[name] = float(limits["max_sag"])
+                if (sag := limit_of(metrics, "max_sag")) is not None:
+                    self.sags[name] = float(sag)
 
 
 Run = dict[str, dict[Place, Sample]]  # by the case's file and title

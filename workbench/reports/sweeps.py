@@ -1,6 +1,6 @@
 """A matrix's measurements side by side, and a `transfer` step's own table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -45,6 +45,16 @@ def sweeps(results: Iterable[CaseResult]) -> list[Sweep]:
             if {"seconds", "timer"} <= step["metrics"].keys():
                 groups.setdefault((*scenario, index), []).append(_Point(case, step))
     return [_sweep(points) for points in groups.values() if len(points) > 1]
+
+
+def by_place(
+    results: Iterable[CaseResult], place: Callable[[CaseResult], str]
+) -> dict[str, list[CaseResult]]:
+    """The rows of each place apart, and of several rounds only the last."""
+    places: dict[str, dict[tuple[str, int, str], CaseResult]] = {}
+    for row in results:
+        places.setdefault(place(row), {})[row["file"], row["line"], repr(row["params"])] = row
+    return {name: list(rows.values()) for name, rows in places.items()}
 
 
 def _counts(case: CaseResult) -> bool:

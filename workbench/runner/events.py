@@ -9,6 +9,7 @@ if TYPE_CHECKING:  # the UI paints, and a worker starts, before NumPy is loaded
     from workbench.scenario.steps import Step
 
 Status = Literal["passed", "failed", "skipped", "error"]
+RANKS = {"passed": 0, "skipped": 1, "failed": 2, "error": 3}  # higher is worse
 
 
 class FindingData(TypedDict):

@@ -17,7 +17,8 @@ class AmongDevices:
     def __call__(self, event: CaseEvent) -> None:
         self._held.append(event)
         if event["type"] == "case_finished":
-            limited = any(limit_of(s, "min_of_median") for r in self._results() for s in r["steps"])
+            steps = (step for result in self._results() for step in result["steps"])
+            limited = any(limit_of(step["metrics"], "min_of_median") for step in steps)
             if not limited or event["result"].get("device") in (None, len(self._models) - 1):
                 self.flush()
 
@@ -37,7 +38,7 @@ class AmongDevices:
 
 def _judge(result: CaseResult, others: list[CaseResult]) -> None:
     for at, step in enumerate(result["steps"]):
-        least, own = limit_of(step, "min_of_median"), speed_of(step["metrics"])
+        least, own = limit_of(step["metrics"], "min_of_median"), speed_of(step["metrics"])
         speeds = [found[0] for r in others if (found := speed_of(r["steps"][at]["metrics"]))]
         if least and own and speeds and own[0] < least * (usual := statistics.median(speeds)):
             message = (

@@ -5,14 +5,13 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from workbench.runner.events import CaseEvent, CaseResult, Progress, StepResult
+from workbench.runner.events import RANKS, CaseEvent, CaseResult, Progress, StepResult
 from workbench.runner.series import Series
 from workbench.runner.speeds import fail_as_slow, limit_of, speed_of
 from workbench.runner.verdicts import FAULTS, LEAST_ROUNDS
 
 _SAG = 0.1
 _ENDS = 5  # how many of the first and of the last rounds are held against each other
-_RANKS = ("passed", "skipped", "failed", "error")
 
 
 class _History:
@@ -82,15 +81,15 @@ class _Row:
 
 def _sag_limit(step: StepResult) -> float | None:
     """One timing a round is too noisy to judge, unless the step asks for that."""
-    limit = limit_of(step, "max_sag")
+    limit = limit_of(step["metrics"], "max_sag")
     return _SAG if limit is None and step["metrics"].get("runs", 1) > 1 else limit
 
 
 def _severity(result: CaseResult) -> tuple[int, int]:
     """Nothing replaces the first fault, which later ones may only follow from."""
     if result["finding"] and result["finding"]["kind"] in FAULTS:
-        return len(_RANKS), 0
-    return _RANKS.index(result["status"]), sum("unjudged" in step for step in result["steps"])
+        return len(RANKS), 0
+    return RANKS[result["status"]], sum("unjudged" in step for step in result["steps"])
 
 
 class Rounds:

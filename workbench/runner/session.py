@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from workbench.gpu.inspect import Page
 
 _LEAST_CLEANUP = 30.0
-_OPENING = 60.0
+_OPENING = 60.0  # longer than a monitor may take to give up on a GPU
 
 
 class Session:

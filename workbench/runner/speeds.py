@@ -18,8 +18,8 @@ def speed_of(metrics: Mapping[str, Any]) -> tuple[float, str] | None:
     return 1 / metrics["seconds"], "a second"
 
 
-def limit_of(step: StepResult, name: str) -> float | None:
-    limits = step["metrics"].get("limits")
+def limit_of(metrics: Mapping[str, Any], name: str) -> float | None:
+    limits = metrics.get("limits")
     return limits.get(name) if isinstance(limits, dict) else None
 
 

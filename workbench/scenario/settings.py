@@ -83,19 +83,21 @@ class Measure(NamedTuple):
     max_sag: float | None = None  # over a burn-in
 
 
+def _share(text: str, node: Node, scope: Scope) -> float:
+    return float(kind_of(float).read(node.with_text(text.removesuffix("%")), scope)) / 100
+
+
 def _percent(node: Node, scope: Scope) -> float:
     text = scope.text(node).strip()
-    if text.endswith("%"):
-        share = float(kind_of(float).read(node.with_text(text[:-1]), scope)) / 100
-        if 0 <= share <= 1:
-            return share
+    if text.endswith("%") and 0 <= (share := _share(text, node, scope)) <= 1:
+        return share
     raise Problem(node, f"this must be from 0% to 100%, not {text}", "write it like 85%")
 
 
 def _rate_or_share(node: Node, scope: Scope) -> float:
     text = scope.text(node).strip()
     if text.endswith("%"):
-        return Share(kind_of(float).read(node.with_text(text[:-1]), scope) / 100)
+        return Share(_share(text, node, scope))
     return float(kind_of(Rate).convert(node, scope))
 
 

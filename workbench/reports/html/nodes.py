@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from workbench.reports.gpus import SENSORS, Gpu, gpus_of, node_name
 from workbench.reports.html import plots
 from workbench.reports.html.plots import Plot, Points
-from workbench.reports.sweeps import Sweep, sweeps
+from workbench.reports.sweeps import Sweep, by_place, sweeps
 from workbench.runner.events import CaseResult
 from workbench.runner.speeds import limit_of
 from workbench.scenario.loader import title
@@ -53,19 +53,16 @@ class Node(NamedTuple):
         found = defaultdict[tuple[str, str, int, str], _Series](dict)
         for case in self.cases:
             for at, step in enumerate(case["steps"]):
-                if (history := step.get("history")) and limit_of(step, "max_sag") != 1:
+                if (history := step.get("history")) and limit_of(step["metrics"], "max_sag") != 1:
                     name = f"{title(case['name'], case['params'])}: {step.get('label', step['op'])}"
                     key = case["file"], name, at, history["unit"]
                     found[key][_device_name(case), case.get("device", 0)] = history["points"]
         return (plots.over_time(name, unit, each) for (_, name, _, unit), each in found.items())
 
     def sweeps(self) -> Iterator[Plot]:
-        places = defaultdict[str, dict[object, CaseResult]](dict)
-        for case in self.cases:  # of several rounds, the last
-            places[_device_name(case)][case["file"], case["line"], repr(case["params"])] = case
         found = defaultdict[str, list[tuple[str, Sweep]]](list)
-        for place, cases in places.items():
-            for sweep in sweeps(cases.values()):
+        for place, cases in by_place(self.cases, _device_name).items():
+            for sweep in sweeps(cases):
                 found[sweep.title].append((place, sweep))
         return (_sweep_plot(name, each) for name, each in found.items())
 
@@ -90,9 +87,12 @@ def nodes(report: Mapping[str, Any]) -> Iterator[Node]:
     cases = defaultdict[str | None, list[CaseResult]](list)
     for case in report["cases"]:
         cases[case.get("node")].append(case)
+    gpus = defaultdict[str | None, list[Gpu]](list)
+    for gpu in gpus_of(report["machines"], report):
+        gpus[gpu.machine.get("node")].append(gpu)
     for machine in report["machines"]:
-        gpus = list(gpus_of([machine], report))
-        yield Node(node_name(machine), machine, gpus, cases[machine.get("node")])
+        node = machine.get("node")
+        yield Node(node_name(machine), machine, gpus[node], cases[node])
 
 
 def _is_timed_pair(transfer: Mapping[str, Any]) -> bool:

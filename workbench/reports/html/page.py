@@ -12,15 +12,13 @@ from workbench.reports.gpus import telemetry_text
 from workbench.reports.html import plots
 from workbench.reports.html.nodes import nodes
 from workbench.reports.json_report import FileReport
-from workbench.reports.odd import odd_ones
-from workbench.text import clock_text, counted, printable, rough_size, time_text
+from workbench.reports.odd import odd_sections
+from workbench.text import clock_text, counted, printable, time_text
 
 
 class HtmlReport(FileReport):
     def text(self) -> str:
-        odd = list(odd_ones([self.data]))
-        sections = [("Unlike the other GPUs", odd)] * bool(odd)
-        return page({"": self.data}, sections, sources=self.sources)
+        return page({"": self.data}, odd_sections([self.data]), sources=self.sources)
 
 
 def page(
@@ -40,8 +38,8 @@ def page(
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {
-        "clock": clock_text, "counted": counted, "reading": _reading, "size": rough_size,
-        "time": time_text, "telemetry": telemetry_text,
+        "clock": clock_text, "counted": counted, "reading": _reading, "time": time_text,
+        "telemetry": telemetry_text,
     }  # fmt: skip
     shown = [(file, report, list(nodes(report))) for file, report in reports.items()]
     gpus = [gpu for _, _, machines in shown for node in machines for gpu in node.gpus]
