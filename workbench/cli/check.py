@@ -25,6 +25,12 @@ junit_option = click.option("--junit", type=_OUTPUT, help="Also write the report
 suppress_option = click.option(
     "--suppress", multiple=True, type=_INPUT, help="Silence the findings that this file lists."
 )
+no_defaults_option = click.option(
+    "--no-default-suppressions",
+    "no_defaults",
+    is_flag=True,
+    help="Also report what is known to be harmless in vendors' libraries.",
+)
 strict_option = click.option("--strict", is_flag=True, help="Fail if anything is unjudged.")
 
 
@@ -76,7 +82,7 @@ def conclude(
         return Exit.INTERRUPTED
     if verdict.findings or verdict.exit or (strict and verdict.unjudged):
         return Exit.FAILED
-    return Exit.OK if verdict.recorded else Exit.NOTHING
+    return Exit.OK if verdict.recorded and not verdict.blind else Exit.NOTHING
 
 
 @click.command("check")
@@ -84,12 +90,14 @@ def conclude(
 @json_option
 @junit_option
 @suppress_option
+@no_defaults_option
 @strict_option
 def command(
     recording: Path,
     json_path: Path | None,
     junit: Path | None,
     suppress: tuple[Path, ...],
+    no_defaults: bool,
     strict: bool,
 ) -> None:
     """Check a recording again. It needs no GPU."""
@@ -98,5 +106,7 @@ def command(
 
     with reading(recording, "check"):
         check_outputs({"--json": json_path, "--junit": junit}, [recording, *suppress])
-        verdict = judge(file.records(recording), suppressions.load(suppress))
+        verdict = judge(
+            file.records(recording), suppressions.load(suppress, defaults=not no_defaults)
+        )
         leave(conclude(verdict, json_path, junit, strict=strict))

@@ -12,6 +12,7 @@ from workbench.cli.check import (
     conclude,
     json_option,
     junit_option,
+    no_defaults_option,
     strict_option,
     suppress_option,
 )
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 @json_option
 @junit_option
 @suppress_option
+@no_defaults_option
 @strict_option
 def command(
     program: tuple[str, ...],
@@ -38,6 +40,7 @@ def command(
     json_path: Path | None,
     junit: Path | None,
     suppress: tuple[Path, ...],
+    no_defaults: bool,
     strict: bool,
 ) -> None:
     """Run a CUDA program as it is, and find the races between its streams and with the CPU.
@@ -54,7 +57,7 @@ def command(
     with exit_codes(), ExitStack() as saving:
         outputs = {"--save": save, "--json": json_path, "--junit": junit}
         check_outputs(outputs, [*map(Path, program), *suppress])
-        entries = suppressions.load(suppress)
+        entries = suppressions.load(suppress, defaults=not no_defaults)
         try:
             running = Program(program, calls_only=calls_only)
             records: Iterable[Record | Question] = saving.enter_context(closing(running.run()))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from workbench.cli.check import reading, recording_argument, suppress_option
+from workbench.cli.check import no_defaults_option, reading, recording_argument, suppress_option
 from workbench.cli.common import Exit, backend_option, leave, say
 
 
@@ -22,20 +22,29 @@ from workbench.cli.common import Exit, backend_option, leave, say
     "-o", "--output", type=click.Path(path_type=Path), help="Write them here, and not to stdout."
 )
 @suppress_option
+@no_defaults_option
 @backend_option
 def command(
-    recording: Path, number: int, output: Path | None, suppress: tuple[Path, ...], backend: str
+    recording: Path,
+    number: int,
+    output: Path | None,
+    suppress: tuple[Path, ...],
+    no_defaults: bool,
+    backend: str,
 ) -> None:
     """Write a finding of a recording as two short scenarios: the bug, and its mend."""
     from workbench.record import file, report, suppressions
     from workbench.record.verdict import judge
-    from workbench.reduce.file import NotReducible, check_output, reduce, write
+    from workbench.reduce.file import check_output, reduce, write
+    from workbench.reduce.steps import NotReducible
     from workbench.text import counted
 
     with reading(recording, "reduce"):
         if output:
             check_output(output, [recording, *suppress])
-        verdict = judge(file.records(recording), suppressions.load(suppress))
+        verdict = judge(
+            file.records(recording), suppressions.load(suppress, defaults=not no_defaults)
+        )
         if not (findings := list(verdict.findings.values())):
             leave(Exit.NOTHING, f"There is nothing to reduce: {report.summary(verdict)}")
         if number > len(findings):

@@ -6,31 +6,32 @@ from pathlib import Path
 import click
 
 from workbench.cli import common
-from workbench.cli.check import suppress_option
+from workbench.cli.check import no_defaults_option, suppress_option
 from workbench.cli.tui import need_terminal
 
 
 @click.command("view")
 @click.argument("run", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @suppress_option
-def command(run: Path, suppress: tuple[Path, ...]) -> None:
+@no_defaults_option
+def command(run: Path, suppress: tuple[Path, ...], no_defaults: bool) -> None:
     """Look at what `workbench record` or `workbench run` has saved. It needs no GPU."""
     from workbench.record.file import is_recording
 
     if is_recording(run):
-        _view_recording(run, suppress)
+        _view_recording(run, suppress, defaults=not no_defaults)
     elif suppress:
         raise click.UsageError(f"--suppress is for recordings, and {run} is none")
     else:
         _view_run(run)
 
 
-def _view_recording(recording: Path, suppress: tuple[Path, ...]) -> None:
+def _view_recording(recording: Path, suppress: tuple[Path, ...], *, defaults: bool) -> None:
     from workbench.record import suppressions
     from workbench.tui.recording import RecordingViewer
 
     with common.exit_codes():
-        app = RecordingViewer(recording, suppressions.load(suppress))
+        app = RecordingViewer(recording, suppressions.load(suppress, defaults=defaults))
     need_terminal()
     app.run()
     if app.failure:

@@ -3,6 +3,8 @@
 A call is applied even if it is a mistake, so it ignores whatever is no longer alive.
 """
 
+from collections import defaultdict
+
 from msgspec import Struct
 
 from workbench.model.addresses import (
@@ -16,7 +18,8 @@ from workbench.model.addresses import (
 )
 from workbench.model.capture import Capture
 from workbench.model.clocks import HOST, Queue, StreamKind
-from workbench.model.footprint import Footprint, Id
+from workbench.model.flags import FlagUse
+from workbench.model.footprint import Footprint, Id, scattered
 from workbench.model.history import Dependents, History
 from workbench.model.sites import Site
 from workbench.model.state import Event, Module, State
@@ -89,6 +92,21 @@ class SetContent(Call, frozen=True):
         for memory, start, end, _ in state.resolve((self.footprint,))[0][2]:
             if memory:
                 memory.content.assign(start, end, self.content)
+
+
+class UseFlag(Call, frozen=True):
+    """Work that is being queued loads or stores bytes through which it could be ordered."""
+
+    allocation: Id
+    use: FlagUse
+
+    def apply(self, state: State) -> None:
+        allocation, runs = state.allocations.get(self.allocation), defaultdict(list)
+        for memory, start, end, _ in allocation.pieces(self.use.runs) if allocation else ():
+            if memory:
+                runs[memory].append((start, end))
+        for memory, own in runs.items():
+            state.flags.use(memory, self.use._replace(runs=scattered(own)))
 
 
 class Register(Call, frozen=True):

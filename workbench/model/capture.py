@@ -41,7 +41,9 @@ class NodeHistory:
     def add(self, work: "Work", touched: "Resolved", clock: Clock) -> None:
         for footprint, allocation, pieces in touched:
             races_as = footprint.mode.races_as
-            access = Access(work.site, work.stream, footprint, races_as, clock.lane, clock.tick)
+            access = Access(
+                work.site, work.stream, footprint, races_as, clock.lane, clock.tick, clock
+            )
             pageable = allocation and allocation.kind == "pageable"
             if pageable and work.driver_copy and races_as == "write":
                 self._downloads.append(clock)

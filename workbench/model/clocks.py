@@ -164,8 +164,22 @@ class Clocks:
         return Clock(Lane(self._lanes), 0, _EMPTY)
 
     def destroy(self, stream: Id) -> None:
-        if (queue := self.streams.pop(stream, None)) and queue.last is not HOST:
+        if queue := self.streams.pop(stream, None):
+            self._retire(queue)
+
+    def _retire(self, queue: Queue) -> None:
+        if queue.last is not HOST:
             self._devices[queue.device].destroyed.append(queue.last)
+
+    def beside(self, queue: Queue, after: Iterable[Clock]) -> Clock:
+        """Queue work that runs after only these, though the stream's later work runs after it."""
+        own = Queue(queue.device, "nonblocking")
+        for clock in after:
+            self.advance(own, clock)
+        clock = self.advance(own)
+        self._retire(own)
+        self.advance(queue, clock)
+        return clock
 
     def after_devices(self, clock: Clock, devices: Iterable[int]) -> Clock:
         """As the clock would be if the host waited for these devices first."""
@@ -181,6 +195,14 @@ class Clocks:
 
     def sync_device(self, device: int) -> None:
         _wait_for(self._devices[device].pending)
+
+    def in_stream(self, queue: Queue) -> list[Clock]:
+        """What a sync of the stream that began now would wait for."""
+        others = self._devices[queue.device].unjoined.values() if queue.kind == "legacy" else ()
+        return [queue.last, *others]
+
+    def in_device(self, device: int) -> list[Clock]:
+        return list(self._devices[device].pending.values())
 
     def busy(self) -> list[Clock]:
         """The latest work of each stream that the host has not waited for."""

@@ -20,6 +20,7 @@ class Access(Struct, frozen=True, eq=False):
     races_as: str
     lane: Lane
     tick: int
+    clock: Clock
 
 
 # Newest first: (access, the older ones, how many more may join before the chain is pruned).

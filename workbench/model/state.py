@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.model.addresses import Allocation, Memory, Piece
 from workbench.model.capture import Capture
 from workbench.model.clocks import Clock, Clocks, Lane
+from workbench.model.flags import Flags
 from workbench.model.footprint import Footprint, Id
 from workbench.model.history import Dependents
 from workbench.model.ranges import RangeMap
@@ -38,6 +39,7 @@ class State:
     def __init__(self, most_ended: int, *, contents: bool = True) -> None:
         self.contents = contents  # whether to keep track of which bytes have been written
         self.clocks = Clocks()
+        self.flags = Flags()
         self.streams = self.clocks.streams
         self.events: dict[Id, Event] = {}
         self.allocations: dict[Id, Allocation] = {}

@@ -55,9 +55,8 @@ class Work(Call, frozen=True):
             module.launches[clock.lane] = clock
         sound, queued = judged is not None, clock is not HOST
         for footprint, allocation, pieces in resolved:
-            access = Access(
-                site, stream, footprint, footprint.mode.races_as, clock.lane, clock.tick
-            )
+            races_as = footprint.mode.races_as
+            access = Access(site, stream, footprint, races_as, clock.lane, clock.tick, clock)
             if (
                 len(pieces) > MANY_RUNS
                 and queued
@@ -74,7 +73,7 @@ class Work(Call, frozen=True):
                     continue
                 if queued and (mapping or allocation.device != device) and footprint.mode.touches:
                     self._depend(state, access, allocation, mapping)
-                if access.races_as == "write":
+                if races_as == "write":
                     memory.history.add_write(start, end, access, clock, sound)
                 elif queued and (allocation.kind != "pageable" or device is None):
                     memory.history.add(start, end, access, clock)  # a copy has read it on return

@@ -12,7 +12,7 @@ from workbench.model.state import State
 from workbench.model.work import Work
 from workbench.record.addresses import Block
 from workbench.record.graphs import NOWHERE
-from workbench.record.sides import ATOMICS, Part
+from workbench.record.sides import Part
 
 _MOST_KEPT = 4096  # for each allocation
 _MOST_LANES = 16
@@ -45,9 +45,7 @@ class Backlog:
 
     def _is_sound(self, part: Part) -> bool:
         block, clock = part.block, part.clock
-        if clock is HOST or not block.holds(part.groups[-1]):
-            return False
-        if part.side.mode in ATOMICS and block.kind in ("pinned", "managed"):  # it may be a flag
+        if clock is HOST or not block.holds(part.groups[0], part.groups[-1]):
             return False
         latest = self._kept[block].latest
         return latest is not None and all(map(clock.follows, latest, latest.values()))

@@ -8,24 +8,29 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+ANYWHERE = (1 << 64) - 1
 Number = Annotated[int, Meta(ge=0)]
 Group = tuple[Number, Number, Number, Number]  # start, size, rows, pitch
 MemoryKind = Literal["device", "managed", "pinned", "mapped"]
-StreamKind = Literal["legacy", "blocking", "nonblocking", "per-thread"]
+StreamKind = Literal["legacy", "blocking", "nonblocking", "per-thread", "green"]
 WorkKind = Literal[
-    "kernel", "copy", "staged copy", "fill", "value", "host function", "cpu", "other"
+    "kernel", "copy", "staged copy", "fill", "discard", "value", "host function", "cpu", "other"
 ]
 AccessMode = Literal[
     "read", "write", "atomic", "atomic load", "atomic store", "system atomic", "may read",
-    "may write", "constant",
+    "may write", "constant", "block atomic",
 ]  # fmt: skip
+# Whether a kernel calls cudaGridDependencySynchronize before it touches memory.
+GridWait = Literal["first", "maybe", "never"]
+# Where in a kernel an event or an edge is released.
+Port = Literal["end", "start", "trigger"]
 
 
 def _words(name: str) -> str:
     return " ".join(re.findall("[A-Z][a-z]+", name)).lower()
 
 
-class Tagged(Struct, array_like=True, tag=_words, tag_field="event", gc=False):
+class Tagged(Struct, array_like=True, tag=_words, tag_field="event", omit_defaults=True, gc=False):
     pass
 
 
@@ -42,6 +47,11 @@ class Work(Tagged):
     kernel: int
     accesses: list[Access]
     number: int  # by which the shim sends the accesses later, unless 0
+    early: bool = False  # it may start with the work before it
+    grid_wait: GridWait = "maybe"
+    watched: bool = False  # no read by the CPU of what it stores can have gone unseen
+    error: int = 0  # that ended its context first. It then has only the access at fault, if any
+    begun: bool = False  # by the time of that error
 
 
 class Allocate(Tagged):
@@ -50,6 +60,8 @@ class Allocate(Tagged):
     address: Number
     size: Number
     stream: int
+    registered: bool = False
+    private: bool = False  # to NCCL
 
 
 class Free(Tagged):
@@ -59,7 +71,7 @@ class Free(Tagged):
 
 
 class ForgetFreed(Tagged):
-    """The driver may have put memory of its own where freed memory was."""
+    """Memory that is not announced lies here. With the size ANYWHERE, its place is not known."""
 
     address: Number
     size: Number
@@ -83,6 +95,7 @@ class Map(Tagged):
     address: Number
     size: Number
     handle: int
+    on_host: bool = False
 
 
 class Unmap(Tagged):
@@ -106,6 +119,7 @@ class RecordEvent(Tagged):
     handle: int
     stream: int
     stack: int = 0
+    port: Port = "end"  # of the stream's latest kernel
 
 
 class WaitEvent(Tagged):
@@ -121,21 +135,32 @@ class DestroyEvent(Tagged):
 class SyncStream(Tagged):
     stream: int
     stack: int = 0
+    begins: int = 0  # unless 0, the sync only begins here, and an EndSync has this number
 
 
 class SyncEvent(Tagged):
     handle: int
     stack: int = 0
+    begins: int = 0
 
 
 class SyncDevice(Tagged):
     device: int
     stack: int = 0
+    begins: int = 0
+
+
+class EndSync(Tagged):
+    number: int
+    stack: int
+    succeeded: bool
 
 
 class CreateGraph(Tagged):
     graph: int
     after: list[list[Number]]  # for each node, the nodes that it runs after
+    early: list[tuple[Number, Number, Port]] = []  # the other edges: from, to, and the port
+    bodies: list[Number] = []  # for each node, the conditional body that it is in, or 0
 
 
 class DestroyGraph(Tagged):
@@ -167,15 +192,26 @@ class Unjudged(Tagged):
     reason: str
 
 
+class Unwatched(Tagged):
+    """After this access by the CPU, later ones to the same pending bytes were not watched."""
+
+    stack: int
+
+
+class Fault(Tagged):
+    """A kernel has ended its context. The stack is that of the call which was told."""
+
+    stack: int
+    error: int
+
+
+Sync = SyncStream | SyncEvent | SyncDevice
 MemoryEvent = (
     Allocate | Free | ForgetFreed | CreateHandle | RetainHandle | ReleaseHandle | Map | Unmap
 )
-OrderEvent = (
-    CreateStream | DestroyStream | RecordEvent | WaitEvent | DestroyEvent | SyncStream | SyncEvent
-    | SyncDevice
-)  # fmt: skip
+OrderEvent = CreateStream | DestroyStream | RecordEvent | WaitEvent | DestroyEvent | Sync | EndSync
 GraphEvent = CreateGraph | DestroyGraph | LaunchGraph | Node | StrayNode | EndGraph
-Event = Work | MemoryEvent | OrderEvent | GraphEvent | Unjudged
+Event = Work | MemoryEvent | OrderEvent | GraphEvent | Unjudged | Unwatched | Fault
 
 
 class Frame(Struct, array_like=True, frozen=True):
@@ -215,6 +251,7 @@ class Sources(Tagged):
 
 class End(Tagged):
     exit: int  # the program's, or minus the signal that killed it
+    profiler: bool = False  # one was kept from CUDA
 
 
 Record = Start | Events | Sources | End

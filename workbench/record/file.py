@@ -1,6 +1,7 @@
 """A recording on disk: a line with its version, then records in gzip, each behind its length."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -9,9 +10,10 @@ from typing import BinaryIO
 
 import msgspec
 
-from workbench.record.events import Damaged, End, Record, Start
+from workbench.record.events import Damaged, End, Record, Sources, Start
+from workbench.record.upgrade import upgraded
 
-VERSION = 1
+VERSION = 2
 LENGTH_BYTES = 4
 _NAME = b"gpu-workbench recording"
 _LARGEST_RECORD = 1 << 29
@@ -57,8 +59,17 @@ def read(file: BinaryIO) -> Iterator[Record]:
         raise Damaged("it is not a recording" if line else "it is empty")
     if header[2]:
         raise Damaged("its line endings were converted, as for text: copy it again as binary")
-    if int(header[1]) != VERSION:
-        raise Damaged(f"it has format {int(header[1])}, and this release reads {VERSION}: upgrade")
+    if not 1 <= (version := int(header[1])) <= VERSION:
+        raise Damaged(f"it has format {version}, and this release reads up to {VERSION}: upgrade")
+    if version == VERSION:
+        yield from _unpacked(file)
+        return
+    data = file.read()  # the upgrade needs the stacks first, and they come last
+    sources = [each for each in _unpacked(io.BytesIO(data)) if isinstance(each, Sources)]
+    yield from upgraded(_unpacked(io.BytesIO(data)), {each.process: each for each in sources})
+
+
+def _unpacked(file: BinaryIO) -> Iterator[Record]:
     try:
         with gzip.GzipFile(fileobj=file) as packed:
             yield from _records(packed)

@@ -2,6 +2,7 @@
 
 from workbench.record.origins import Site
 from workbench.record.sides import IN_GRAPH
+from workbench.record.tally import FAULT
 from workbench.record.verdict import Finding
 
 # How the host waits, and how a stream does.
@@ -9,6 +10,11 @@ _WAITS = {
     "torch": ("Stream.synchronize or Event.synchronize", "wait_stream"),
     "cupy": ("Stream.synchronize or Event.synchronize", "Stream.wait_event"),
     "": ("cudaStreamSynchronize or cudaEventSynchronize", "cudaEventRecord, cudaStreamWaitEvent"),
+}
+_FAULTS = {
+    700: "check the kernel's pointers and indexes, and that no offset overflows 32 bits",
+    710: "see the assert's own message in the program's output, and check the kernel's inputs",
+    716: "align the address to the size of the access, or load and store narrower types",
 }
 
 
@@ -28,6 +34,8 @@ def _when(site: Site) -> str:
 
 def hint(finding: Finding) -> str:
     last = _when(finding.sites[-1])
+    if finding.kind == FAULT:
+        return _FAULTS.get(finding.sites[-1].side.error, "run it under cuda-gdb, which stops there")
     return {
         "use-after-free": f"free it only after {last}, once that work has run",
         "out-of-bounds": "check the kernel's bounds against the size of the allocation",
@@ -45,10 +53,18 @@ def _for_race(finding: Finding) -> str:
         return f"copy with cudaMemcpyAsync on that stream, or wait for {earlier} before {when}"
     if not later:
         return f"wait for {earlier} before {when} ({by_host})"
+    if first.mode == second.mode == "block atomic":
+        return "use atomics with the scope of the device, such as atomicAdd"
+    if first.stream == second.stream and not first.stream.startswith(IN_GRAPH):
+        if second.work == "kernel":
+            return (
+                "call cudaGridDependencySynchronize in the second kernel before it touches memory"
+            )
+        return "put the two copies into separate batches, since a batch has no order within it"
     if first.stream == second.stream:
         line = _line(finding.sites[1])
         return f"add an edge between the nodes: in a capture, wait before {line} ({by_stream})"
     wait = f"make {later} wait for {earlier} before {when} ({by_stream})"
-    if library == "torch" and "read" not in second.mode and finding.first.block.kind != "pinned":
+    if library == "torch" and "read" not in second.mode and finding.first.block.memory != "pinned":
         return f"{wait}; if the tensor was freed in between, call record_stream on it"
     return wait

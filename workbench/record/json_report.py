@@ -4,13 +4,14 @@ from typing import Any
 
 from workbench.record.hints import hint
 from workbench.record.origins import Origin, Site
-from workbench.record.report import REASONS, message
-from workbench.record.verdict import Finding, Verdict
+from workbench.record.report import ERRORS, PROFILER, fault_address, message, unknown
+from workbench.record.suppressions import UNJUDGED
+from workbench.record.verdict import Excused, Finding, Verdict
 
 FORMAT = 1
 _ACCESSES = {
     "may read": "read", "atomic load": "read", "may write": "write", "atomic store": "write",
-    "system atomic": "atomic",
+    "system atomic": "atomic", "block atomic": "atomic", "fault": None, "error": None, "": None,
 }  # fmt: skip
 
 
@@ -43,6 +44,24 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
         "hint": hint(finding),
         "count": finding.count,
         "sites": [_site_json(site) for site in finding.sites],
+    } | _fault_json(finding)
+
+
+def _fault_json(finding: Finding) -> dict[str, Any]:
+    if not (error := finding.sites[-1].side.error):
+        return {}
+    name = ERRORS[error][0] if error in ERRORS else None
+    return {"fault": {"error": error, "name": name, "address": fault_address(finding)}}
+
+
+def _excused_json(reason: str, excused: Excused) -> dict[str, Any]:
+    return {
+        "kind": UNJUDGED,
+        "message": unknown(reason, excused.first.origin),
+        "hint": "",
+        "count": excused.count,
+        "sites": [_site_json(excused.first)],
+        "reason": excused.suppression.reason,
     }
 
 
@@ -53,7 +72,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "exit": verdict.exit,
         "summary": {
             "findings": len(verdict.findings),
-            "suppressed": len(verdict.suppressed),
+            "suppressed": len(verdict.suppressed) + len(verdict.excused),
             "launches": verdict.launches,
             "unjudged": verdict.unjudged.total(),
         },
@@ -62,11 +81,20 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
             _finding_json(finding) | {"reason": finding.suppression.reason}
             for finding in verdict.suppressed.values()
             if finding.suppression
+        ]
+        + [_excused_json(reason, excused) for reason, excused in verdict.excused.items()],
+        "unmatched": [
+            {"kind": each.kind, "at": each.at, "reason": each.reason, "place": each.place}
+            for each in verdict.unmatched
         ],
-        "unmatched": [each._asdict() for each in verdict.unmatched],
+        "notes": [PROFILER] * verdict.profiler,
         "unjudged": [
-            {"reason": reason, "message": REASONS.get(reason, reason), "count": count}
-            | _origin_json(verdict.first_unjudged[reason])
-            for reason, count in verdict.unjudged.items()
+            {
+                "reason": reason,
+                "message": unknown(reason, origin),
+                "count": verdict.unjudged[reason],
+            }
+            | _origin_json(origin)
+            for reason, origin in verdict.first_unjudged.items()
         ],
     }

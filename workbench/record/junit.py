@@ -22,7 +22,7 @@ def as_junit(verdict: Verdict, *, strict: bool, interrupted: bool) -> str:
     program, summary = case("the program runs to its end"), report.summary(verdict)
     if interrupted:
         add_element(program, "error", summary, type="interrupted", message="it was interrupted")
-    elif verdict.exit or not verdict.recorded:
+    elif verdict.exit or verdict.blind or not verdict.recorded:
         add_element(program, "error", summary, type="program", message=summary)
     add_element(program, "system-out", "\n".join([*report.unmatched_lines(verdict), summary]))
     for finding in (*verdict.findings.values(), *verdict.suppressed.values()):
@@ -35,4 +35,7 @@ def as_junit(verdict: Verdict, *, strict: bool, interrupted: bool) -> str:
     for reason in verdict.unjudged:
         tag, line = "failure" if strict else "skipped", report.unjudged_line(verdict, reason)
         add_element(case(f"unjudged: {reason}"), tag, message=line)
+    for reason, excused in verdict.excused.items():
+        message = f"suppressed: {excused.suppression.reason}"
+        add_element(case(f"unjudged: {reason}"), "skipped", message=message)
     return document_text(root)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import msgspec
 
-from workbench.backends.driver import Unavailable
 from workbench.record.events import Access, Event, Events, Record, Sources, Tagged, Unjudged, Work
 from workbench.record.file import LENGTH_BYTES
 from workbench.record.sources import Definition, look_up
@@ -20,6 +19,9 @@ _BATCH = 2000
 class Measured(Tagged):
     number: int
     accesses: list[Access]
+    watched: bool = False
+    error: int = 0
+    begun: bool = False
 
 
 class Refused(Tagged):
@@ -33,6 +35,7 @@ class Process:
     def __init__(self, number: int) -> None:
         self.number = number
         self.received = 0  # events
+        self.refusal = ""  # of NVIDIA's sanitizer library
         self._unread = bytearray()
         self._held: deque[Event] = deque()
         self._unmeasured: dict[int, Work] = {}
@@ -62,14 +65,12 @@ class Process:
     def _take(self, item: Event | Definition | Measured | Refused) -> None:
         if isinstance(item, Measured):
             if work := self._unmeasured.pop(item.number, None):
-                work.accesses = item.accesses
+                work.accesses, work.watched = item.accesses, item.watched
+                work.error, work.begun = item.error, item.begun
         elif isinstance(item, Definition):
             self._definitions.append(item)
         elif isinstance(item, Refused):
-            raise Unavailable(
-                f"NVIDIA's sanitizer library refuses ({item.reason}): "
-                "if the program uses a profiler, run it without"
-            )
+            self.refusal = item.reason
         else:
             self._held.append(item)
             self.received += 1

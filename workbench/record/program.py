@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from workbench.backends.driver import Unavailable
@@ -17,6 +18,7 @@ from workbench.runner.errors import UsageError
 from workbench.text import printable
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")
+_PATIENCE = 5.0  # seconds between SIGTERM and SIGKILL
 
 
 class Program:
@@ -42,13 +44,17 @@ class Program:
             child = self._start(Path(folder))
             with self._forwarding(child):
                 try:
-                    yield from receiver.receive(lambda: child.poll() is not None)
+                    yield from receiver.receive(partial(_has_ended, child, Path(folder), receiver))
+                except Unavailable:  # nothing can be recorded, so the rest of the run is no use
+                    _stop(child)
+                    raise
                 finally:  # whatever became of us, the program runs to its end
                     receiver.close()
                     child.wait()
-            if (note := Path(folder, "displaced")).is_symlink():
-                raise _taken_by(note.readlink())
-        yield End(child.returncode)
+            if _other_tool(Path(folder), receiver):
+                yield from receiver.unrecorded_process()
+            profiler = Path(folder, "profiler").is_symlink()
+        yield End(child.returncode, profiler)
 
     def _start(self, folder: Path) -> "subprocess.Popen[bytes]":
         preload = self._shim.preload
@@ -58,6 +64,7 @@ class Program:
             "CUDA_INJECTION64_PATH": str(self._shim.library),
             "WORKBENCH_RECORD_SOCKET": f"{folder}/socket",
             "WORKBENCH_RECORD_DISPLACED": f"{folder}/displaced",
+            "WORKBENCH_RECORD_PROFILER": f"{folder}/profiler",
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {preload}".strip(),
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
         }
@@ -85,10 +92,33 @@ class Program:
                 signal.signal(number, handler)
 
 
+def _has_ended(child: "subprocess.Popen[bytes]", folder: Path, receiver: Receiver) -> bool:
+    ended = child.poll() is not None
+    _other_tool(folder, receiver)
+    return ended
+
+
+def _other_tool(folder: Path, receiver: Receiver) -> bool:
+    """Whether one has taken CUDA in some process. If no other has been recorded, that ends the run."""
+    note = folder / "displaced"
+    tool = note.readlink() if note.is_symlink() else receiver.refusal
+    if tool and not receiver.recorded:
+        raise _taken_by(tool)
+    return bool(tool)
+
+
+def _stop(child: "subprocess.Popen[bytes]") -> None:
+    child.terminate()
+    try:
+        child.wait(_PATIENCE)
+    except subprocess.TimeoutExpired:
+        child.kill()
+
+
 def _taken_by(tool: object) -> Unavailable:
     return Unavailable(
         f"another tool is attached to CUDA ({tool}), and there can be only one: "
-        "run without it; unset CUDA_INJECTION64_PATH if it is set"
+        "if the program uses a profiler, run it without; unset CUDA_INJECTION64_PATH if it is set"
     )
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from workbench.record import report
-from workbench.record.events import Record
+from workbench.record.events import Events, Record, Sources, Unjudged
 from workbench.record.process import Process
 from workbench.record.verdict import Question, Verdict
 
@@ -25,6 +25,8 @@ class Receiver:
         self._calls, self._questions = _listen(folder / "socket"), _listen(folder / "questions")
         self._running: dict[socket.socket, Process] = {}
         self._ancestors: list[set[int]] = []  # of each process, and its own id
+        self.recorded = False  # any call, in any process
+        self.refusal = ""  # why some process could not be recorded
 
     def close(self) -> None:
         for each in (self._calls, self._questions, *self._running):
@@ -46,6 +48,11 @@ class Receiver:
                 yield from process.receive(data)
             yield from process.end(still_running=True)
 
+    def unrecorded_process(self) -> Iterator[Record]:
+        number = len(self._ancestors)
+        yield Events(number, [Unjudged(0, "other tool")])
+        yield Sources(number, [], {}, {})
+
     def _accept(self) -> None:
         for connection in _accepted(self._calls):
             self._running[connection] = Process(len(self._ancestors))
@@ -58,7 +65,9 @@ class Receiver:
         ready = dict(poll.poll(timeout * 1000))
         for connection in [each for each in self._running if each.fileno() in ready]:
             if data := connection.recv(1 << 20):
-                yield from self._running[connection].receive(data)
+                yield from (process := self._running[connection]).receive(data)
+                self.recorded |= bool(process.received)
+                self.refusal = self.refusal or process.refusal
             else:
                 connection.close()
                 yield from self._running.pop(connection).end()

@@ -1,8 +1,10 @@
 """A verdict in words."""
 
 from workbench.record.hints import hint
-from workbench.record.origins import Site, short_name
+from workbench.record.origins import Origin, Site, origin_of, short_name
+from workbench.record.reasons import REASONS
 from workbench.record.sides import IN_GRAPH
+from workbench.record.tally import FAULT
 from workbench.record.verdict import Finding, Verdict
 from workbench.text import counted, one_line, rough_size, signal_name, size_text
 
@@ -10,31 +12,23 @@ _WIDEST_TEXT = 56
 _VERBS = {
     "read": "reads", "write": "writes", "allocate": "allocates", "free": "frees", "unmap": "unmaps",
     "atomic": "atomically updates", "system atomic": "atomically updates",
-    "atomic load": "reads", "atomic store": "writes",
+    "atomic load": "reads", "atomic store": "writes", "block atomic": "updates",
+    "fault": "runs", "error": "gets the error",
 }  # fmt: skip
-REASONS = {
-    "calls only": "what a kernel touches, because of --calls-only",
-    "not patched": "a kernel that could not be patched, or no room for the table of accesses",
-    "not announced": "a launch of which NVIDIA's sanitizer library said nothing",
-    "unfinished": "work that had not run to its end",
-    "too scattered": "accesses too many or too scattered to keep",
-    "flags": "accesses that only a flag in memory can order",
-    "cpu unwatched": "the CPU's accesses while work on pinned or managed memory was pending",
-    "shared page": "the CPU's accesses to the first or last page of registered memory",
-    "tensor map": "stores through tensor maps that are not among a kernel's arguments",
-    "in place": "whether a kernel also stores to a tensor that it loads through a tensor map",
-    "constant": "whether a kernel reads a __constant__ variable that is set with no order to it",
-    "texture": "textures, surfaces and CUDA arrays",
-    "device heap": "memory from malloc in a kernel",
-    "device launch": "kernels and graphs that the device launches",
-    "host node": "what a graph's host node touches",
-    "copy node": "a graph's copy whose addresses the driver did not give",
-    "graph order": "the order of a node that could not be matched with its graph",
-    "context event": "the order that an event of a whole context makes",
-    "other process": "memory or events shared with another process or API",
-    "decompression": "what the decompression engine touches",
-    "outlived": "the rest of a process that outlived the program",
+# The driver's errors that end a context, each with what the kernel did.
+ERRORS = {
+    700: ("CUDA_ERROR_ILLEGAL_ADDRESS", "touched an illegal address"),
+    702: ("CUDA_ERROR_LAUNCH_TIMEOUT", "ran for longer than the GPU allows"),
+    710: ("CUDA_ERROR_ASSERT", "failed an assert"),
+    714: ("CUDA_ERROR_HARDWARE_STACK_ERROR", "overran or spoilt its call stack"),
+    715: ("CUDA_ERROR_ILLEGAL_INSTRUCTION", "met an illegal instruction"),
+    716: ("CUDA_ERROR_MISALIGNED_ADDRESS", "touched a misaligned address"),
+    717: ("CUDA_ERROR_INVALID_ADDRESS_SPACE", "used an address of the wrong space"),
+    718: ("CUDA_ERROR_INVALID_PC", "jumped to an invalid address"),
+    719: ("CUDA_ERROR_LAUNCH_FAILED", "trapped, or raised another exception"),
+    721: ("CUDA_ERROR_TENSOR_MEMORY_LEAK", "left tensor memory allocated"),
 }
+PROFILER = "the program's profiler got no GPU activity, since CUDA has room for one tool"
 
 
 def _bytes(size: int) -> str:
@@ -44,7 +38,7 @@ def _bytes(size: int) -> str:
 
 def _action(site: Site, amount: str) -> str:
     side = site.side
-    action = f"{_VERBS.get(side.mode, side.mode)} {amount}"
+    action = f"{_VERBS.get(side.mode, side.mode)} {amount}".rstrip()
     if side.work == "cpu":
         return f"{action} on the CPU"
     means = short_name(site.kernel) or {"value": "", "staged copy": "copy"}.get(
@@ -55,25 +49,63 @@ def _action(site: Site, amount: str) -> str:
 
 
 def actions(finding: Finding) -> list[str]:
+    if not finding.first.runs:  # a fault with no address
+        return [_action(site, "") for site in finding.sites]
     amounts = [_bytes(site.size) for site in finding.sites]
-    if finding.first.block.kind in ("pinned", "managed"):
-        amounts[0] += f" of {finding.first.block.kind} memory"
+    if (memory := finding.first.block.memory) in ("pinned", "managed") and finding.kind != FAULT:
+        amounts[0] += f" of {memory} memory"
     if len(amounts) > 1:
         amounts[1] = f"{_bytes(finding.first.at_fault or finding.sites[1].size)} of it"
     return list(map(_action, finding.sites, amounts))
 
 
+def _position(finding: Finding) -> str:
+    """Of the last access, beside its allocation."""
+    block, (start, end) = finding.first.block, finding.first.runs[-1]
+    origin = origin_of(block.stack, finding.sources)
+    allocation = f"the {_bytes(block.size)} allocated{f' at {origin.place}' * bool(origin.own)}"
+    if start < 0:
+        return f"{_bytes(-start)} before the start of {allocation}"
+    if end > block.size:
+        return f"{_bytes(end - block.size)} past the end of {allocation}"
+    return f"{_bytes(start)} into {allocation}"
+
+
+def fault_address(finding: Finding) -> int | None:
+    first = finding.first
+    return first.block.start + first.runs[-1][0] if first.runs else None
+
+
+def _fault(finding: Finding) -> list[str]:
+    last = finding.sites[-1].side
+    name, deed = ERRORS.get(last.error, ("an error", "failed"))
+    which = "the kernel"
+    if finding.kind == FAULT and len(finding.sites) > 1:
+        which = "one of these kernels"
+    elif last.mode == "error":
+        which = "an earlier kernel, which was not measured,"
+    found = [f"{which} {deed}, which ended its context with {name} ({last.error})"]
+    if (address := fault_address(finding)) is not None:
+        near = finding.kind == FAULT and finding.first.block.kind != "other"
+        found.append(f"the address is {address:#x}{f', {_position(finding)}' if near else ''}")
+    return found
+
+
+def _cause(finding: Finding) -> str:
+    if finding.kind == "out-of-bounds":
+        return f"it goes at least {_position(finding)}"
+    return {
+        "stream-race": "nothing orders the two",
+        "use-after-free": "the memory has been freed by then",
+        "overlap": "the copy's source and destination share bytes",
+        "unmapped": f"nothing is mapped at {_bytes(finding.first.at_fault)} of it",
+    }[finding.kind]
+
+
 def causes(finding: Finding) -> list[str]:
-    at_fault = _bytes(finding.first.at_fault)
-    found = [
-        {
-            "stream-race": "nothing orders the two",
-            "use-after-free": "the memory has been freed by then",
-            "out-of-bounds": f"it goes at least {at_fault} past the end of its allocation",
-            "overlap": "the copy's source and destination share bytes",
-            "unmapped": f"nothing is mapped at {at_fault} of it",
-        }[finding.kind]
-    ]
+    found = [] if finding.kind == FAULT else [_cause(finding)]
+    if finding.sites[-1].side.error:
+        found += _fault(finding)
     sides = [site.side for site in finding.sites]
     if sides[0].work == "staged copy":
         found.append(
@@ -82,9 +114,14 @@ def causes(finding: Finding) -> list[str]:
         )
     if any(side.mode.startswith("may") for side in sides):
         found.append("a kernel has a tensor map of these bytes, which shows only what it may touch")
+    if any(side.mode == "block atomic" for side in sides):
+        found.append("an atomic with the scope of a block is not atomic between kernels")
     if any(site.origin.approximate for site in finding.sites):
         found.append("a library's thread did it, so its line is where Python last called CUDA")
-    if not all(site.origin.own and site.origin.own.line for site in finding.sites):
+    bare = [site.origin for site in finding.sites if not (site.origin.own and site.origin.own.line)]
+    if any(frame.function.startswith("_PyEval_") for origin in bare for frame in origin.frames):
+        found.append("for line numbers, use CPython 3.10 to 3.15")
+    elif any(origin.frames for origin in bare):
         found.append("for line numbers, compile with -g and have addr2line installed")
     return found
 
@@ -131,10 +168,15 @@ def findings_lines(verdict: Verdict) -> list[str]:
     return lines
 
 
+def unknown(reason: str, origin: Origin) -> str:
+    call = f" ({origin.call})" if reason == "unknown call" else ""
+    return REASONS.get(reason, reason) + call
+
+
 def unjudged_line(verdict: Verdict, reason: str) -> str:
     origin = verdict.first_unjudged[reason]
     first = f", first at {origin.place}" if origin.frames else ""
-    return one_line(f"unjudged ({verdict.unjudged[reason]}{first}): {REASONS.get(reason, reason)}")
+    return one_line(f"unjudged ({verdict.unjudged[reason]}{first}): {unknown(reason, origin)}")
 
 
 def unmatched_lines(verdict: Verdict) -> list[str]:
@@ -149,8 +191,10 @@ def summary(verdict: Verdict) -> str:
     parts = [f"{counted(len(verdict.findings), 'finding')} in {launches}"]
     if not verdict.recorded:
         parts = ["nothing was recorded: the program made no CUDA call that uses a GPU"]
-    if verdict.suppressed:
-        parts.append(f"{len(verdict.suppressed)} suppressed")
+    if verdict.blind:
+        parts.append("no kernel could be measured")
+    if suppressed := len(verdict.suppressed) + len(verdict.excused):
+        parts.append(f"{suppressed} suppressed")
     if verdict.unjudged:
         parts.append(f"{verdict.unjudged.total()} unjudged")
     if verdict.exit:
@@ -160,7 +204,7 @@ def summary(verdict: Verdict) -> str:
 
 def remarks(verdict: Verdict) -> list[str]:
     unjudged = [unjudged_line(verdict, reason) for reason in verdict.unjudged]
-    return [*unjudged, *unmatched_lines(verdict)]
+    return [*unjudged, *unmatched_lines(verdict), *[PROFILER] * verdict.profiler]
 
 
 def text(verdict: Verdict) -> str:

@@ -1,18 +1,24 @@
 """Findings that the user has judged, and wants silenced."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
 from workbench.record.origins import Site, short_name
+from workbench.record.reasons import REASONS
 from workbench.record.tally import KINDS
 from workbench.runner.errors import UsageError
 from workbench.scenario.document import documents, read_source
 from workbench.scenario.nodes import Node, Problem
 from workbench.text import suggest
 
-_KEYS = ("kind", "at", "reason")
+UNJUDGED = "unjudged"
+_DEFAULTS = Path(__file__).with_name("default_suppressions.yaml")
+_REQUIRED = ("kind", "at", "reason")
+_KEYS = (*_REQUIRED, "with", "only")
+_KINDS = (*KINDS, UNJUDGED)
 
 
 class Suppression(NamedTuple):
@@ -20,10 +26,27 @@ class Suppression(NamedTuple):
     at: str
     reason: str
     place: str  # of the entry
+    other: str = ""  # what the other site must match
+    only: str = ""  # a reason for being unjudged, or `cpu`
+    default: bool = False
 
-    def matches(self, kind: str, sites: Iterable[Site]) -> bool:
-        names = (name for site in sites for name in _names(site) if name)
-        return kind == self.kind and any(n == self.at or fnmatchcase(n, self.at) for n in names)
+    def matches(self, kind: str, sites: Sequence[Site]) -> bool:
+        if kind != self.kind or (self.only and all(site.side.work != self.only for site in sites)):
+            return False
+        if self.other:
+            return any(
+                _fits(self.at, a) and _fits(self.other, b) for a, b in permutations(sites, 2)
+            )
+        return any(_fits(self.at, site) for site in sites)
+
+    def excuses(self, reason: str, site: Site) -> bool:
+        if self.kind != UNJUDGED or self.only not in ("", reason):
+            return False
+        return fnmatchcase(reason, self.at) or _fits(self.at, site)
+
+
+def _fits(glob: str, site: Site) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for name in _names(site) if name)
 
 
 def _names(site: Site) -> Iterator[str]:
@@ -36,9 +59,9 @@ def _names(site: Site) -> Iterator[str]:
         yield "/".join([".", *parts])
 
 
-def load(paths: Iterable[Path]) -> list[Suppression]:
+def load(paths: Iterable[Path], *, defaults: bool = True) -> list[Suppression]:
     found, errors = [], []
-    for path in dict.fromkeys(paths):
+    for path in dict.fromkeys([*paths, *[_DEFAULTS] * defaults]):
         problems: list[Problem] = []
         try:
             nodes = [
@@ -78,9 +101,15 @@ def _entry(node: Node, path: Path) -> Suppression:
         if not isinstance(value.value, str | None):
             raise Problem(value, f"{key} is {value.shape}", "it takes one text")
         given[key.lower()] = (value.value or "").strip()
-    for key in _KEYS:
+    for key in _REQUIRED:
         if not given.get(key):
             raise Problem(node, f"this entry has no {key}", "each needs kind, at and reason")
-    if (kind := given["kind"].lower()) not in KINDS:
-        raise Problem(node, f"a recording has no findings of kind {kind}", suggest(kind, KINDS))
-    return Suppression(kind, given["at"], given["reason"], f"{path}:{node.line}")
+    if (kind := given["kind"].lower()) not in _KINDS:
+        raise Problem(node, f"a recording has no findings of kind {kind}", suggest(kind, _KINDS))
+    other, only = given.get("with", ""), given.get("only", "").lower()
+    if other and kind == UNJUDGED:
+        raise Problem(node, "what is unjudged has one site", "leave out with")
+    if only and only not in (choices := tuple(REASONS) if kind == UNJUDGED else ("cpu",)):
+        raise Problem(node, f"only cannot be {only} for {kind}", suggest(only, choices))
+    place = f"{path}:{node.line}"
+    return Suppression(kind, given["at"], given["reason"], place, other, only, path == _DEFAULTS)

@@ -2,24 +2,23 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from workbench.model.checker import Checker
-from workbench.model.footprint import WRITE, Footprint, Id, Runs, clipped
+from workbench.model.clocks import HOST
+from workbench.model.flags import FLAGS
+from workbench.model.footprint import Footprint, Runs, clipped
 from workbench.model.hazards import Evidence, Hazard
-from workbench.model.sites import Stack
 from workbench.model.work import Work
 from workbench.record.addresses import Block
 from workbench.record.sides import ATOMICS, IN_PLACE, Side
 
-KINDS = ("use-after-free", "out-of-bounds", "overlap", "unmapped", "stream-race")
-_SIGNALS = frozenset({"atomic store", "system atomic"})
+FAULT = "kernel-fault"
+_OF_MEMORY = ("use-after-free", "out-of-bounds", "overlap", "unmapped")
+KINDS = (*_OF_MEMORY, "stream-race", FAULT)
 # A race with one of these is too uncertain for a finding. Each has its reason for being unjudged.
 _DOUBTFUL = {IN_PLACE: "in place", "constant": "constant"}
-_LARGEST_FLAG = 8
-_MOST_STREAM_PAIRS = 256
+_UNMEASURED = ("not patched", "unfinished")
 
 
 class Example(NamedTuple):
@@ -30,10 +29,7 @@ class Example(NamedTuple):
     at_fault: int = 0  # bytes
 
 
-@dataclass
-class Repeats:
-    first: Example
-    by_streams: Counter[frozenset[Id]] = field(default_factory=Counter)
+Counts = dict[object, tuple[Example, int]]  # the first of each kind and pair of stacks
 
 
 def _size(runs: Runs) -> int:
@@ -54,89 +50,92 @@ def _side(footprint: Footprint) -> tuple[Side, int]:
 
 class Tally:
     def __init__(self) -> None:
-        self.checker = Checker(kinds=KINDS)
-        self.launches = 0
+        self.checker = Checker(most_ended=0, kinds=KINDS)
+        self.launches: Counter[int] = Counter()  # by stack
+        self.kernels: dict[int, int] = {}  # that each stack launches, or 0 if there are several
         self.unjudged: Counter[tuple[str, int]] = Counter()  # by reason and stack
-        self._repeats: dict[object, Repeats] = {}
-        self._recent: dict[object, Repeats] = {}
-        # The streams, or None for the host, that may order their work through flags in memory.
-        self._flagged: set[frozenset[Id]] = set()
+        self.unwatched: Counter[int] = Counter()  # the CPU's last watched accesses, by stack
+        self._all: Counts = {}
+        self._recent: Counts = {}
+
+    def launch(self, stack: int, kernel: int) -> None:
+        self.launches[stack] += 1
+        if self.kernels.setdefault(stack, kernel) != kernel:
+            self.kernels[stack] = 0
+
+    @property
+    def measured(self) -> int:
+        """Launches."""
+        return sum(
+            max(0, count - sum(self.unjudged[reason, stack] for reason in _UNMEASURED))
+            for stack, count in self.launches.items()
+        )
 
     def judge(self, work: Work) -> None:
-        if any(footprint.label.mode in ATOMICS for footprint in work.footprints):
-            self._note_flags(work)
         if not (hazard := self.checker.judge(work)):
             return
         if hazard.kind != "stream-race":
-            self._count(_example(hazard), frozenset())
+            self._count_or_doubt(_example(hazard))
         pairs, doubtful = {}, {}
         for race in self.checker.races(work):
             assert race.earlier and race.footprint
-            earlier, later = race.earlier.footprint, race.footprint
-            streams = frozenset((race.earlier.stream, work.stream))
-            if _sets_flag(earlier, later) or _sets_flag(later, earlier):
-                self._flagged.add(streams)
-            pair = _identity(earlier.label), _identity(later.label)
-            if reason := _DOUBTFUL.get(earlier.label.mode) or _DOUBTFUL.get(later.label.mode):
+            earlier, later = race.earlier.footprint.label, race.footprint.label
+            pair = _identity(earlier), _identity(later)
+            if reason := _doubt(earlier, later):
                 doubtful[pair] = reason
             else:
-                pairs[pair] = race, streams
+                pairs[pair] = _race(race), race.earlier.clock
         self.unjudged.update(
             (why, pair[1][0]) for pair, why in doubtful.items() if pair not in pairs
         )
-        for race, streams in pairs.values():
-            self._count(_race(race), streams)
+        for example, earlier_clock in pairs.values():
+            self.checker.state.flags.ask(example, earlier_clock, work.clock or HOST)
+        self.settle()
 
-    def _note_flags(self, work: Work) -> None:
-        """Atomics do not race with each other, so ask what they would race with as writes."""
-        flags = [each for each in work.footprints if each.label.mode in ATOMICS]
-        for each in flags:
-            if each.allocation.kind in ("pinned", "managed") and each.label.mode != "atomic":
-                signals = each.label.mode in _SIGNALS  # the CPU can pass that on to any stream
-                self._flagged.add(frozenset([work.stream] if signals else [work.stream, None]))
-        writes = tuple(Footprint(WRITE, each.allocation, each.runs, each.label) for each in flags)
-        for race in self.checker.races(Work(work.site, work.stream, writes, clock=work.clock)):
-            assert race.earlier and race.footprint
-            modes = {race.earlier.footprint.label.mode, race.footprint.label.mode}
-            if modes <= ATOMICS and modes != {"atomic load"}:
-                self._flagged.add(frozenset((race.earlier.stream, work.stream)))
+    def judge_memory(self, work: Work) -> bool:
+        """Whether its addresses are wrong."""
+        if hazard := self.checker.judge(work, _OF_MEMORY):
+            self.count(_example(hazard))
+        return bool(hazard)
 
-    def _count(self, example: Example, streams: frozenset[Id]) -> None:
+    def settle(self, *, final: bool = False) -> None:
+        """Count the races of which it is known by now whether a flag could order them."""
+        for example, reason in self.checker.state.flags.answers(final=final):
+            self._count_or_doubt(example, reason)
+
+    def _count_or_doubt(self, example: Example, reason: str = "") -> None:
+        last = example.sides[-1][0]
+        if reason := reason or last.doubt:
+            self.unjudged[reason, last.stack] += 1
+        else:
+            self.count(example)
+
+    def count(self, example: Example) -> None:
         key = example.kind, _identity(example.sides[0][0]), _identity(example.sides[-1][0])
-        for repeats in (self._repeats, self._recent):
-            counts = repeats.setdefault(key, Repeats(example)).by_streams
-            room = streams in counts or len(counts) < _MOST_STREAM_PAIRS
-            counts[streams if room else frozenset()] += 1
-
-    def _by_flags(self, repeats: Repeats) -> int:
-        """How many of them a flag may have ordered."""
-        return sum(
-            count
-            for streams, count in repeats.by_streams.items()
-            if {streams, *(frozenset([stream]) for stream in streams)} & self._flagged
-        )
-
-    def _certain(self, hazards: Iterable[Repeats]) -> list[tuple[Example, int]]:
-        counts = ((each.first, each.by_streams.total() - self._by_flags(each)) for each in hazards)
-        return [(example, count) for example, count in counts if count]
+        for counts in (self._all, self._recent):
+            first, count = counts.get(key, (example, 0))
+            counts[key] = first, count + 1
 
     def take_recent(self) -> list[tuple[Example, int]]:
         """The hazards since it was last called."""
+        self.settle(final=True)
         recent, self._recent = self._recent, {}
-        return self._certain(recent.values())
+        return _in_order(recent)
 
     def end(self) -> list[tuple[Example, int]]:
-        """Each hazard with its count. Races that a flag may have ordered become unjudged."""
-        for repeats in self._repeats.values():
-            if count := self._by_flags(repeats):
-                self.unjudged["flags", repeats.first.sides[-1][0].stack] += count
-        return self._certain(self._repeats.values())
+        self.settle(final=True)
+        return _in_order(self._all)
 
 
-def _sets_flag(setter: Footprint, poller: Footprint) -> bool:
-    """As a small copy does, to stop a kernel that spins."""
-    small = setter.label.work != "kernel" and _size(setter.runs) <= _LARGEST_FLAG
-    return small and setter.label.mode == "write" and poller.label.mode == "atomic load"
+def _in_order(counts: Counts) -> list[tuple[Example, int]]:
+    return sorted(counts.values(), key=lambda each: each[0].sides[-1][0].at)
+
+
+def _doubt(earlier: Side, later: Side) -> str:
+    if earlier.mode in ATOMICS and later.mode in ATOMICS:  # both may be a flag's
+        return FLAGS
+    uncertain = _DOUBTFUL.get(earlier.mode) or _DOUBTFUL.get(later.mode)
+    return uncertain or earlier.doubt or later.doubt
 
 
 def _race(race: Evidence) -> Example:
@@ -150,13 +149,13 @@ def _race(race: Evidence) -> Example:
 
 
 def _example(hazard: Hazard) -> Example:
-    footprint, ended = hazard.evidence.footprint, hazard.evidence.ended
+    footprint = hazard.evidence.footprint
     assert footprint
-    block = footprint.allocation
-    beyond = tuple(clipped(footprint.runs, block.size, footprint.runs[-1][1]))
-    at_fault = hazard.evidence.runs or beyond
-    sides, runs = [_side(footprint)], [_run_at(footprint.runs, (at_fault or footprint.runs)[0][0])]
-    if isinstance(ended, Stack):
-        sides.insert(0, (Side(ended.number, "free"), block.size))
+    block, own = footprint.allocation, footprint.runs
+    outside = (*clipped(own, own[0][0], 0), *clipped(own, block.size, own[-1][1]))
+    at_fault = hazard.evidence.runs or outside
+    sides, runs = [_side(footprint)], [_run_at(own, (at_fault or own)[0][0])]
+    if hazard.kind == "use-after-free":
+        sides.insert(0, (Side(block.freed_at, "free"), block.size))
         runs.insert(0, (0, block.size))
     return Example(hazard.kind, tuple(sides), block, tuple(runs), _size(at_fault))

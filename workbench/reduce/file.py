@@ -13,7 +13,7 @@ from workbench.record.file import records
 from workbench.record.verdict import Finding
 from workbench.reduce import memory, races
 from workbench.reduce.excerpt import excerpt_of
-from workbench.reduce.steps import Pair
+from workbench.reduce.steps import NotReducible, Pair
 from workbench.reduce.text import is_unedited, text_of
 from workbench.reports.files import check_spares, check_writable, is_stream, replacing
 from workbench.runner.errors import BackendUnavailable, UsageError
@@ -31,16 +31,14 @@ _WRITERS = {
 }
 
 
-class NotReducible(Exception):
-    pass
-
-
 class Reduced(NamedTuple):
     text: str
     summary: str
 
 
 def pair_for(recording: Path, finding: Finding) -> Pair:
+    if finding.kind not in _WRITERS:
+        raise NotReducible(f"a scenario has no step for a {finding.kind}")
     pairs = list(_WRITERS[finding.kind](excerpt_of(finding, records(recording))))
     return next((pair for pair in pairs if len(pair.bug) <= _MOST_STEPS), pairs[-1])
 

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from workbench.record import events
 from workbench.reduce.excerpt import Excerpt
-from workbench.reduce.steps import Draft, Pair, Step, cut_down, fix_before, line, needs_values
+from workbench.reduce.steps import (
+    Draft,
+    NotReducible,
+    Pair,
+    Step,
+    cut_down,
+    fix_before,
+    line,
+    needs_values,
+)
 
 
 def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
@@ -27,6 +36,8 @@ def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
 
 def out_of_bounds(excerpt: Excerpt) -> Iterator[Pair]:
     (access,), end = excerpt.accesses, excerpt.finding.first.block.size
+    if access.run[0] < 0:
+        raise NotReducible("a scenario has no step that starts before its buffer")
     run, (_, size) = cut_down([access.run, (end - 1, end)])
     draft = Draft(excerpt, size)
     stream = draft.stream_of(access)

@@ -27,6 +27,10 @@ def pairs(excerpt: Excerpt) -> Iterator[Pair]:
         yield _between_nodes(excerpt, graph=True)
         yield _between_nodes(excerpt, graph=False)
         return
+    if first.stream is second.stream and not first.launch and not second.launch:
+        # A batch, or a programmatic launch. In a scenario, only two streams are in no order.
+        yield _between_nodes(excerpt, graph=False)
+        return
     capturable = first.mode != "allocate"  # captures come first, and need the buffer
     for graphs, miss in product((capturable, False), (near_miss(excerpt), None)):
         yield _between_streams(excerpt, miss, graphs=graphs)

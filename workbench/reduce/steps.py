@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from workbench.record import events
 from workbench.record.origins import Origin
-from workbench.record.sides import MODES
+from workbench.record.sides import MODES, order_of
 from workbench.reduce import names
 from workbench.reduce.excerpt import Access, Excerpt
 
@@ -15,6 +15,10 @@ _BYTE = 0x4B  # what `fill` and `kernel.touch` write
 _LONGEST_PART = 256
 _LONGEST_TEXT = 100
 _TOUCHES = {"read": "reads", "write": "writes", "atomic": "atomics"}
+
+
+class NotReducible(Exception):
+    pass
 
 
 class Step(NamedTuple):
@@ -66,7 +70,7 @@ class Draft:
         self._taken: set[str] = set()
         self._streams: dict[int, str] = {}
         self.buffer = self.name(names.of_buffer(excerpt))
-        kind = excerpt.finding.first.block.kind
+        kind = excerpt.finding.first.block.memory
         self.memory = kind if kind in ("pinned", "managed") else "device"
 
     def name(self, wanted: str) -> str:
@@ -93,7 +97,7 @@ class Draft:
                 self._streams[made.stream] = self.new_stream(
                     names.of_stream(self.excerpt, made.stream, used_at),
                     self.label(made.stack, access),
-                    nonblocking=foreign or made.kind == "nonblocking",
+                    nonblocking=foreign or order_of(made) == "nonblocking",
                 )
         return self._streams[made.stream]
 

@@ -122,7 +122,8 @@ class RecordingViewer(Themed, inherit_bindings=False):
 
     @work(thread=True)
     def _reduce(self, finding: Finding, output: Path) -> None:
-        from workbench.reduce.file import NotReducible, check_output, reduce, write
+        from workbench.reduce.file import check_output, reduce, write
+        from workbench.reduce.steps import NotReducible
 
         try:
             check_output(output, [self._recording])

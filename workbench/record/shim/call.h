@@ -51,6 +51,7 @@ struct Run {
   u64 start, end;
 };
 using Runs = std::vector<Run>;
+constexpr Run EVERYWHERE = {0, ~0ull};
 constexpr u64 PAGE = 4096;
 inline Run pages_of(Run run) { return {run.start & -PAGE, (run.end + PAGE - 1) & -PAGE}; }
 inline Run common(Run a, Run b) { return {std::max(a.start, b.start), std::min(a.end, b.end)}; }
@@ -69,6 +70,12 @@ struct Access {
 };
 using Accesses = std::vector<Access>;
 
+// Between two kernels of a graph, where the second need not wait for the first to end.
+struct Edge {
+  u32 from, to;
+  const char* port;
+};
+
 // Events that reach the checker together, or not at all. events.py says what each holds.
 class Message {
  public:
@@ -81,6 +88,7 @@ class Message {
   }
   void send();
   void send_with_next();  // or at the exit, or once there are many
+  static void flush();
   static bool connect();
   static void disconnect();
   static bool connected();
@@ -89,7 +97,11 @@ class Message {
   void queue(size_t most_unsent);
   void header(unsigned char type, u32 size);
   void put(u64 number);
+  template <class T, class = std::enable_if_t<std::is_same_v<T, bool>>> void put(T truth) {
+    body += truth ? '\xc3' : '\xc2';
+  }
   void put(const char* word);
+  void put(const Edge& edge);
   void put(const std::string& bytes);
   void put(const Access& access);
   template <class T> void put(const std::vector<T>& items) {
@@ -104,12 +116,25 @@ struct Stream {
   u64 id = 0;  // 0 is none
   CUcontext context = nullptr;
   CUstream handle = nullptr;
+  CUcontext current = nullptr;  // in which the handle means this stream
+};
+
+// Whether a kernel calls cudaGridDependencySynchronize before it touches global memory.
+enum class GridWait { first, maybe, never };
+struct Traits {  // what a kernel's code tells
+  GridWait grid_wait;
+  bool stores_through_maps;
 };
 
 using TensorMap = std::array<u32, MAP_WORDS>;
 struct Arguments {  // what a kernel's arguments tell before it has run
   std::vector<TensorMap> maps;
   bool pinned = false;
+};
+
+struct Tensor {
+  TensorMap map;
+  u64 end;  // of the memory behind it, at the launch
 };
 
 // For the launches of one call. Their ids on the device are these modulo LAUNCHES.
@@ -124,32 +149,43 @@ struct Launch {
   u32 stack;
   CUfunction function;
   CUmodule module;
-  Arguments arguments;
-  bool launches_kernels;
+  CUdevice device;
+  bool given_pinned;
+  std::vector<Tensor> tensors;
+  bool stores_through_maps, launches_kernels;
+};
+
+struct Dependency {
+  u32 node;
+  CUgraphEdgeData edge;
 };
 
 struct Node {
   CUgraphNode handle;
   CUgraphNodeType type;
   u32 stack;
-  std::vector<u32> after;
+  u32 body;                              // the conditional body that it is in, or 0
+  std::vector<Dependency> dependencies;  // in the driver's order
+  std::vector<std::vector<u32>> inner;   // the nodes of its child graph, or of each of its bodies
   Arguments arguments;
+  CUfunction function = nullptr;
   std::optional<CUDA_MEMCPY3D> copy;
-  u32 first_inner = 0, end_of_inner = 0;
+  struct HostNode* host = nullptr;
 };
 
 // The nodes of child graphs and of conditional bodies stand in one list with the others.
 struct Graph {
   u64 number = 0;
+  CUgraph source = nullptr;
   std::vector<Node> nodes;
+  std::vector<u32> outer;
   std::unordered_map<CUgraphNode, u32> indexes;
-  std::vector<u32> announced;  // in the order in which the driver does that
-  bool allocates = false;
+  std::vector<Edge> early;  // as the checker knows them
 };
 
 // A call of the program's to the driver, from its entry to its return.
 struct Call {
-  std::string_view name;  // without _v2 or _ptsz
+  std::string_view name;  // without _v2 or _ptsz, or "unknown"
   const char* full_name = "";
   const void* arguments = nullptr;
   CUcontext context = nullptr;
@@ -158,19 +194,24 @@ struct Call {
   Accesses accesses;  // of that work, as far as they are known
   Numbers numbers;
   std::vector<Launch> launches;  // whose accesses are measured
+  bool queued = false;           // anything, since its events were last sent
   bool can_wait = false;         // its events can be in no finding
-  bool host_waits = false;       // for that work
-  std::shared_ptr<struct HostFunction> host_function;
+  bool syncs = false;            // it has begun to wait for something
+  bool host_waits = false;       // for its own work
+  unsigned context_flags = 0;
+  std::vector<std::shared_ptr<struct HostFunction>> host_functions;
   std::shared_ptr<Graph> graph;  // that it launches
   const Node* node = nullptr;    // of that graph, being announced
-  size_t announced = 0;
+  size_t announced = 0;          // copies of its batch
+  std::vector<std::function<void()>> afterwards;  // for when the driver has returned
 
   u32 stack();  // of the node, if there is one
   std::optional<u32> own_stack;
   bool is(std::string_view prefix) const { return name.substr(0, prefix.size()) == prefix; }
   bool has(const char* part) const { return strstr(full_name, part); }
   void unjudged(const char* reason) { events.add("unjudged", stack(), reason); }
-  void work(const Stream& on, const char* kind, const Accesses& known, u32 kernel = 0,
-            u64 number = 0);
+  void work(const Stream& on, const char* kind, const Accesses& known, bool early = false);
+  void wait_for_work();
+  void send();
 };
 inline thread_local Call* current_call;

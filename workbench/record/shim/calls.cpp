@@ -1,9 +1,11 @@
 // The entry and the return of each of the program's calls to the driver.
 #include "shim.h"
 
+constexpr std::string_view UNKNOWN = "unknown";
+
 u32 Call::stack() {
   if (node) return node->stack;
-  if (!own_stack) own_stack = stacks::here(std::string(name).c_str());
+  if (!own_stack) own_stack = stacks::here(name == UNKNOWN ? full_name : std::string(name).c_str());
   return *own_stack;
 }
 
@@ -43,25 +45,16 @@ static const auto& STREAM_ARGUMENTS = *new std::unordered_map<std::string_view, 
     QUEUES(cuStreamBatchMemOp),
     QUEUES(cuStreamAttachMemAsync),
     QUEUES(cuMemPrefetchAsync),
+    QUEUES(cuMemPrefetchBatchAsync),
+    QUEUES(cuMemDiscardBatchAsync),
+    QUEUES(cuMemDiscardAndPrefetchBatchAsync),
+    QUEUES(cuMemcpyBatchAsync),
+    QUEUES(cuMemcpy3DBatchAsync),
     QUEUES(cuMemcpyHtoAAsync),
     QUEUES(cuMemcpyAtoHAsync),
     {"cuLaunchKernelEx", [](const void* arguments) {
        return Signature<decltype(cuLaunchKernelEx)>::get<0>(arguments)->hStream;
      }}};
-
-// What these calls let a program do is beyond the shim.
-constexpr std::pair<std::string_view, const char*> UNSEEN[] = {
-    {"cuTexObjectCreate", "texture"},
-    {"cuSurfObjectCreate", "texture"},
-    {"cuIpcOpen", "other process"},
-    {"cuIpcGet", "other process"},
-    {"cuMemImportFromShareableHandle", "other process"},
-    {"cuMemExportToShareableHandle", "other process"},
-    {"cuMemPoolImport", "other process"},
-    {"cuMemPoolExport", "other process"},
-    {"cuImportExternal", "other process"},
-    {"cuGraphicsMapResources", "other process"},
-    {"cuMemBatchDecompress", "decompression"}};
 
 static std::atomic<int> queueing, captures;
 static std::atomic<Timer::time_point> last_queued;
@@ -80,6 +73,7 @@ static CUstream stream_of(const Call& call) {
     using First = CUresult(CUdeviceptr, size_t, CUdevice, CUstream);
     return stream_argument(call, Signature<First>::stream(call.arguments));
   }
+  if (call.is("cuMemcpy") && call.has("Batch") && !call.has("_v2")) return nullptr;
   auto it = STREAM_ARGUMENTS.find(call.name);
   return it == STREAM_ARGUMENTS.end() ? nullptr : stream_argument(call, it->second(call.arguments));
 }
@@ -91,22 +85,21 @@ static bool queues(const Call& call) {
                       "cuStreamWaitValue", "cuStreamWriteValue", "cuStreamBatchMemOp"}) {
     if (call.is(prefix)) return true;
   }
-  return false;
+  return call.name == UNKNOWN;
 }
 
-static bool copies_array(const Call& call) {
-  auto either = [](auto* copy) {
-    return copy->srcMemoryType == CU_MEMORYTYPE_ARRAY || copy->dstMemoryType == CU_MEMORYTYPE_ARRAY;
-  };
-  if (call.is("cuMemcpy2D")) return either(ARGUMENT(cuMemcpy2D, 0));
-  if (call.is("cuMemcpy3DPeer")) return either(ARGUMENT(cuMemcpy3DPeer, 0));
-  if (call.is("cuMemcpy3D") && !call.has("Batch")) return either(ARGUMENT(cuMemcpy3D, 0));
-  return call.is("cuMemcpy") && (call.has("Ato") || call.has("toA"));
+// A context's last kernels must be measured while it lives.
+static bool may_end_context(const Call& call) {
+  return call.name == "cuCtxDestroy" || call.name == "cuDevicePrimaryCtxReset" ||
+         call.name == "cuDevicePrimaryCtxRelease";
 }
 
 static void on_entry(Call& call) {
   patching::prepare_contexts();
+  if (may_end_context(call)) footprints::finish(true);
+  if (call.is("cuMem")) memory::on_entry(call);
   if (call.is("cuGraph")) graphs::on_entry(call);
+  syncs::on_entry(call);
   if (!queues(call)) return;
   queueing++;
   watch::open_managed();
@@ -118,57 +111,68 @@ static void on_entry(Call& call) {
 // For a call on which the sanitizer library has been silent.
 static void on_unannounced(Call& call) {
   CUstream given = stream_of(call);
-  if (given && captures && graphs::on_captured(call, given)) return;
+  if (given && captures && graph_nodes::on_captured(call, given)) return;
   if (call.is("cuLaunchKernel") || call.is("cuLaunchCoop") || call.is("cuGraphLaunch")) {
     return call.unjudged("not announced");
   }
-  bool array = copies_array(call);
-  if (!array && call.name != "cuMemPrefetchAsync" && call.name != "cuStreamAttachMemAsync") return;
-  if (array) call.unjudged("texture");
-  // On the default stream even this is a barrier for the other streams.
-  call.work(streams::named(call.context, stream_argument(call, given)), "other", {});
-  call.host_waits = !call.has("Async");
+  auto stream = [&] { return streams::named(call.context, stream_argument(call, given)); };
+  if (call.is("cuMemDiscard")) return work::on_discard(call, stream());
+  if (!copies::touches_array(call) && !call.is("cuMemPrefetch") && !call.is("cuStreamAttach")) return;
+  call.work(stream(), "other", {});  // on the default stream, a barrier for the other streams
+  if (!call.has("Async")) call.wait_for_work();
 }
 
 static void on_success(Call& call) {
-  if (call.is("cuMem")) memory::on_return(call);
+  if (call.is("cuMem") || call.is("cuPointer")) memory::on_return(call);
   if (call.is("cuGraph")) graphs::on_return(call);
   streams::on_return(call);
-  if (call.host_function) host_functions::on_return(call, stream_of(call));
+  work::on_return(call);
+  if (!call.graph && !call.host_functions.empty()) host_functions::on_return(call, stream_of(call));
   captures += call.is("cuStreamBeginCapture") - call.is("cuStreamEndCapture");
   if (!call.stream.id) on_unannounced(call);
-  for (auto [prefix, reason] : UNSEEN)
-    if (call.is(prefix)) call.unjudged(reason);
-  if (call.host_waits) streams::sync(call, call.stream);
-  call.can_wait ? call.events.send_with_next() : call.events.send();
+  if (copies::touches_array(call)) call.unjudged("texture");
+  if (const char* reason = known(call.full_name).unjudged) call.unjudged(reason);
+  call.send();
 }
 
 static void on_return(Call& call, CUresult result) {
   patching::prepare_contexts();
-  if (result == CUDA_SUCCESS) on_success(call);
-  // From here on the context is dead, and no drain kernel will run.
-  if (result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_ASSERT ||
-      (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED)) {
-    footprints::on_device_fault();
-  }
+  modules::place_variables();
+  bool fault = kernel_faults::is_fault(result) && !kernel_faults::happened();
+  // With CUDA_LAUNCH_BLOCKING, a launch returns its own kernel's error.
+  bool done = result == CUDA_SUCCESS || (fault && !call.launches.empty());
+  if (done) on_success(call);
+  else call.events = {};
+  for (auto& task : call.afterwards) task();
+  syncs::end(call, result == CUDA_SUCCESS);
   if (queues(call)) {
     last_queued = Timer::now();
     queueing--;
     if (result == CUDA_SUCCESS && call.stream.id) waits::after_work(call);
     watch::close_managed();
-  } else if (result == CUDA_SUCCESS && !call.launches.empty()) {
-    footprints::drain(call, {});
   }
+  if (done && !call.launches.empty()) footprints::drain(call, {});
+  host_functions::release(call);
+  if (fault) kernel_faults::note(call.stack(), result);
   if (call.has("Synchronize") || call.has("Query") || queues(call)) waits::poll();
   watch::resume();
+}
+
+// NVIDIA's library leaks a little, which would fail a program that LeakSanitizer checks.
+static void check_leaks(bool on) {
+  static auto disable = (void (*)())dlsym(RTLD_DEFAULT, "__lsan_disable");
+  static auto enable = (void (*)())dlsym(RTLD_DEFAULT, "__lsan_enable");
+  if (disable && enable) on ? enable() : disable();
 }
 
 void on_api(const Sanitizer_CallbackData& data) {
   if (data.callbackSite == SANITIZER_API_ENTER) {
     if (depth++) return;
+    check_leaks(false);
     Call& call = *(current_call = new Call);
     call.full_name = data.functionName;
     call.name = {data.functionName, strcspn(data.functionName, "_")};
+    if (!known(data.functionName).readable) call.name = UNKNOWN;
     call.arguments = data.functionParams;
     call.context = data.context;
     on_entry(call);
@@ -177,6 +181,7 @@ void on_api(const Sanitizer_CallbackData& data) {
     on_return(*current_call,
               data.functionReturnValue ? *(CUresult*)data.functionReturnValue : CUDA_SUCCESS);
     delete std::exchange(current_call, nullptr);
+    check_leaks(true);
   }
 }
 

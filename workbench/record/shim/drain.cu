@@ -1,6 +1,8 @@
 // Queued behind each launch, so that the host need never wait: it turns the launch's bitmaps
 // into runs, hands those to the host and frees their slots.
-#include "table.h"
+#include "ptx.h"
+
+INLINE u32 kind_in(u64 key) { return (key >> 38 & 63) / SHIFTS; }
 
 static __device__ void emit(Table* table, u32 id, u32 kind, u64 address, u32 size) {
   Ring* ring = table->ring;
@@ -9,22 +11,19 @@ static __device__ void emit(Table* table, u32 id, u32 kind, u64 address, u32 siz
     atomicMax(&table->tail, *(volatile u64*)&ring->tail);
     __nanosleep(2000);
   }
-  u64 rest = u64(size) << 32 | id << 8 | kind;
-  asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(&ring->entries[at % RING]), "l"(address),
-               "l"(rest)
-               : "memory");
+  store(&ring->entries[at % RING], {address, u64(size) << 32 | id << 8 | kind});
 }
 
 // Returns false once the launch has too many.
 static __device__ bool emit_run(Table* table, u64 key, u32 first, u32 count) {
-  u32 id = key >> 44, shift = key >> 38 & 7;
+  u32 id = key >> 44, shift = (key >> 38 & 63) % SHIFTS;
   auto& launch = table->launches[id];
   if (__ldcg(&launch.runs) > MOST_RUNS || atomicAdd(&launch.runs, 1) >= MOST_RUNS) {
     if (!(__ldcg(&launch.flags) & TOO_MUCH)) atomicOr(&launch.flags, TOO_MUCH);
     return false;
   }
   u64 address = ((key << 26 >> 26) * SLOT_BITS + first) << shift;
-  if (address) emit(table, id, key >> 41 & 7, address, count << shift);
+  if (address) emit(table, id, kind_in(key), address, count << shift);
   return true;
 }
 
@@ -51,7 +50,7 @@ static __device__ void drain_slot(Table* table, u32 slot, u64 key) {
   bool follows = full && before + 1 == full;
   u32 followers = __ballot_sync(~0u, follows);
   if (!key) return;
-  if ((key >> 41 & 7) == TENSOR_MAP) {
+  if (kind_in(key) == TENSOR_MAP) {
     for (u32 i = 0; i < MAP_WORDS; i++) {
       emit(table, key >> 44, TENSOR_MAP, (slot + 1) * MAP_WORDS + i, table->bits[slot][i]);
     }

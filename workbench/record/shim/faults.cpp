@@ -11,21 +11,28 @@ static void (*take_from_preloaded)();
 static thread_local bool stepping;
 static pid_t process;
 
-// Each piece of work is reported once. A host function may well be in order with it, though,
-// and then the other threads are still to be watched.
+// Each stack is reported once for each piece of work. A host function may well be in order with
+// that work, though, and then the other threads are still to be watched.
 static void report(Run bytes, bool writes, u32 stack) {
   Access access = {writes ? WRITE : READ, {bytes}, stack};
-  bool by_host = !host_functions::inside();
-  if (by_host) Message().add("work", stack, u64(0), "cpu", u64(0), Accesses{access}, u64(0)).send();
-  else host_functions::note(access);
-  watch::reported(bytes, writes, by_host);
+  if (host_functions::inside()) {
+    host_functions::note(access);
+    Message().add("unwatched", stack).send();
+    return watch::suspend(bytes, writes);
+  }
+  if (watch::is_news(bytes, writes, stack)) {
+    Message().add("work", stack, u64(0), "cpu", u64(0), Accesses{access}, u64(0)).send();
+  }
+  watch::met(bytes, writes, stack);
 }
 
 // In a parallel loop, Python's thread takes a share too, and only that thread knows the line.
 static bool left_to_python(Run bytes, bool writes) {
   if (host_functions::inside() || !stacks::is_library_thread()) return false;
-  wait_until(200ms, [&] { return !watch::races(bytes, writes); });
-  return !watch::races(bytes, writes);
+  wait_until(200ms, [&] { return !watch::is_news(bytes, writes, {}); });
+  if (watch::is_news(bytes, writes, {})) return false;
+  watch::met(bytes, writes, {});
+  return true;
 }
 
 static bool may_step() {
@@ -41,6 +48,10 @@ static bool may_step() {
 
 static bool on_fault(u64 address, greg_t* registers, bool programs) {
   Run page = pages_of({address, address + 1});
+  if (watch::any() && stacks::is_in_allocator()) {  // all that follows could deadlock on its lock
+    watch::escape(page);
+    return true;
+  }
   if (!watch::protects(page)) {
     // Another thread may have given the page back since. If it keeps faulting, it is not ours.
     static thread_local u64 retries;
@@ -54,9 +65,12 @@ static bool on_fault(u64 address, greg_t* registers, bool programs) {
   bool hit = watch::races(bytes, writes);
   if (!programs || (hit && stacks::is_in_driver(pc))) {
     watch::suspend(page);
-  } else if (hit) {
-    if (!left_to_python(bytes, writes)) report(bytes, writes, stacks::of_fault(pc));
-  } else if (may_step()) {
+    return true;
+  }
+  if (hit && !left_to_python(bytes, writes)) report(bytes, writes, stacks::of_fault(pc));
+  if (is_atomic((unsigned char*)pc)) {  // the kernel may read this lock next, as for a futex
+    watch::avoid(page);
+  } else if (hit || may_step()) {
     watch::open(page);
     stepping = true;
     registers[REG_EFL] |= TRAP_FLAG;
@@ -79,16 +93,19 @@ static bool on_signal(int number, siginfo_t* info, void* context) {
   return true;
 }
 
-static bool before_io(size_t address, size_t size, bool writes) {
+static bool before_io(size_t address, size_t size) {
   if (in_shim || !size || forked) return false;
   InShim ours;
-  Run bytes = {address, address + size};
-  if (memory::on_host(pages_of(bytes)).empty()) return false;
-  // A read may deliver less than it asks for, and only its first byte is certain.
-  Run certain = {bytes.start, writes ? bytes.start + 1 : bytes.end};
-  if (!current_call && watch::races(certain, writes)) report(certain, writes, stacks::here(""));
-  watch::open(pages_of(bytes));
+  Run pages = pages_of({address, address + size});
+  if (memory::on_host(pages).empty()) return false;
+  watch::open(pages);
   return true;
+}
+
+static void transferred(size_t address, size_t size, bool writes) {
+  InShim ours;
+  Run bytes = {address, address + size};
+  if (!current_call && watch::races(bytes, writes)) report(bytes, writes, stacks::here(""));
 }
 
 static void after_io() {
@@ -96,12 +113,28 @@ static void after_io() {
   watch::close();
 }
 
+static bool before_retry() {
+  if (in_shim || forked || !watch::any()) return false;
+  InShim ours;
+  watch::give_up(EVERYWHERE);
+  return true;
+}
+
+static void hands_off(size_t address, size_t size) {
+  if (in_shim || current_call || forked) return;
+  InShim ours;
+  Run pages = pages_of({address, address + size});
+  for (auto& each : memory::on_host(pages)) watch::avoid(common(pages, pages_of({each.start, each.end})));
+}
+
 static void before_exit() {
-  if (!in_shim && getpid() == process) footprints::finish();  // after vfork, it is another's
+  // After vfork, it is another's.
+  if (!in_shim && getpid() == process) footprints::finish(!current_call);
 }
 
 void start() {
-  static const Hooks hooks = {on_signal, before_io, after_io, before_exit};
+  static const Hooks hooks = {on_signal,    before_io, transferred, after_io,
+                              before_retry, hands_off, before_exit};
   process = getpid();
   auto set_hooks = (decltype(&workbench_set_hooks))dlsym(RTLD_DEFAULT, "workbench_set_hooks");
   if (!set_hooks) return;

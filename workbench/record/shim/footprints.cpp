@@ -1,5 +1,7 @@
 // What kernels have touched: collecting the runs that the drain kernel sends.
 #include <condition_variable>
+#include <filesystem>
+#include <fstream>
 #include <set>
 
 #include "shim.h"
@@ -7,12 +9,12 @@
 namespace footprints {
 
 constexpr u32 DRAIN_BLOCKS = 1024, DRAIN_THREADS = 256;
+constexpr char OWN_THREAD[] = "workbench-drain";
 
 struct Measuring {
   Launch launch;
   std::map<u32, Runs> runs;
   std::map<u64, TensorMap> maps;
-  Runs constants;
   u32 flags = 0;
   bool shares_id = false;
 };
@@ -33,10 +35,10 @@ static auto& batches = *new std::map<u32, std::shared_ptr<Batch>>;  // by their 
 static auto& pinned_users = *new std::set<CUfunction>;
 static u64 next_number = 1;
 static std::atomic<size_t> outstanding, polling;
-static std::atomic<bool> device_faulted;
 
 static void collect_forever() {
   InShim ours;
+  pthread_setname_np(pthread_self(), OWN_THREAD);
   for (;;) {
     collect();
     std::this_thread::sleep_for(500us);
@@ -53,7 +55,7 @@ void add_ring(CUcontext context, Ring* ring) {
     pthread_sigmask(SIG_SETMASK, &all, &before);  // the program's signals go to its own threads
     std::thread(collect_forever).detach();
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    atexit(finish);
+    atexit([] { finish(!current_call); });
   });
   std::lock_guard held(lock);
   rings[context] = ring;
@@ -65,24 +67,38 @@ static auto remove(decltype(batches.begin()) it) {
   return batches.erase(it);
 }
 
-void on_context_end(CUcontext context) {
-  finish();
+template <class Chosen> static std::vector<Launch> abandon_if(Chosen chosen) {
   std::lock_guard held(lock);
-  rings.erase(context);
-  Message events;
+  std::vector<Launch> launches;
   for (auto it = batches.begin(); it != batches.end();) {
-    if (it->second->context != context) {
+    if (!chosen(*it->second)) {
       ++it;
       continue;
     }
-    for (auto& [id, each] : it->second->launches) {
-      events.add("measured", each.launch.number, Accesses());
-      events.add("unjudged", each.launch.stack, "unfinished");
-    }
+    for (auto& [id, each] : it->second->launches) launches.push_back(each.launch);
+    it->second->done = true;
     it = remove(it);
   }
+  return launches;
+}
+
+std::vector<Launch> abandon(CUcontext context) {
+  return abandon_if([&](auto& batch) { return batch.context == context; });
+}
+
+static void leave_unjudged(const std::vector<Launch>& launches, const char* reason) {
+  Message events;
+  for (auto& launch : launches) {
+    events.add("measured", launch.number, Accesses()).add("unjudged", launch.stack, reason);
+  }
   events.send();
-  device_faulted = false;
+}
+
+void on_context_end(CUcontext context) {
+  if (!current_call) finish(false);  // a call has done that on entry
+  leave_unjudged(abandon(context), "unfinished");
+  std::lock_guard held(lock);
+  rings.erase(context);
 }
 
 Numbers reserve(size_t launches) {
@@ -119,6 +135,34 @@ static bool reaches_host(const Access& access) {
                      [&](auto& each) { return meets(access.runs, {each.start, each.end}); });
 }
 
+// An atomic with the scope of a device is not atomic with another GPU's.
+static bool has_foreign_atomics(const Accesses& accesses, CUdevice device) {
+  auto atomics = std::find_if(accesses.begin(), accesses.end(),
+                              [](auto& each) { return each.kind == ATOMIC; });
+  if (atomics == accesses.end()) return false;
+  auto all = patching::all_tools();
+  if (std::all_of(all.begin(), all.end(), [&](auto& each) { return each.second.device == device; }))
+    return false;
+  auto touched = memory::within({atomics->runs.front().start, atomics->runs.back().end});
+  return std::any_of(touched.begin(), touched.end(), [&](auto& each) {
+    return each.device != device && !each.is_private && meets(atomics->runs, {each.start, each.end});
+  });
+}
+
+// Of the program's own. The driver's threads have names of its own.
+static bool has_other_threads() {
+  static bool ever;
+  std::error_code failed;
+  int count = 0;
+  if (ever) return true;
+  for (auto& task : std::filesystem::directory_iterator("/proc/self/task", failed)) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    count += name != OWN_THREAD && name != "cuda-EvtHandlr" && name.rfind("cuda0", 0) != 0;
+  }
+  return ever = count != 1;
+}
+
 static void report(Batch& batch, Measuring& measured, Message& events) {
   auto unjudged = [&](const char* why) { events.add("unjudged", measured.launch.stack, why); };
   Accesses accesses;
@@ -135,17 +179,23 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
     }
     if (!runs.empty()) accesses.push_back({Kind(kind), std::move(runs)});
   }
-  if (!measured.constants.empty()) accesses.push_back({CONSTANT, measured.constants});
+  if (Runs constants = modules::constants(measured.launch.module); !constants.empty()) {
+    accesses.push_back({CONSTANT, constants});
+  }
   std::vector<TensorMap> loaded;
   for (auto& [slot, map] : measured.maps) loaded.push_back(map);
-  if (!tensor_maps::add_bounds(accesses, measured.launch.arguments.maps, loaded)) {
-    unjudged("tensor map");
-  }
+  if (!tensor_maps::add_bounds(accesses, measured.launch, loaded)) unjudged("tensor map");
+  if (has_foreign_atomics(accesses, measured.launch.device)) unjudged("atomic scope");
   if (measured.flags & TOO_MUCH) unjudged("too scattered");
   if (measured.flags & DEVICE_HEAP) unjudged("device heap");
   if (measured.launch.launches_kernels) unjudged("device launch");
-  events.add("measured", measured.launch.number, accesses);
-  if (std::none_of(accesses.begin(), accesses.end(), reaches_host)) return;
+  bool on_host = std::any_of(accesses.begin(), accesses.end(), reaches_host);
+  auto signals = [](auto& each) { return each.kind == ATOMIC_STORE || each.kind == SYSTEM_ATOMIC; };
+  // Another thread could read a flag before its page is protected.
+  bool watched = on_host && batch.awaited &&
+                 std::any_of(accesses.begin(), accesses.end(), signals) && !has_other_threads();
+  events.add("measured", measured.launch.number, accesses, watched);
+  if (!on_host) return;
   pinned_users.insert(measured.launch.function);
   if (!batch.awaited) return unjudged("cpu unwatched");
   batch.accesses.insert(batch.accesses.end(), accesses.begin(), accesses.end());
@@ -200,10 +250,9 @@ void drain(Call& call, std::function<bool()> patient) {
   u32 first = call.numbers.first % LAUNCHES, count = call.numbers.count();
   auto batch = std::make_shared<Batch>();
   batch->context = call.stream.context, batch->end = first + count, batch->awaited = bool(patient);
-  for (auto& launch : call.launches) {
+  for (auto& launch : std::exchange(call.launches, {})) {
     auto [it, made] = batch->launches.try_emplace(launch.number % LAUNCHES);
     it->second.launch = launch, it->second.shares_id = !made;
-    it->second.constants = constants::of(batch->context, launch.module);
   }
   {
     std::lock_guard held(lock);
@@ -211,30 +260,36 @@ void drain(Call& call, std::function<bool()> patient) {
   }
   more_to_collect.notify_one();
   {
-    InContext current(batch->context);
+    InContext current(call.stream.current);
     auto tools = patching::tools(batch->context).value_or(patching::Tools());
     void* arguments[] = {&tools.table, &first, &count};
-    CU(cuLaunchKernel)(tools.drain, DRAIN_BLOCKS, 1, 1, DRAIN_THREADS, 1, 1, 0, call.stream.handle,
-                       arguments, nullptr);
+    CUresult result = CU(cuLaunchKernel)(tools.drain, DRAIN_BLOCKS, 1, 1, DRAIN_THREADS, 1, 1, 0,
+                                         call.stream.handle, arguments, nullptr);
+    if (result && !kernel_faults::is_fault(result)) {
+      leave_unjudged(abandon_if([&](auto& each) { return &each == batch.get(); }), "not patched");
+    }
   }
   if (!patient) return;
   wait_while([&] {
     collect();
     std::lock_guard held(lock);
-    return !batch->done && !device_faulted && patient();
+    return !batch->done && !kernel_faults::happened() && patient();
   });
   std::lock_guard held(lock);
   batch->awaited = false;
   call.accesses.insert(call.accesses.end(), batch->accesses.begin(), batch->accesses.end());
 }
 
-void on_device_fault() { device_faulted = true; }
-
 // A kernel that is still running by then is left unjudged.
-void finish() {
+void finish(bool may_call_driver) {
   InShim ours;
   if (!Message::connected()) return;
-  wait_until(3s, [] { return collect(), !outstanding || device_faulted; });
+  Message::flush();
+  wait_until(3s, [&] {
+    collect();
+    if (outstanding && may_call_driver) kernel_faults::look();
+    return !outstanding || kernel_faults::happened();
+  });
 }
 
 }  // namespace footprints

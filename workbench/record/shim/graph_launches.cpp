@@ -3,38 +3,36 @@
 
 namespace graph_launches {
 
-// A graph that allocates is launched as a copy, whose nodes have other handles.
-static std::optional<u32> index_of(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
-  Graph& graph = *call.graph;
-  size_t place = call.announced++;
-  auto known = graph.indexes.find(data.node);
-  if (!graph.allocates && known != graph.indexes.end()) return known->second;
-  if (place < graph.announced.size() && graph.nodes[graph.announced[place]].type == data.nodeType) {
-    return graph.announced[place];
-  }
-  return {};
-}
-
 static void on_node(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
-  auto index = index_of(call, data);
-  const Node* node = call.node = index ? &call.graph->nodes[*index] : nullptr;
-  if (node) call.events.add("node", *index);
+  auto index = call.graph->indexes.find(data.node);
+  const Node* node = index == call.graph->indexes.end() ? nullptr : &call.graph->nodes[index->second];
+  call.node = node = node && node->type == data.nodeType ? node : nullptr;
+  if (node) call.events.add("node", index->second);
   else call.events.add("stray node"), call.unjudged("graph order");
   switch (data.nodeType) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
       return work::launch(call, data.launchData, call.stream, call.numbers,
                           node ? node->arguments : Arguments());
     case CU_GRAPH_NODE_TYPE_MEMCPY:
-      return node && node->copy ? work::on_copy_node(call, *node->copy)
+      return node && node->copy ? copies::on_node(call, *node->copy)
                                 : call.unjudged("copy node");
     case CU_GRAPH_NODE_TYPE_MEMSET: return work::on_fill(call, data.memsetData, call.stream);
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
-      return memory::add(call, data.memAllocData, memory::Kind::device, call.stream.id);
+      return memory::add(call, data.memAllocData, memory::kind_in_pool(data.memAllocData), call.stream.id);
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
       return memory::remove(call, data.memFreeAddress, call.stream.id);
-    case CU_GRAPH_NODE_TYPE_HOST: return call.unjudged("host node");
+    case CU_GRAPH_NODE_TYPE_HOST:
+      return node && node->host ? host_functions::on_node(call, *node->host)
+                                : call.unjudged("host node");
+    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL:
     case CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT: return call.unjudged("other process");
-    default: return;  // events and memory operations come next, as they do in a stream
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT:  // these come next, as they do in a stream
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
+    case CU_GRAPH_NODE_TYPE_GRAPH:
+    case CU_GRAPH_NODE_TYPE_EMPTY:
+    case CU_GRAPH_NODE_TYPE_CONDITIONAL: return;
+    default: return call.unjudged("unknown attribute");
   }
 }
 
@@ -43,6 +41,7 @@ static void on_begin(Call& call, const Sanitizer_GraphLaunchData& data) {
   if (!call.graph) call.graph = std::make_shared<Graph>();
   call.stream = streams::of(data.context, data.hStream, data.stream);
   if (!call.name.empty()) call.numbers = footprints::reserve(call.graph->nodes.size());
+  call.queued = true;
   order::enqueue(call.stream.id);
   call.events.add("launch graph", call.graph->number, call.stream.id, call.stack());
 }

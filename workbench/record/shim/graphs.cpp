@@ -1,199 +1,246 @@
-// Graphs as they are built: where each node came from, and what it runs after.
+// Instantiated graphs: what each node runs after, and what an update changes.
+#include <set>
+
 #include "shim.h"
 
 namespace graphs {
 
+// Once a graph is destroyed, its instances announce their nodes by other handles. So it is kept
+// for as long as they live.
+struct Source {
+  size_t instances = 0;
+  bool destroyed = false;
+};
+
 static auto& lock = *new std::mutex;
-static auto& origins = *new std::unordered_map<CUgraphNode, u32>;  // the stack that made each
-static auto& bodies = *new std::unordered_map<CUgraphNode, std::vector<CUgraph>>;
 static auto& instantiated = *new std::unordered_map<CUgraphExec, std::shared_ptr<Graph>>;
+static auto& sources = *new std::unordered_map<CUgraph, Source>;
 static std::atomic<u64> last_number;
 
-template <class Table> static auto look_up(Table& table, typename Table::key_type key) {
-  std::lock_guard held(lock);
-  auto it = table.find(key);
-  return it == table.end() ? typename Table::mapped_type() : it->second;
+template <class Kernel> static void take_kernel(Node& node, const Kernel& kernel) {
+  node.function = kernel.func;
+  if (!node.function) CU(cuKernelGetFunction)(&node.function, kernel.kern);
+  node.arguments = tensor_maps::scan(node.function, kernel.kernelParams, kernel.extra);
 }
 
-static std::vector<CUgraphNode> nodes_of(CUgraph graph) {
-  size_t count = 0;
-  CU(cuGraphGetNodes)(graph, nullptr, &count);
-  std::vector<CUgraphNode> nodes(count);
-  if (count) CU(cuGraphGetNodes)(graph, nodes.data(), &count);
-  return nodes;
-}
-
-static CUgraphNodeType type_of(CUgraphNode node) {
-  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
-  CU(cuGraphNodeGetType)(node, &type);
-  return type;
-}
-
-static std::vector<CUgraph> graphs_in(CUgraphNode node) {
-  CUgraph child;
-  if (type_of(node) == CU_GRAPH_NODE_TYPE_CONDITIONAL) return look_up(bodies, node);
-  if (type_of(node) != CU_GRAPH_NODE_TYPE_GRAPH || CU(cuGraphChildGraphNodeGetGraph)(node, &child))
-    return {};
-  return {child};
-}
-
-template <class Kernel> static Arguments arguments_of(const Kernel& kernel) {
-  CUfunction function = kernel.func;
-  if (!function) CU(cuKernelGetFunction)(&function, kernel.kern);
-  return tensor_maps::scan(function, kernel.kernelParams, kernel.extra);
-}
-
-// Adds the nodes of `source` behind those of `after`, and returns all that it added.
-static std::vector<u32> flatten(Graph& into, CUgraph source, std::vector<u32> after, u32 stack) {
-  std::vector<u32> added;
-  for (CUgraphNode handle : nodes_of(source)) {
-    u32 origin = look_up(origins, handle);
-    Node node = {handle, type_of(handle), origin ? origin : stack, after, {}, {}};
-    CUDA_KERNEL_NODE_PARAMS kernel = {};
-    if (node.type == CU_GRAPH_NODE_TYPE_KERNEL &&
-        !CU(cuGraphKernelNodeGetParams)(handle, &kernel)) {
-      node.arguments = arguments_of(kernel);
-    }
-    CUDA_MEMCPY3D copy = {};
-    if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY && !CU(cuGraphMemcpyNodeGetParams)(handle, &copy)) {
-      node.copy = copy;
-    }
-    into.allocates |=
-        node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || node.type == CU_GRAPH_NODE_TYPE_MEM_FREE;
-    added.push_back(into.indexes[handle] = into.nodes.size());
-    into.nodes.push_back(node);
+static void read_parameters(Node& node) {
+  CUDA_KERNEL_NODE_PARAMS kernel = {};
+  CUDA_MEMCPY3D copy = {};
+  CUDA_HOST_NODE_PARAMS host = {};
+  switch (node.type) {
+    case CU_GRAPH_NODE_TYPE_KERNEL:
+      if (!CU(cuGraphKernelNodeGetParams)(node.handle, &kernel)) take_kernel(node, kernel);
+      break;
+    case CU_GRAPH_NODE_TYPE_MEMCPY:
+      if (!CU(cuGraphMemcpyNodeGetParams)(node.handle, &copy)) node.copy = copy;
+      break;
+    case CU_GRAPH_NODE_TYPE_HOST:
+      if (!CU(cuGraphHostNodeGetParams)(node.handle, &host)) node.host = host_functions::in(host);
+      break;
+    default: break;
   }
+}
+
+static std::vector<Dependency> dependencies_of(const Graph& graph, CUgraphNode node) {
   size_t count = 0;
-  CU(cuGraphGetEdges)(source, nullptr, nullptr, nullptr, &count);
-  std::vector<CUgraphNode> from(count), to(count);
-  std::vector<CUgraphEdgeData> data(count);
-  if (count) CU(cuGraphGetEdges)(source, from.data(), to.data(), data.data(), &count);
+  CU(cuGraphNodeGetDependencies)(node, nullptr, nullptr, &count);
+  std::vector<CUgraphNode> from(count);
+  std::vector<CUgraphEdgeData> edges(count);
+  if (count) CU(cuGraphNodeGetDependencies)(node, from.data(), edges.data(), &count);
+  std::vector<Dependency> found;
   for (size_t i = 0; i < count; i++)
-    into.nodes[into.indexes[to[i]]].after.push_back(into.indexes[from[i]]);
+    if (auto it = graph.indexes.find(from[i]); it != graph.indexes.end())
+      found.push_back({it->second, edges[i]});
+  return found;
+}
+
+// Adds the nodes of `source`, and returns them.
+static std::vector<u32> flatten(Graph& into, CUgraph source, u32 stack, u32 body) {
+  std::vector<u32> added;
+  for (CUgraphNode handle : graph_nodes::of(source)) {
+    added.push_back(into.indexes[handle] = into.nodes.size());
+    Node& node = into.nodes.emplace_back();
+    node.handle = handle, node.type = graph_nodes::type(handle), node.body = body;
+    node.stack = graph_nodes::origin(handle) ?: stack;
+    read_parameters(node);
+  }
   for (u32 index : added) {
     Node node = into.nodes[index];
-    if (node.type != CU_GRAPH_NODE_TYPE_GRAPH && node.type != CU_GRAPH_NODE_TYPE_EMPTY) {
-      into.announced.push_back(index);
+    node.dependencies = dependencies_of(into, node.handle);
+    for (CUgraph inner : graph_nodes::graphs_in(node.handle)) {
+      bool conditional = node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
+      node.inner.push_back(flatten(into, inner, node.stack, conditional ? into.nodes.size() : body));
     }
-    into.nodes[index].first_inner = into.nodes.size();
-    // Only one of several bodies runs, so they are put in a row, where they cannot race.
-    for (CUgraph inner : graphs_in(node.handle)) {
-      auto within = flatten(into, inner, into.nodes[index].after, node.stack);
-      if (!within.empty()) into.nodes[index].after = within;
-    }
-    into.nodes[index].end_of_inner = into.nodes.size();
+    into.nodes[index] = std::move(node);
   }
   return added;
 }
 
 static std::shared_ptr<Graph> describe(Call& call, CUgraph source) {
   auto graph = std::make_shared<Graph>();
-  flatten(*graph, source, {}, call.stack());
+  graph->outer = flatten(*graph, source, call.stack(), 0);
   return graph;
 }
 
-static void copy_origins(CUgraph source, CUgraph copy) {
-  auto from = nodes_of(source), to = nodes_of(copy);
-  for (size_t i = 0; i < std::min(from.size(), to.size()); i++) {
-    auto inner = graphs_in(from[i]), copied = graphs_in(to[i]);
-    if (!inner.empty() && !copied.empty()) copy_origins(inner[0], copied[0]);
-    u32 origin = look_up(origins, from[i]);
-    std::lock_guard held(lock);
-    origins[to[i]] = origin;
+static bool waits_first(const Node& node) {
+  CUmodule module = nullptr;
+  const char* name = nullptr;
+  CU(cuFuncGetModule)(&module, node.function);
+  CU(cuFuncGetName)(&name, node.function);
+  return modules::traits(module, name, node.stack).grid_wait == GridWait::first;
+}
+
+struct Edges {
+  std::vector<std::vector<u32>> after;
+  std::vector<Edge> early;
+  bool unknown = false;
+};
+
+static void connect(const Graph& graph, const std::vector<u32>& part, const std::vector<u32>& after,
+                    Edges& edges) {
+  for (u32 index : part) {
+    const Node& node = graph.nodes[index];
+    edges.unknown |= node.type > CU_GRAPH_NODE_TYPE_CONDITIONAL;  // it may never be announced
+    std::vector<u32> own = node.dependencies.empty() ? after : std::vector<u32>();
+    for (auto [from, edge] : node.dependencies) {
+      bool programmatic = edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+      bool known = edge.from_port <= CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER && !edge.to_port &&
+                   (programmatic || !edge.type);
+      edges.unknown |= !known;
+      if (!known || !edge.from_port || (programmatic && waits_first(node))) own.push_back(from);
+      else edges.early.push_back({from, index, programmatic ? "trigger" : "start"});
+    }
+    // Only one of several bodies runs, so they are put in a row, where they cannot race.
+    for (auto& inner : node.inner) {
+      connect(graph, inner, own, edges);
+      if (!inner.empty()) own = inner;
+    }
+    edges.after[index] = own;
   }
 }
 
-// The driver gives the handles of a destroyed graph's nodes out again.
-static void forget(CUgraph graph) {
-  for (CUgraphNode node : nodes_of(graph)) {
-    for (CUgraph inner : graphs_in(node)) forget(inner);
-    std::lock_guard held(lock);
-    origins.erase(node);
-    bodies.erase(node);
-  }
-}
-
-void on_entry(Call& call) {
-  if (call.name == "cuGraphDestroy") forget(ARGUMENT(cuGraphDestroy, 0));
-}
-
-bool on_captured(Call& call, CUstream stream) {
-  CUstreamCaptureStatus status;
-  const CUgraphNode* last;
-  const CUgraphEdgeData* data;
-  size_t count;
-  if (CU(cuStreamGetCaptureInfo)(stream, &status, nullptr, nullptr, &last, &data, &count) ||
-      !status)
-    return false;
-  u32 stack = call.stack();
-  std::lock_guard held(lock);
-  if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1) origins.try_emplace(*last, stack);
-  return true;
-}
-
-static void on_added(Call& call) {
-  CUgraphNode node = *ARGUMENT(cuGraphAddEmptyNode, 0);
-  if (call.name == "cuGraphAddChildGraphNode") {
-    for (CUgraph copy : graphs_in(node)) copy_origins(ARGUMENT(cuGraphAddChildGraphNode, 4), copy);
-  }
-  u32 stack = call.stack();
-  std::lock_guard held(lock);
-  origins[node] = stack;
-  if (call.name != "cuGraphAddNode") return;
-  // The first version has no edge data, so its parameters come one place earlier.
-  auto* given = call.has("_v2") ? ARGUMENT(cuGraphAddNode, 5)
-                                : (CUgraphNodeParams*)ARGUMENT(cuGraphAddNode, 4);
-  if (given->type != CU_GRAPH_NODE_TYPE_CONDITIONAL) return;
-  auto& conditional = given->conditional;
-  bodies[node].assign(conditional.phGraph_out, conditional.phGraph_out + conditional.size);
+static void announce(Call& call, Graph& graph) {
+  Edges edges;
+  edges.after.resize(graph.nodes.size());
+  connect(graph, graph.outer, {}, edges);
+  auto same = [](Edge a, Edge b) { return a.from == b.from && a.to == b.to; };
+  auto &fresh = edges.early, &old = graph.early;
+  if (graph.number && std::equal(fresh.begin(), fresh.end(), old.begin(), old.end(), same)) return;
+  if (!graph.number) graph.number = ++last_number;
+  std::vector<u32> bodies;
+  for (auto& node : graph.nodes) bodies.push_back(node.body);
+  if (std::none_of(bodies.begin(), bodies.end(), [](u32 body) { return body; })) bodies.clear();
+  call.events.add("create graph", graph.number, edges.after, old = fresh, bodies);
+  if (edges.unknown) call.unjudged("unknown attribute");
 }
 
 static void on_instantiated(Call& call) {
-  auto graph = describe(call, ARGUMENT(cuGraphInstantiateWithFlags, 1));
-  graph->number = ++last_number;
-  std::vector<std::vector<u32>> after;
-  for (auto& node : graph->nodes) after.push_back(node.after);
-  call.events.add("create graph", graph->number, after);
+  CUgraph source = ARGUMENT(cuGraphInstantiateWithFlags, 1);
+  auto graph = describe(call, source);
+  graph->source = source;
+  announce(call, *graph);
   std::lock_guard held(lock);
   instantiated[*ARGUMENT(cuGraphInstantiateWithFlags, 0)] = graph;
+  sources[source].instances++;
 }
 
-// The shape stays the same, and so do the handles.
-static void update(Graph& graph, u32 first, u32 end, const Graph& fresh) {
-  for (u32 i = 0; i < std::min<size_t>(end - first, fresh.nodes.size()); i++) {
-    Node& node = graph.nodes[first + i];
-    node.stack = fresh.nodes[i].stack;
-    node.arguments = fresh.nodes[i].arguments;
-    node.copy = fresh.nodes[i].copy;
+static std::vector<u32> sinks_of(const Graph& graph, const std::vector<u32>& part) {
+  std::set<u32> sinks(part.begin(), part.end());
+  for (u32 index : part)
+    for (auto& each : graph.nodes[index].dependencies) sinks.erase(each.node);
+  return {sinks.begin(), sinks.end()};
+}
+
+// The driver pairs the last nodes in the order in which they were made, and the others by the
+// order of each node's dependencies. The handles stay.
+static void update(Graph& graph, const std::vector<u32>& part, const Graph& fresh,
+                   const std::vector<u32>& its_part) {
+  std::vector<std::pair<u32, u32>> todo;
+  auto ours = sinks_of(graph, part), theirs = sinks_of(fresh, its_part);
+  for (size_t i = 0; i < std::min(ours.size(), theirs.size()); i++)
+    todo.push_back({ours[i], theirs[i]});
+  for (std::set<u32> done; !todo.empty();) {
+    auto [index, its_index] = todo.back();
+    todo.pop_back();
+    if (!done.insert(index).second) continue;
+    Node& node = graph.nodes[index];
+    const Node& other = fresh.nodes[its_index];
+    node.stack = other.stack, node.arguments = other.arguments, node.function = other.function;
+    node.copy = other.copy, node.host = other.host;
+    for (size_t i = 0; i < std::min(node.dependencies.size(), other.dependencies.size()); i++)
+      todo.push_back({node.dependencies[i].node, other.dependencies[i].node});
+    for (size_t i = 0; i < std::min(node.inner.size(), other.inner.size()); i++)
+      update(graph, node.inner[i], fresh, other.inner[i]);
+  }
+}
+
+static CUgraphNodeParams* any_parameters(const Call& call) {
+  return call.name == "cuGraphExecNodeSetParams" ? ARGUMENT(cuGraphExecNodeSetParams, 2) : nullptr;
+}
+
+static CUgraph child_in(const Call& call) {
+  if (auto* any = any_parameters(call))
+    return any->type == CU_GRAPH_NODE_TYPE_GRAPH ? any->graph.graph : nullptr;
+  bool named = call.name == "cuGraphExecChildGraphNodeSetParams";
+  return named ? ARGUMENT(cuGraphExecChildGraphNodeSetParams, 2) : nullptr;
+}
+
+static void on_node_updated(Call& call, Graph& graph, Node& node) {
+  auto* any = any_parameters(call);
+  if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+    node.copy = any ? any->memcpy.copyParams : *ARGUMENT(cuGraphExecMemcpyNodeSetParams, 2);
+  } else if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) {
+    any ? take_kernel(node, any->kernel)
+        : take_kernel(node, *ARGUMENT(cuGraphExecKernelNodeSetParams, 2));
+  } else if (node.type == CU_GRAPH_NODE_TYPE_HOST) {
+    node.host = host_functions::in(any ? CUDA_HOST_NODE_PARAMS{any->host.fn, any->host.userData}
+                                       : *ARGUMENT(cuGraphExecHostNodeSetParams, 2));
+  } else if (CUgraph child = child_in(call); child && !node.inner.empty()) {
+    auto fresh = describe(call, child);
+    update(graph, node.inner[0], *fresh, fresh->outer);
   }
 }
 
 static void on_updated(Call& call, Graph& graph) {
   if (call.name == "cuGraphExecUpdate") {
-    return update(graph, 0, graph.nodes.size(), *describe(call, ARGUMENT(cuGraphExecUpdate, 1)));
+    auto fresh = describe(call, ARGUMENT(cuGraphExecUpdate, 1));
+    update(graph, graph.outer, *fresh, fresh->outer);
+  } else if (auto it = graph.indexes.find(ARGUMENT(cuGraphExecNodeSetParams, 1));
+             it != graph.indexes.end()) {
+    on_node_updated(call, graph, graph.nodes[it->second]);
+    auto& edges = graph.nodes[it->second].dependencies;
+    bool child = child_in(call);
+    if (!child && std::none_of(edges.begin(), edges.end(), [](auto& each) { return each.edge.type; }))
+      return;
   }
-  auto index = graph.indexes.find(ARGUMENT(cuGraphExecNodeSetParams, 1));
-  if (index == graph.indexes.end()) return;
-  Node& node = graph.nodes[index->second];
-  auto* any =
-      call.name == "cuGraphExecNodeSetParams" ? ARGUMENT(cuGraphExecNodeSetParams, 2) : nullptr;
-  if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY) {
-    node.copy = any ? any->memcpy.copyParams : *ARGUMENT(cuGraphExecMemcpyNodeSetParams, 2);
-  } else if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) {
-    node.arguments = any ? arguments_of(any->kernel)
-                         : arguments_of(*ARGUMENT(cuGraphExecKernelNodeSetParams, 2));
-  } else if (node.type == CU_GRAPH_NODE_TYPE_GRAPH) {
-    CUgraph child = any ? any->graph.graph : ARGUMENT(cuGraphExecChildGraphNodeSetParams, 2);
-    update(graph, node.first_inner, node.end_of_inner, *describe(call, child));
+  announce(call, graph);
+}
+
+static void on_destroy_source(CUgraph& graph) {
+  std::unique_lock held(lock);
+  auto it = sources.find(graph);
+  bool kept = it != sources.end();
+  if (kept) it->second.destroyed = true;
+  held.unlock();
+  if (kept) CU(cuGraphCreate)(&graph, 0);  // for the driver to destroy in its place
+  else graph_nodes::forget(graph);
+}
+
+void on_entry(Call& call) {
+  if (call.name == "cuGraphDestroy") {
+    on_destroy_source(ARGUMENT(cuGraphDestroy, 0));
+  } else if (call.is("cuGraphInstantiate") || call.name == "cuGraphExecUpdate") {
+    host_functions::wrap_nodes(call, ARGUMENT(cuGraphExecUpdate, 1));
+  } else if (CUgraph child = child_in(call)) {
+    host_functions::wrap_nodes(call, child);
+  } else if (call.name == "cuGraphExecHostNodeSetParams" || any_parameters(call)) {
+    host_functions::wrap_parameters(call);
   }
 }
 
 void on_return(Call& call) {
-  if (call.is("cuGraphAdd") && call.has("Node")) {
-    on_added(call);
-  } else if (call.name == "cuGraphClone") {
-    copy_origins(ARGUMENT(cuGraphClone, 1), *ARGUMENT(cuGraphClone, 0));
-  } else if (call.is("cuGraphInstantiate")) {
+  graph_nodes::on_return(call);
+  if (call.is("cuGraphInstantiate")) {
     on_instantiated(call);
   } else if (call.name == "cuGraphExecUpdate" ||
              (call.is("cuGraphExec") && call.has("SetParams"))) {
@@ -201,12 +248,20 @@ void on_return(Call& call) {
   }
 }
 
-std::shared_ptr<Graph> of(CUgraphExec exec) { return look_up(instantiated, exec); }
+std::shared_ptr<Graph> of(CUgraphExec exec) {
+  std::lock_guard held(lock);
+  auto it = instantiated.find(exec);
+  return it == instantiated.end() ? nullptr : it->second;
+}
 
 void on_destroy(Call& call, CUgraphExec exec) {
   std::lock_guard held(lock);
-  if (auto gone = instantiated.extract(exec))
-    call.events.add("destroy graph", gone.mapped()->number);
+  auto gone = instantiated.extract(exec);
+  if (!gone) return;
+  call.events.add("destroy graph", gone.mapped()->number);
+  CUgraph source = gone.mapped()->source;
+  if (--sources[source].instances || !sources.extract(source).mapped().destroyed) return;
+  call.afterwards.push_back([source] { graph_nodes::forget(source), CU(cuGraphDestroy)(source); });
 }
 
 }  // namespace graphs

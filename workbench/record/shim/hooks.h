@@ -4,9 +4,12 @@
 #include <stddef.h>
 
 struct Hooks {
-  bool (*signal)(int number, siginfo_t* info, void* context);   // true if it was the shim's
-  bool (*before_io)(size_t address, size_t size, bool writes);  // true if after_io is due
+  bool (*signal)(int number, siginfo_t* info, void* context);  // true if it was the shim's
+  bool (*before_io)(size_t address, size_t size);              // true if the next two are due
+  void (*transferred)(size_t address, size_t size, bool writes);
   void (*after_io)();
+  bool (*before_retry)();                          // true if an EFAULT may have been our doing
+  void (*hands_off)(size_t address, size_t size);  // these pages must stay as they are
   void (*before_exit)();
 };
 

@@ -1,36 +1,44 @@
-// A host function is work on its stream, and its accesses are measured while it runs.
+// A host function is work on its stream or in its graph, and its accesses are measured while it
+// runs.
+#include <list>
+
 #include "shim.h"
 
 struct HostFunction {
   CUhostFn function = nullptr;
   CUstreamCallback callback = nullptr;
   void* data;
-  u64 number;
+  u64 number = footprints::reserve(1).first;
   std::atomic<bool> logged = false;
   Accesses accesses;
 
   u64 event() const { return number << 1 | 1; }  // a real event's address is even
 };
 
+// It is never freed, since a launch can outlive its graph.
+struct HostNode {
+  CUDA_HOST_NODE_PARAMS programs;
+  std::list<std::shared_ptr<HostFunction>> launches;  // that have yet to run it
+};
+
 namespace host_functions {
 
 using Shared = std::shared_ptr<HostFunction>;
+static auto& lock = *new std::mutex;
 static thread_local HostFunction* running;
 
 bool inside() { return running; }
 void note(Access access) { running->accesses.push_back(access); }
 
-static void run(Shared* given, CUstream stream, CUresult status) {
-  Shared self = *given;
-  delete given;
+static void run(Shared self, CUstream stream, CUresult status) {
   {
     InShim ours;
     // It may race with work that is about to be queued, whose pages are not yet protected.
-    bool watched = !memory::on_host({0, ~0ull}).empty();
+    bool watched = !memory::on_host(EVERYWHERE).empty();
     wait_until(200ms, [&] { return self->logged && (!watched || calls::idle_for(2ms)); });
     // It can tell other threads that its stream has got this far.
     Message().add("sync event", self->event()).add("destroy event", self->event()).send();
-    order::sync_event(self->event());
+    order::waited(order::in_event(self->event()));
     order::forget(self->event());
     footprints::collect();
   }
@@ -44,34 +52,100 @@ static void run(Shared* given, CUstream stream, CUresult status) {
   watch::resume();
 }
 
+static Shared taken(void* given) { return *std::unique_ptr<Shared>((Shared*)given); }
+
 void on_entry(Call& call, CUstream stream) {
   CUstreamCaptureStatus capture;
   if (CU(cuStreamIsCapturing)(stream, &capture) || capture) return;
   bool plain = call.name == "cuLaunchHostFunc";
   if (!ARGUMENT(cuLaunchHostFunc, 1)) return;
-  Shared self = call.host_function = std::make_shared<HostFunction>();
-  self->number = footprints::reserve(1).first;
+  Shared self = call.host_functions.emplace_back(std::make_shared<HostFunction>());
   self->data = std::exchange(ARGUMENT(cuLaunchHostFunc, 2), new Shared(self));
   if (plain) {
     self->function = std::exchange(
-        ARGUMENT(cuLaunchHostFunc, 1),
-        +[](void* given) { run((Shared*)given, nullptr, CUDA_SUCCESS); });
+        ARGUMENT(cuLaunchHostFunc, 1), +[](void* given) { run(taken(given), nullptr, CUDA_SUCCESS); });
   } else {
     self->callback = std::exchange(
-        ARGUMENT(cuStreamAddCallback, 1), +[](CUstream stream, CUresult status, void* given) {
-          run((Shared*)given, stream, status);
-        });
+        ARGUMENT(cuStreamAddCallback, 1),
+        +[](CUstream stream, CUresult status, void* given) { run(taken(given), stream, status); });
   }
+}
+
+static void log(Call& call, const HostFunction& self, u64 stream) {
+  call.queued = true;
+  call.events.add("work", call.stack(), stream, "host function", u64(0), Accesses(), self.number);
+  call.events.add("record event", self.event(), stream);
 }
 
 void on_return(Call& call, CUstream given) {
   Stream stream = streams::named(call.context, given);
-  HostFunction& self = *call.host_function;
-  call.events.add("work", call.stack(), stream.id, "host function", u64(0), Accesses(),
-                  self.number);
-  call.events.add("record event", self.event(), stream.id).send();
-  order::record(self.event(), stream.id);
-  self.logged = true;
+  log(call, *call.host_functions[0], stream.id);
+  call.send();
+  order::record(call.host_functions[0]->event(), stream.id);
+  release(call);
+}
+
+void release(Call& call) {
+  for (auto& each : std::exchange(call.host_functions, {})) each->logged = true;
+}
+
+static void run_node(void* given) {
+  auto& [programs, launches] = *(HostNode*)given;
+  std::unique_lock held(lock);
+  if (launches.empty()) return held.unlock(), programs.fn(programs.userData);
+  Shared self = std::move(launches.front());
+  launches.pop_front();
+  held.unlock();
+  run(self, nullptr, CUDA_SUCCESS);
+}
+
+static CUDA_HOST_NODE_PARAMS wrapped(CUDA_HOST_NODE_PARAMS programs) {
+  return programs.fn ? CUDA_HOST_NODE_PARAMS{run_node, new HostNode{programs, {}}} : programs;
+}
+
+HostNode* in(const CUDA_HOST_NODE_PARAMS& parameters) {
+  return parameters.fn == run_node ? (HostNode*)parameters.userData : nullptr;
+}
+
+void wrap_nodes(Call& call, CUgraph graph) {
+  for (CUgraphNode node : graph_nodes::of(graph)) {
+    CUDA_HOST_NODE_PARAMS programs = {};
+    if (graph_nodes::type(node) != CU_GRAPH_NODE_TYPE_HOST) {
+      for (CUgraph inner : graph_nodes::graphs_in(node)) wrap_nodes(call, inner);
+    } else if (!CU(cuGraphHostNodeGetParams)(node, &programs)) {
+      auto ours = wrapped(programs);
+      CU(cuGraphHostNodeSetParams)(node, &ours);
+      call.afterwards.push_back([=] { CU(cuGraphHostNodeSetParams)(node, &programs); });
+    }
+  }
+}
+
+// The program's own struct may be read-only, so the driver gets a copy.
+template <class Parameters, class Wrap> static void substitute(Call& call, Parameters*& given, Wrap wrap) {
+  auto copy = std::make_shared<std::remove_const_t<Parameters>>(*given);
+  wrap(*copy);
+  given = copy.get();
+  call.afterwards.push_back([copy] {});
+}
+
+void wrap_parameters(Call& call) {
+  if (!ARGUMENT(cuGraphExecNodeSetParams, 2)) return;
+  if (call.name == "cuGraphExecHostNodeSetParams") {
+    substitute(call, ARGUMENT(cuGraphExecHostNodeSetParams, 2), [](auto& own) { own = wrapped(own); });
+  } else if (ARGUMENT(cuGraphExecNodeSetParams, 2)->type == CU_GRAPH_NODE_TYPE_HOST) {
+    substitute(call, ARGUMENT(cuGraphExecNodeSetParams, 2), [](auto& own) {
+      auto ours = wrapped({own.host.fn, own.host.userData});
+      own.host.fn = ours.fn, own.host.userData = ours.userData;
+    });
+  }
+}
+
+void on_node(Call& call, HostNode& node) {
+  Shared self = call.host_functions.emplace_back(std::make_shared<HostFunction>());
+  self->function = node.programs.fn, self->data = node.programs.userData;
+  log(call, *self, call.stream.id);
+  std::lock_guard held(lock);
+  node.launches.push_back(self);
 }
 
 }  // namespace host_functions

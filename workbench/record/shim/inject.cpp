@@ -21,18 +21,22 @@ static void on_resource(Call& call, u32 id, const void* data) {
     case SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
       footprints::on_context_end(context.context);
       patching::on_context_end(context.context);
-      streams::sync_device(call, context.context);
+      kernel_faults::on_context_end();
+      syncs::begin(call, context.context);
+      syncs::end(call, true);
       waits::on_context_end(context.context);
       return memory::on_context_end(call, context.context);
+    case SANITIZER_CBID_RESOURCE_STREAM_CREATED:
+      return streams::on_create(*(const Sanitizer_ResourceStreamData*)data);
     case SANITIZER_CBID_RESOURCE_STREAM_DESTROY_STARTING:
       return streams::on_destroy(call, ((const Sanitizer_ResourceStreamData*)data)->hStream);
-    case SANITIZER_CBID_RESOURCE_MODULE_LOADED: {
-      // Its variables are not announced, and may lie where freed memory was.
-      if (patching::mentions(module, ".nv.global") ||
-          patching::mentions(module, constants::SECTION))
-        Message().add("forget freed", u64(0), ~0ull).send();
-      constants::on_module(module);
+    case SANITIZER_CBID_RESOURCE_MODULE_LOADED:
+      modules::on_load(module);
       return patching::on_module(module);
+    case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING: return modules::on_unload(module.module);
+    case SANITIZER_CBID_RESOURCE_VIRTUAL_RELEASE: {
+      auto& range = *(const Sanitizer_ResourceVirtualRange*)data;
+      return memory::on_release({range.address, range.address + range.size});
     }
     case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC ... SANITIZER_CBID_RESOURCE_MEMORY_FREE_ASYNC:
       return memory::on_resource(call, id, *(const Sanitizer_ResourceMemoryData*)data);
@@ -52,7 +56,7 @@ static void dispatch(Call& call, Sanitizer_CallbackDomain domain, u32 id, const 
     work::on_launch(call, *(const Sanitizer_LaunchData*)data);
   } else if (domain == SANITIZER_CB_DOMAIN_MEMCPY &&
              id <= SANITIZER_CBID_MEMCPY_BATCH_ITEM_STARTING) {
-    work::on_copy(call, *(const Sanitizer_MemcpyData*)data);
+    copies::on_copy(call, *(const Sanitizer_MemcpyData*)data);
   } else if (domain == SANITIZER_CB_DOMAIN_MEMSET) {
     auto& fill = *(const Sanitizer_MemsetData*)data;
     work::on_fill(call, fill, streams::of(fill.context, fill.hStream, fill.stream));
@@ -70,7 +74,8 @@ static void on_callback(void*, Sanitizer_CallbackDomain domain, u32 id, const vo
   } else {  // NVIDIA's libraries have private ways into the driver
     Call call;
     dispatch(call, domain, id, data);
-    call.events.send();
+    call.send();
+    syncs::end(call, true);
   }
   errno = error;
 }

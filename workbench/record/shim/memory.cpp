@@ -1,43 +1,88 @@
 // Allocations and mappings.
+#include <fstream>
+#include <set>
+
 #include "shim.h"
 
 namespace memory {
 
-struct Known {
-  u64 end;
-  Kind kind;
-  CUcontext context;
-  bool pooled;
-};
-
 static auto& lock = *new std::mutex;
-static auto& known = *new std::map<u64, Known>;
+static auto& known = *new std::map<u64, Allocation>;
+static auto& freed_pinned = *new std::map<u64, u64>;  // at addresses that the driver still holds
 static std::atomic<size_t> managed;
+
+// The first that ends after the address.
+static auto from(u64 address) {
+  auto it = known.upper_bound(address);
+  return it != known.begin() && std::prev(it)->second.end > address ? std::prev(it) : it;
+}
 
 std::optional<Allocation> at(u64 address) {
   std::lock_guard held(lock);
-  auto it = known.upper_bound(address);
-  if (it == known.begin() || (--it)->second.end <= address) return {};
-  return Allocation{it->first, it->second.end, it->second.kind};
+  auto it = from(address);
+  return it == known.end() || it->first > address ? std::nullopt : std::optional(it->second);
 }
 
-std::vector<Allocation> on_host(Run within) {
+std::vector<Allocation> within(Run range) {
   std::lock_guard held(lock);
   std::vector<Allocation> found;
-  auto it = known.upper_bound(within.start);
-  if (it != known.begin()) --it;
-  for (; it != known.end() && it->first < within.end; ++it) {
-    auto& [start, each] = *it;
-    if (each.kind != Kind::device && each.end > within.start) {
-      found.push_back({start, each.end, each.kind});
+  for (auto it = from(range.start); it != known.end() && it->first < range.end; ++it)
+    found.push_back(it->second);
+  return found;
+}
+
+std::vector<Allocation> on_host(Run range) {
+  std::lock_guard held(lock);
+  std::vector<Allocation> found;
+  for (auto it = from(range.start); it != known.end() && it->first < range.end; ++it)
+    if (it->second.watched) found.push_back(it->second);
+  return found;
+}
+
+u64 reach(Run wanted) {
+  std::lock_guard held(lock);
+  auto it = from(wanted.start);
+  if (it == known.end() || it->first > wanted.start) return 0;
+  u64 end = it->second.end;
+  while (end < wanted.end && it->second.mapped && ++it != known.end() && it->first == end &&
+         it->second.mapped) {
+    end = it->second.end;
+  }
+  return end;
+}
+
+bool any_managed() { return managed; }
+
+bool was_pinned(u64 address) {
+  std::lock_guard held(lock);
+  auto it = freed_pinned.upper_bound(address);
+  return it != freed_pinned.begin() && std::prev(it)->second > address;
+}
+
+// The protections of the range's parts, as /proc has them: "rw-" and the like.
+static std::set<std::string> protections(Run range) {
+  std::set<std::string> found;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    Run part;
+    char rights[4];
+    if (sscanf(line.c_str(), "%llx-%llx %3s", &part.start, &part.end, rights) == 3 &&
+        part.start < range.end && range.start < part.end) {
+      found.insert(rights);
     }
   }
   return found;
 }
 
-bool any_managed() { return managed; }
+// A watch ends with its pages readable and writable, so it is only for those that were so before.
+static bool is_writable(Run range) {
+  auto found = protections(range);
+  bool writable = std::any_of(found.begin(), found.end(), [](auto& each) { return each[1] == 'w'; });
+  if (writable && found != std::set<std::string>{"rw-"}) watch::avoid(pages_of(range));
+  return writable;
+}
 
-static std::optional<Known> take(u64 address) {
+static std::optional<Allocation> take(u64 address) {
   std::lock_guard held(lock);
   auto taken = known.extract(address);
   if (!taken) return {};
@@ -45,31 +90,50 @@ static std::optional<Known> take(u64 address) {
   return taken.mapped();
 }
 
-static void put(u64 address, Known made) {
-  take(address);
+static void put(Allocation made) {
+  take(made.start);
   std::lock_guard held(lock);
-  known[address] = made;
+  known[made.start] = made;
   managed += made.kind == Kind::managed;
 }
 
 void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 stream) {
-  put(data.address, {data.address + data.size, kind, stream ? nullptr : data.context, stream != 0});
+  Allocation made = {data.address, data.address + data.size, kind};
+  bool registered = kind == Kind::registered, nccls = stacks::caller(call.stack()).nccl;
+  made.context = stream ? nullptr : data.context, made.pooled = stream;
+  made.device = kind == Kind::device ? data.device : -1, made.is_private = nccls;
+  made.watched = kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
+  put(made);
   const char* word = kind == Kind::device ? "device" : kind == Kind::managed ? "managed" : "pinned";
-  call.events.add("allocate", call.stack(), word, data.address, data.size, stream);
+  call.queued |= stream != 0;
+  call.events.add("allocate", call.stack(), word, data.address, data.size, stream, registered, nccls);
 }
 
 void remove(Call& call, u64 address, u64 stream) {
   auto freed = take(address);
   if (!freed) return;
-  if (freed->kind != Kind::device) watch::drop({address, freed->end});
-  bool waits = call.name == "cuMemFree" || call.name == "cuMemFreeHost" ||
-               call.name == "cuMemHostUnregister";
-  if (waits && !freed->pooled) {
-    streams::sync_device(call, freed->context ? freed->context : call.context);
-    if (call.context) streams::sync_device(call, call.context);
+  if (freed->watched) watch::drop({address, freed->end});
+  if (freed->kind == Kind::pinned) {
+    std::lock_guard held(lock);
+    freed_pinned[address] = std::max(freed_pinned[address], freed->end);
   }
+  if (!stream) syncs::end(call, true);
+  call.queued |= stream != 0;
   call.events.add("free", call.stack(), address, stream);
-  if (!call.graph) call.events.send();  // before another thread can be given the address
+  if (!call.graph) call.send();  // before another thread can be given the address
+}
+
+// The driver gives addresses back to the system, so pageable memory can lie there next.
+void on_release(Run range) {
+  Message events;
+  {
+    std::lock_guard held(lock);
+    auto first = freed_pinned.lower_bound(range.start), end = freed_pinned.lower_bound(range.end);
+    for (auto it = first; it != end; ++it)
+      events.add("forget freed", it->first, it->second - it->first);
+    freed_pinned.erase(first, end);
+  }
+  events.send();
 }
 
 void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data) {
@@ -87,12 +151,9 @@ void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data) {
       if (programs) add(call, data, call.is("cuMemHostReg") ? Kind::registered : Kind::pinned, 0);
       else Message().add("forget freed", data.address, data.size).send();
       break;
-    case SANITIZER_CBID_RESOURCE_MEMORY_ALLOC_ASYNC: {
-      bool on_device = !(data.flags & SANITIZER_MEMORY_FLAG_HOST_PINNED);
-      Kind kind = is_managed ? Kind::managed : on_device ? Kind::device : Kind::pinned;
-      add(call, data, kind, streams::of(call.context, data.hStream, data.stream).id);
+    case SANITIZER_CBID_RESOURCE_MEMORY_ALLOC_ASYNC:
+      add(call, data, kind_in_pool(data), streams::of(call.context, data.hStream, data.stream).id);
       break;
-    }
     case SANITIZER_CBID_RESOURCE_MEMORY_FREE_ASYNC:
       remove(call, data.address, streams::of(call.context, data.hStream, data.stream).id);
       break;
@@ -106,10 +167,64 @@ void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data) {
   }
 }
 
+Kind kind_in_pool(const Sanitizer_ResourceMemoryData& data) {
+  if (data.flags & SANITIZER_MEMORY_FLAG_MANAGED) return Kind::managed;
+  bool host = data.flags & (SANITIZER_MEMORY_FLAG_HOST_MAPPED | SANITIZER_MEMORY_FLAG_HOST_PINNED);
+  return host ? Kind::pinned : Kind::device;
+}
+
+static void on_map(Call& call) {
+  u64 address = ARGUMENT(cuMemMap, 0), size = ARGUMENT(cuMemMap, 1), handle = ARGUMENT(cuMemMap, 3);
+  CUmemAllocationProp properties = {};
+  CU(cuMemGetAllocationPropertiesFromHandle)(&properties, handle);
+  auto [type, id] = std::pair(properties.location.type, properties.location.id);
+  bool host = type > CU_MEM_LOCATION_TYPE_DEVICE && type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
+  Allocation made = {address, address + size, host ? Kind::pinned : Kind::device};
+  made.mapped = true, made.device = host ? -1 : id;
+  made.is_private = stacks::caller(call.stack()).nccl;
+  put(made);
+  call.events.add("map", call.stack(), address, size, handle, host);
+}
+
+// The CPU can touch a mapping only once it has been given access.
+static void on_access(Run range) {
+  for (auto each : within(range)) {
+    if (each.kind != Kind::pinned || each.is_private) continue;
+    each.watched = is_writable({each.start, each.end});
+    put(each);
+  }
+}
+
+// With SYNC_MEMOPS on its memory or its context, any copy or fill that is not asynchronous waits.
+static void on_attribute(Call& call) {
+  auto found = at(ARGUMENT(cuPointerSetAttribute, 2));
+  if (!found || ARGUMENT(cuPointerSetAttribute, 1) != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return;
+  found->syncs = *(const unsigned*)ARGUMENT(cuPointerSetAttribute, 0);
+  put(*found);
+}
+
+bool syncs(const Call& call, std::initializer_list<u64> addresses) {
+  for (u64 address : addresses)
+    if (auto found = at(address); found && found->syncs) return true;
+  return call.context_flags & CU_CTX_SYNC_MEMOPS;
+}
+
+void on_entry(Call& call) {
+  if ((call.is("cuMemcpy") || call.is("cuMemset")) && !call.has("Async")) {
+    CU(cuCtxGetFlags)(&call.context_flags);
+  }
+  // The driver sets the CPU's protection, which must not be overwritten afterwards.
+  if (call.name == "cuMemSetAccess" || call.name == "cuMemUnmap") {
+    Run range = {ARGUMENT(cuMemUnmap, 0), ARGUMENT(cuMemUnmap, 0) + ARGUMENT(cuMemUnmap, 1)};
+    if (!on_host(range).empty()) call.name == "cuMemUnmap" ? watch::drop(range) : watch::give_up(range);
+  }
+}
+
 void on_return(Call& call) {
   if (call.name == "cuMemAddressReserve") {
     call.events.add("allocate", call.stack(), "mapped", *ARGUMENT(cuMemAddressReserve, 0),
-                    ARGUMENT(cuMemAddressReserve, 1), u64(0));
+                    ARGUMENT(cuMemAddressReserve, 1), u64(0), false,
+                    stacks::caller(call.stack()).nccl);
   } else if (call.name == "cuMemAddressFree") {
     call.events.add("free", call.stack(), ARGUMENT(cuMemAddressFree, 0), u64(0));
   } else if (call.name == "cuMemCreate" || call.name == "cuMemImportFromShareableHandle") {
@@ -120,26 +235,26 @@ void on_return(Call& call) {
   } else if (call.name == "cuMemRelease") {
     call.events.add("release handle", ARGUMENT(cuMemRelease, 0));
   } else if (call.name == "cuMemMap") {
-    u64 address = ARGUMENT(cuMemMap, 0), size = ARGUMENT(cuMemMap, 1);
-    put(address, {address + size, Kind::device, nullptr, false});
-    call.events.add("map", call.stack(), address, size, ARGUMENT(cuMemMap, 3));
+    on_map(call);
+  } else if (call.name == "cuMemSetAccess") {
+    u64 address = ARGUMENT(cuMemSetAccess, 0);
+    on_access({address, address + ARGUMENT(cuMemSetAccess, 1)});
   } else if (call.name == "cuMemUnmap") {
     u64 address = ARGUMENT(cuMemUnmap, 0), size = ARGUMENT(cuMemUnmap, 1);
     call.events.add("unmap", call.stack(), address, size);
     std::lock_guard held(lock);
     known.erase(known.lower_bound(address), known.lower_bound(address + size));
+  } else if (call.name == "cuPointerSetAttribute") {
+    on_attribute(call);
   }
 }
 
 void on_context_end(Call& call, CUcontext context) {
-  std::vector<u64> owned;
-  {
-    std::lock_guard held(lock);
-    for (auto& [address, each] : known)
-      if (each.context == context) owned.push_back(address);
-  }
-  for (u64 address : owned) remove(call, address, 0);
+  for (auto& each : within(EVERYWHERE))
+    if (each.context == context) remove(call, each.start, 0);
   call.events.add("forget freed", u64(0), ~0ull);
+  std::lock_guard held(lock);
+  freed_pinned.clear();
 }
 
 }  // namespace memory

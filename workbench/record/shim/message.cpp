@@ -29,9 +29,12 @@ void Message::send() {
 
 void Message::send_with_next() {
   static std::once_flag once;
-  auto flush = [] { forked ? void() : Message().queue(0); };
-  std::call_once(once, [&] { atexit(flush); });
+  std::call_once(once, [] { atexit(flush); });
   queue(4096);
+}
+
+void Message::flush() {
+  if (!forked) Message().queue(0);
 }
 
 void Message::queue(size_t most_unsent) {
@@ -67,6 +70,11 @@ void Message::put(const char* word) {
   body += word;
 }
 
+void Message::put(const Edge& edge) {
+  header(0xdd, 3);
+  put(edge.from), put(edge.to), put(edge.port);
+}
+
 void Message::put(const std::string& bytes) {
   header(0xc6, bytes.size());
   body += bytes;
@@ -80,6 +88,7 @@ void Message::put(const Access& access) {
                                                        {ATOMIC_LOAD, "atomic load"},
                                                        {ATOMIC_STORE, "atomic store"},
                                                        {SYSTEM_ATOMIC, "system atomic"},
+                                                       {BLOCK_ATOMIC, "block atomic"},
                                                        {MAY_READ, "may read"},
                                                        {MAY_WRITE, "may write"},
                                                        {CONSTANT, "constant"}};

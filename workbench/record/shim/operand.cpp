@@ -45,3 +45,9 @@ size_t operand_size(const unsigned char* code) {
     default: return 1;
   }
 }
+
+// With the prefix LOCK, or an XCHG.
+bool is_atomic(const unsigned char* code) {
+  while (*code == 0x66 || (*code & 0xf0) == 0x40) code++;
+  return *code == 0xf0 || *code == 0x86 || *code == 0x87;
+}

@@ -4,7 +4,6 @@
 
 namespace order {
 
-using Clock = std::map<u64, u64>;
 struct Queue {
   u64 device;
   Kind kind;
@@ -79,35 +78,35 @@ void forget(u64 event) {
   events.erase(event);
 }
 
-template <class Past> static void host_waits(Past past) {
+Clock in_stream(u64 stream) {
+  std::lock_guard held(lock);
+  return queues[stream].kind == Kind::legacy ? advance(stream, {}) : queues[stream].clock;
+}
+
+Clock in_event(u64 event) {
+  std::lock_guard held(lock);
+  auto it = events.find(event);
+  return it == events.end() ? Clock() : it->second;
+}
+
+Clock in_device(u64 device) {
+  std::lock_guard held(lock);
+  Clock all;
+  for (auto& [stream, each] : marked)
+    if (each.device == device) all[stream] = each.tick;
+  return all;
+}
+
+void waited(const Clock& past) {
   Clock clock;
   {
     std::lock_guard held(lock);
-    join(clock, past());
+    join(clock, past);
     for (auto [stream, tick] : clock) {
       if ((marked[stream].waited = tick) >= marked[stream].tick) marked.erase(stream);
     }
   }
   if (!clock.empty()) watch::waited(clock);
-}
-
-void sync_stream(u64 stream) {
-  host_waits([&] {
-    return queues[stream].kind == Kind::legacy ? advance(stream, {}) : queues[stream].clock;
-  });
-}
-
-void sync_event(u64 event) {
-  host_waits([&] { return events[event]; });
-}
-
-void sync_device(u64 device) {
-  host_waits([&] {
-    Clock all;
-    for (auto& [stream, each] : marked)
-      if (each.device == device) all[stream] = each.tick;
-    return all;
-  });
 }
 
 }  // namespace order

@@ -1,11 +1,11 @@
 // The sanitizer library calls these before each access to global memory.
-#include "table.h"
+#include "ptx.h"
 
 // Sanitizer_DeviceMemoryFlags, whose header NVRTC cannot read.
-constexpr u32 READS = 1, WRITES = 2, PREFETCH = 8, GPU_SCOPE = 64, SYSTEM_SCOPE = 4 | 128;
+constexpr u32 READS = 1, WRITES = 2, PREFETCH = 8;
+constexpr u32 BLOCK_SCOPE = 16 | 32, GPU_SCOPE = 64, SYSTEM_SCOPE = 4 | 128;
 constexpr u32 PROBES = 48;
 
-#define INLINE static __device__ __forceinline__
 // Without `used`, NVRTC drops a function that no kernel calls.
 #define PATCH extern "C" __device__ __noinline__ __attribute__((used)) int
 
@@ -13,17 +13,30 @@ INLINE Table* table_of(u64 launch) { return (Table*)(launch & ~u64(LAUNCHES - 1)
 
 // The table's address plus the id of this launch.
 INLINE u64 launch_of(u64 data) {
-  u64 grid;
-  asm("mov.u64 %0, %%gridid;" : "=l"(grid));
-  return data % (1ull << SPAN_SHIFT) + (u32(grid) & ~(~0u << (data >> SPAN_SHIFT)));
+  return data % (1ull << SPAN_SHIFT) + (u32(grid_id()) & ~(~0u << (data >> SPAN_SHIFT)));
 }
 
 INLINE u32* flags_of(u64 launch) { return &table_of(launch)->launches[launch % LAUNCHES].flags; }
 
+INLINE void keep_sample(u64 launch, u32 at, u32 kind, u64 address, u32 size) {
+  u64 rest = u64(size) << 32 | u32(launch % LAUNCHES) << 8 | kind;
+  store(&table_of(launch)->ring->samples[at], {address, rest});
+}
+
+// A fault takes far longer to end the context than this store takes to reach the host.
+INLINE void sample_page(u64 launch, u32 kind, u64 address, u32 size) {
+  u64 page = address >> PAGE_SHIFT, tag = ~(page * LAUNCHES + launch % LAUNCHES);
+  u32 at = u32((page + (page >> 16) * 25073 + launch % LAUNCHES * 40503) % SAMPLES);
+  u64* place = &table_of(launch)->sampled[at];
+  if (__ldcg(place) != tag && atomicExch(place, tag) != tag) {
+    keep_sample(launch, at, kind, address, size);
+  }
+}
+
 // Another launch's drain may free a slot on the way, and then a key gets two. That is harmless.
-INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part) {
+INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part, bool& fresh) {
   Table* table = table_of(launch);
-  u64 key = launch << 44 | u64(kind) << 41 | u64(shift) << 38 | (part & ((1ull << 38) - 1));
+  u64 key = launch << 44 | u64(kind * SHIFTS + shift) << 38 | (part & ((1ull << 38) - 1));
   u64 hash = (key >> 5) * 0x9E3779B97F4A7C15ull;
   hash = (hash ^ hash >> 32) * 0xD6E8FEB86659FD93ull;
   u32 slot = u32(hash >> 43) + (key & 31);  // neighbours stay together, for the drain to merge
@@ -31,7 +44,7 @@ INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part) {
   for (u32 probe = 0; probe < PROBES; probe++, slot += u32(hash >> 20) | 1) {
     u64* place = &table->keys[slot % SLOTS];
     u64 there = __ldcg(place);
-    if (!there) there = atomicCAS(place, 0, key);
+    if (!there) there = atomicCAS(place, 0, key), fresh = !there;
     if (!there || there == key) return table->bits[slot % SLOTS];
     if (probe == 2 && __ldcg(flags_of(launch)) & TOO_MUCH) return nullptr;
   }
@@ -46,7 +59,9 @@ INLINE void mark(u64 launch, u32 kind, u64 address, u32 size, u32 times = 1) {
   for (u32 left = (size >> shift) * times, count; left; left -= count, bit += count) {
     count = min(left, 32 - u32(bit % 32));
     u32 mask = ~0u >> (32 - count) << bit % 32;
-    if (u32* bits = slot_of(launch, kind, shift, bit / SLOT_BITS)) {
+    bool fresh = false;
+    if (u32* bits = slot_of(launch, kind, shift, bit / SLOT_BITS, fresh)) {
+      if (fresh) sample_page(launch, kind, bit << shift, min(size, count << shift));
       u32* word = &bits[bit % SLOT_BITS / 32];
       if (~__ldcg(word) & mask) atomicOr(word, mask);
     }
@@ -56,8 +71,7 @@ INLINE void mark(u64 launch, u32 kind, u64 address, u32 size, u32 times = 1) {
 // Where the threads of a warp touch neighbouring bytes, the first marks for all. This is how many
 // accesses the thread is to mark. Only those with the same `what` go together.
 INLINE u32 in_a_row(u64 address, u32 size, u32 what) {
-  u32 active = __activemask(), lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  u32 active = __activemask(), lane = lane_id();
   u64 step = address - __shfl_up_sync(active, address, 1);
   bool alike = (__shfl_up_sync(active, what, 1) == what) & (active << 1 >> lane & 1);
   u32 followers = __ballot_sync(active, alike && step == size);
@@ -69,7 +83,7 @@ INLINE u32 kind_of(u32 flags) {
   bool coherent = flags & (GPU_SCOPE | SYSTEM_SCOPE);  // volatile, or an atomic load or store
   if (!(flags & WRITES)) return coherent ? ATOMIC_LOAD : READ;
   if (!(flags & READS)) return coherent ? ATOMIC_STORE : WRITE;
-  return flags & SYSTEM_SCOPE ? SYSTEM_ATOMIC : ATOMIC;
+  return flags & SYSTEM_SCOPE ? SYSTEM_ATOMIC : flags & BLOCK_SCOPE ? BLOCK_ATOMIC : ATOMIC;
 }
 
 // The host must not sit waiting for a kernel that may be waiting for the host.
@@ -81,6 +95,7 @@ INLINE void note_polling(u64 launch) {
 PATCH on_access(u64 given, u64, u64 address, u32 size, u32 flags, const u32* data) {
   if (!given || flags & PREFETCH || !size) return 0;
   if (flags & READS && flags & SYSTEM_SCOPE) note_polling(launch_of(given));
+  if (u32(address) & (size - 1)) keep_sample(launch_of(given), SAMPLES, kind_of(flags), address, size);
   // The compiler may widen a load over bytes that the kernel does not use.
   u32 all = ~0u >> (32 - size), used = (flags & WRITES || !data ? ~0u : *data) & all;
   if (used == all) {
@@ -124,7 +139,8 @@ PATCH on_tensor_load(u64 given, u64, const u32* map) {
   if (!given) return 0;
   u64 hash = u64(map);
   for (u32 i = 0; i < MAP_WORDS; i++) hash = (hash ^ map[i]) * 0x9E3779B97F4A7C15ull;
-  u32* bits = slot_of(launch_of(given), TENSOR_MAP, 0, hash >> 26);
+  bool fresh;
+  u32* bits = slot_of(launch_of(given), TENSOR_MAP, 0, hash >> 26, fresh);
   if (bits && !__ldcg(&bits[MAP_WORDS])) {
     for (u32 i = 0; i < MAP_WORDS; i++) bits[i] = map[i];
     bits[MAP_WORDS] = 1;

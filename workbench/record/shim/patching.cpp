@@ -20,12 +20,15 @@ static const char* folder() {
 
 bool wanted() { return folder(); }
 
-static std::string cubin(const char* name, CUdevice device) {
+static int capability(CUdevice device) {
   int major = 0, minor = 0;
   CU(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
   CU(cuDeviceGetAttribute)(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-  return std::string(folder()) + "/" + name + "-sm_" + std::to_string(major * 10 + minor) +
-         ".cubin";
+  return major * 10 + minor;
+}
+
+static std::string cubin(const char* name, CUdevice device) {
+  return std::string(folder()) + "/" + name + "-sm_" + std::to_string(capability(device)) + ".cubin";
 }
 
 void on_context(CUcontext context, CUdevice device) {
@@ -43,10 +46,12 @@ static void prepare(CUcontext context) {
   void* block;
   if (CU(cuCtxGetDevice)(&device) || CU(cuModuleLoad)(&module, cubin("drain", device).c_str()) ||
       CU(cuModuleGetFunction)(&made.drain, module, "workbench_drain") ||
+      CU(cuEventCreate)(&made.idle, CU_EVENT_DISABLE_TIMING) ||
       sanitizerAlloc(context, &block, sizeof(Table) + LAUNCHES) ||
       sanitizerAllocHost(context, (void**)&made.ring, sizeof(Ring))) {
     return;
   }
+  made.device = device, made.generation = capability(device) / 10;
   made.table = (Table*)((u64(block) + LAUNCHES - 1) & ~u64(LAUNCHES - 1));
   memset((void*)made.ring, 0, sizeof(Ring));
   Sanitizer_StreamHandle legacy;
@@ -79,6 +84,15 @@ std::optional<Tools> tools(CUcontext context) {
   return it == contexts.end() ? std::nullopt : std::optional(it->second);
 }
 
+std::vector<std::pair<CUcontext, Tools>> all_tools() {
+  std::lock_guard held(lock);
+  return {contexts.begin(), contexts.end()};
+}
+
+static bool mentions(const Sanitizer_ResourceModuleData& data, std::string_view name) {
+  return data.pCubin && memmem(data.pCubin, data.cubinSize, name.data(), name.size());
+}
+
 void on_module(const Sanitizer_ResourceModuleData& data) {
   static const std::pair<Sanitizer_InstructionId, const char*> points[] = {
       {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "on_access"},
@@ -97,10 +111,6 @@ void on_module(const Sanitizer_ResourceModuleData& data) {
   bool launches = mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch");
   std::lock_guard held(lock);
   modules[data.module] = {!failed, launches};
-}
-
-bool mentions(const Sanitizer_ResourceModuleData& data, std::string_view name) {
-  return data.pCubin && memmem(data.pCubin, data.cubinSize, name.data(), name.size());
 }
 
 bool launches_kernels(CUmodule module) {

@@ -1,30 +1,53 @@
-// Preloaded, to notice a profiler or a sanitizer. CUDA has room for one tool, so either that one
-// or the shim would see nothing.
-#include <dlfcn.h>
+// Preloaded, since CUDA has room for one tool, which must be the shim.
+#include "preload.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-constexpr int CUPTI_NOT_INITIALIZED = 15, CUPTI_MULTIPLE_SUBSCRIBERS = 39;
+constexpr int CUPTI_MULTIPLE_SUBSCRIBERS = 39;
 
-static void note(const char* tool) {
-  if (const char* path = getenv("WORKBENCH_RECORD_DISPLACED")) (void)!symlink(tool, path);
+static char* variable(const char* name) {
+  size_t size = strlen(name);
+  for (char** each = environ; each && *each; each++)
+    if (!strncmp(*each, name, size) && (*each)[size] == '=') return *each + size + 1;
+  return nullptr;
+}
+
+// The recorder looks for the link.
+static void note(const char* where, const char* what) {
+  if (const char* path = variable(where)) (void)!symlink(what, path);
 }
 
 __attribute__((constructor)) static void look_at_injection() {
-  const char* tool = getenv("CUDA_INJECTION64_PATH");
-  if (tool && !strstr(tool, "/workbench-shim.so")) note(tool);
+  const char* tool = variable("CUDA_INJECTION64_PATH");
+  if (tool && !strstr(tool, "/workbench-shim.so")) note("WORKBENCH_RECORD_DISPLACED", tool);
 }
 
-extern "C" int cuptiSubscribe(void* subscriber, void* callback, void* data) {
-  void* real = dlsym(RTLD_NEXT, "cuptiSubscribe");
-  Dl_info caller;
-  if (!real && dladdr(__builtin_return_address(0), &caller)) {  // as in a Python extension
-    void* library = dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    real = library ? dlsym(library, "cuptiSubscribe") : nullptr;
+extern "C" {
+
+// A profiler gets the answer that it would get from CUPTI once the shim is there.
+#define REFUSED(name)                           \
+  int name() {                                  \
+    note("WORKBENCH_RECORD_PROFILER", #name);   \
+    return CUPTI_MULTIPLE_SUBSCRIBERS;          \
   }
-  if (!real || real == (void*)cuptiSubscribe) return CUPTI_NOT_INITIALIZED;
-  int result = ((decltype(&cuptiSubscribe))real)(subscriber, callback, data);
-  if (result == CUPTI_MULTIPLE_SUBSCRIBERS) note("a profiler");
-  return result;
+
+REFUSED(cuptiSubscribe)
+REFUSED(cuptiSubscribe_v2)
+REFUSED(cuptiActivityEnable)
+REFUSED(cuptiActivityRegisterCallbacks)
+
+// A drain kernel holds up its hardware queue until the kernel before it ends. Were the queue shared
+// with a stream that this kernel waits for, that would be a deadlock. Only the driver is told.
+char* getenv(const char* name) noexcept {
+  static char most[] = "32";
+  Dl_info caller;
+  if (!strcmp(name, "CUDA_DEVICE_MAX_CONNECTIONS") && variable("WORKBENCH_RECORD_PATCHES") &&
+      dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libcuda.so")) {
+    return most;
+  }
+  return variable(name);
 }
+
+}  // extern "C"

@@ -7,23 +7,27 @@ namespace python {
 // Offsets in PyThreadState, _PyCFrame, the frame and PyCodeObject. -1 is for a step not needed.
 struct Layout {
   int minor, frame, current, code, previous, file, name;
+  int header = 0;  // how much longer every object's header is
 };
 constexpr Layout LAYOUTS[] = {
     {10, 24, -1, 32, 24, 104, 112}, {11, 56, 8, 32, 48, 112, 120}, {12, 56, 0, 0, 8, 112, 120},
-    {13, 72, -1, 0, 8, 112, 120},   {14, 72, -1, 0, 8, 112, 120},
+    {13, 72, -1, 0, 8, 112, 120},   {14, 72, -1, 0, 8, 112, 120}, {15, 72, -1, 0, 8, 112, 120},
 };
 constexpr int INSTRUCTION_3_11 = 56, BYTECODE_3_11 = 184, OB_TYPE = 8, TP_HASH = 120;
+constexpr int FREE_THREADED_HEADER = 16;
 constexpr size_t MOST_FRAMES = 200;
 
 template <class T> static T symbol(const char* name) { return (T)dlsym(RTLD_DEFAULT, name); }
 static char* field(char* object, int offset) { return *(char**)(object + offset); }
 
-static const Layout* find_layout() {
+static std::optional<Layout> find_layout() {
   auto version = symbol<const char* (*)()>("Py_GetVersion");
-  if (!version || strstr(version(), "free-threading")) return nullptr;
-  for (auto& layout : LAYOUTS)
-    if (layout.minor == atoi(version() + 2)) return &layout;
-  return nullptr;
+  for (Layout layout : LAYOUTS) {
+    if (!version || layout.minor != atoi(version() + 2)) continue;
+    if (strstr(version(), "free-threading")) layout.header = FREE_THREADED_HEADER;
+    return layout;
+  }
+  return {};
 }
 
 // PyUnicode_AsUTF8 might allocate, which needs the lock.
@@ -43,7 +47,8 @@ std::string text(char* string) {
 
 // Python keeps it, so this costs far less than the text.
 u64 hash(char* string) {
-  static auto of_string = (u64(*)(void*))field(symbol<char*>("PyUnicode_Type"), TP_HASH);
+  static auto of_string =
+      (u64(*)(void*))field(symbol<char*>("PyUnicode_Type"), TP_HASH + find_layout()->header);
   return of_string(string);
 }
 
@@ -58,7 +63,7 @@ int line(const Frame& at) {
 }
 
 std::vector<Frame> frames() {
-  static const Layout* layout = find_layout();
+  static const auto layout = find_layout();
   static auto running = symbol<int (*)()>("Py_IsInitialized");
   static auto this_thread = symbol<char* (*)()>("PyGILState_GetThisThreadState");
   static auto code_type = symbol<char*>("PyCode_Type");
@@ -69,10 +74,10 @@ std::vector<Frame> frames() {
   if (frame && layout->current >= 0) frame = field(frame, layout->current);
   for (; frame && found.size() < MOST_FRAMES; frame = field(frame, layout->previous)) {
     char* code = (char*)(u64(field(frame, layout->code)) & ~7ull);  // 3.14 tags it
-    if (!code || field(code, OB_TYPE) != code_type) continue;
-    char* file = field(code, layout->file);
+    if (!code || field(code + layout->header, OB_TYPE) != code_type) continue;
+    char* file = field(code + layout->header, layout->file);
     if (!compare(file, "<shim>")) continue;  // 3.12's entry into the interpreter
-    found.push_back({frame, code, file, field(code, layout->name)});
+    found.push_back({frame, code, file, field(code + layout->header, layout->name)});
   }
   return found;
 }

@@ -5,6 +5,11 @@
 #include "call.h"
 
 namespace calls {
+struct Known {
+  bool readable;         // its arguments
+  const char* unjudged;  // the reason, if it is
+};
+Known known(const char* name);
 void on_api(const Sanitizer_CallbackData& data);
 bool idle_for(Timer::duration time);  // no thread has been queueing work
 CUstream stream_argument(const Call& call, CUstream given);
@@ -14,19 +19,32 @@ namespace work {
 void on_launch(Call& call, const Sanitizer_LaunchData& data);
 void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, Numbers numbers,
             Arguments arguments);
-void on_copy(Call& call, const Sanitizer_MemcpyData& data);
-void on_copy_node(Call& call, const CUDA_MEMCPY3D& copy);
+void on_return(Call& call);
+const char* port_of(const Call& call, CUevent recorded);
 void on_fill(Call& call, const Sanitizer_MemsetData& data, const Stream& stream);
+void on_discard(Call& call, const Stream& stream);
 void on_value(Call& call, u32 id, const Sanitizer_BatchMemopData& data);
 }
 
+namespace copies {
+void on_copy(Call& call, const Sanitizer_MemcpyData& data);
+void on_node(Call& call, const CUDA_MEMCPY3D& node);
+bool touches_array(const Call& call);
+}
+
 namespace stacks {
+struct Caller {
+  bool nccl = false;    // for itself, and not for its user
+  bool vendor = false;  // one of NVIDIA's libraries
+};
 u32 here(const char* call);
+Caller caller(u32 stack);
 void note_python();  // less than `here`: only for a library's thread to borrow
 u32 of_fault(u64 pc);
 u32 kernel(const char* mangled);
-bool is_library_thread();  // of a Python program, and runs no Python
+bool is_library_thread();   // of a Python program, and runs no Python
 bool is_in_driver(u64 pc);  // or in something that the driver has called
+bool is_in_allocator();
 }
 
 namespace python {
@@ -44,26 +62,49 @@ enum class Kind { device, managed, pinned, registered };
 struct Allocation {
   u64 start, end;
   Kind kind;
+  CUcontext context = nullptr;  // that it ends with
+  CUdevice device = -1;         // whose memory it is
+  bool pooled = false, mapped = false;
+  bool is_private = false;  // to NCCL
+  bool watched = false;     // the CPU's accesses to it are
+  bool syncs = false;       // SYNC_MEMOPS
 };
 std::optional<Allocation> at(u64 address);
-std::vector<Allocation> on_host(Run within);  // that the CPU can touch
+std::vector<Allocation> within(Run range);
+std::vector<Allocation> on_host(Run range);  // that are watched
+u64 reach(Run wanted);  // where the memory at its start ends, or 0 if there is none
 bool any_managed();
+bool was_pinned(u64 address);
+bool syncs(const Call& call, std::initializer_list<u64> addresses);
+Kind kind_in_pool(const Sanitizer_ResourceMemoryData& data);
 void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 stream);
 void remove(Call& call, u64 address, u64 stream);
 void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data);
+void on_release(Run addresses);
+void on_entry(Call& call);
 void on_return(Call& call);
 void on_context_end(Call& call, CUcontext context);
 }
 
 namespace streams {
 u64 device(CUcontext context);
+CUcontext primary(CUcontext context);  // of a green one, or else itself
 Stream of(CUcontext context, Sanitizer_StreamHandle handle, CUstream given);
 Stream named(CUcontext context, CUstream given);
+void order(Call& call, const Stream& first, const Stream& then);
+void on_create(const Sanitizer_ResourceStreamData& data);
 void on_destroy(Call& call, Sanitizer_StreamHandle handle);
 void on_event(Call& call, u32 id, const Sanitizer_EventData& data);
 void on_return(Call& call);
-void sync(Call& call, const Stream& stream);
-void sync_device(Call& call, CUcontext context);
+}
+
+namespace syncs {
+void on_entry(Call& call);
+void begin(Call& call, const Stream& stream);
+void begin(Call& call, CUevent event);
+void begin(Call& call, CUcontext context);
+void announce();  // before any work is sent
+void end(Call& call, bool succeeded);
 }
 
 namespace patching {
@@ -71,14 +112,17 @@ struct Tools {
   Table* table = nullptr;
   Ring* ring = nullptr;
   CUfunction drain = nullptr;
+  CUevent idle = nullptr;  // never recorded, so a query of it gives only the context's error
+  CUdevice device = 0;
+  int generation = 0;  // 9 is Hopper
 };
 bool wanted();
 void on_context(CUcontext context, CUdevice device);
 void prepare_contexts();
 void on_context_end(CUcontext context);
 std::optional<Tools> tools(CUcontext context);
+std::vector<std::pair<CUcontext, Tools>> all_tools();
 void on_module(const Sanitizer_ResourceModuleData& data);
-bool mentions(const Sanitizer_ResourceModuleData& data, std::string_view name);
 bool launches_kernels(CUmodule module);
 u64 measure(const Sanitizer_LaunchData& data, Numbers numbers);  // its number, or 0 if it cannot be
 }
@@ -89,30 +133,53 @@ void on_context_end(CUcontext context);
 Numbers reserve(size_t launches);
 // If `patient` is given, it waits for as long as that holds, and adds to the call's accesses.
 void drain(Call& call, std::function<bool()> patient);
+std::vector<Launch> abandon(CUcontext context);  // those that are still to be measured
 bool touches_pinned(CUfunction function);
 bool any_polling();
 void collect();
-void finish();
-void on_device_fault();
+void finish(bool may_call_driver);
+}
+
+namespace kernel_faults {
+bool is_fault(CUresult result);
+bool happened();
+void note(u32 stack, CUresult error);
+void look();
+void on_context_end();
 }
 
 namespace tensor_maps {
 Arguments scan(CUfunction function, void** parameters, void** extra);
-// False if the kernel may have stored through maps that its arguments do not show.
-bool add_bounds(Accesses& accesses, std::vector<TensorMap> given,
-                const std::vector<TensorMap>& loaded);
+std::vector<Tensor> place(const std::vector<TensorMap>& maps);
+// False if the kernel may have used maps that we cannot read, or that its arguments do not show.
+bool add_bounds(Accesses& accesses, const Launch& launch, const std::vector<TensorMap>& loaded);
 }
 
-namespace constants {
-constexpr char SECTION[] = ".nv.constant3";
-void on_module(const Sanitizer_ResourceModuleData& data);
-Runs of(CUcontext context, CUmodule module);  // calls the driver, so not while it launches
+namespace sass {
+Traits read(std::string_view code);
+}
+
+namespace modules {
+void on_load(const Sanitizer_ResourceModuleData& data);
+void on_unload(CUmodule module);
+void place_variables();  // it calls the driver, so not while that loads or launches
+Runs constants(CUmodule module);
+Traits traits(CUmodule module, const char* kernel, u32 stack);
+}
+
+namespace graph_nodes {
+std::vector<CUgraphNode> of(CUgraph graph);
+CUgraphNodeType type(CUgraphNode node);
+std::vector<CUgraph> graphs_in(CUgraphNode node);
+u32 origin(CUgraphNode node);
+void forget(CUgraph graph);
+bool on_captured(Call& call, CUstream stream);  // false if it was not
+void on_return(Call& call);
 }
 
 namespace graphs {
 void on_entry(Call& call);
 void on_return(Call& call);
-bool on_captured(Call& call, CUstream stream);  // false if it was not
 std::shared_ptr<Graph> of(CUgraphExec exec);
 void on_destroy(Call& call, CUgraphExec exec);
 }
@@ -124,12 +191,18 @@ void on_graph(Call& call, u32 id, const void* data);
 namespace host_functions {
 void on_entry(Call& call, CUstream stream);
 void on_return(Call& call, CUstream stream);
+void release(Call& call);                    // its host functions may run
+void wrap_nodes(Call& call, CUgraph graph);  // until the call returns
+void wrap_parameters(Call& call);
+HostNode* in(const CUDA_HOST_NODE_PARAMS& parameters);  // if they are wrapped
+void on_node(Call& call, HostNode& node);
 bool inside();  // this thread
 void note(Access access);
 }
 
 // Just enough of the order of work to know which pages the host has not waited for.
 namespace order {
+using Clock = std::map<u64, u64>;
 enum class Kind { legacy, blocking, nonblocking };
 void create(u64 stream, u64 device, Kind kind);
 void destroy(u64 stream);
@@ -138,26 +211,33 @@ u64 mark(u64 stream);  // a tick for its latest work
 void record(u64 event, u64 stream);
 void wait(u64 stream, u64 event);
 void forget(u64 event);
-void sync_stream(u64 stream);
-void sync_event(u64 event);
-void sync_device(u64 device);
+Clock in_stream(u64 stream);  // what a sync that began now would wait for
+Clock in_event(u64 event);
+Clock in_device(u64 device);
+void waited(const Clock& past);
 }
 
 namespace watch {
 void start();
 void add(u64 stream, u32 stack, const Accesses& accesses);
-void waited(const std::map<u64, u64>& ticks);
+void waited(const order::Clock& ticks);
 void drop(Run freed);
 void open_managed();  // until as many calls of close_managed
 void close_managed();
 void suspend(Run pages);  // until resume
+void suspend(Run bytes, bool writes);
 void resume();
 void open(Run pages);  // until this thread calls close
 void close();
+bool any();
 bool protects(Run pages);
 bool races(Run bytes, bool writes);
-void reported(Run bytes, bool writes, bool for_good);
+// Whether it races with work that this stack has not met, or with no stack, that nothing has met.
+bool is_news(Run bytes, bool writes, std::optional<u32> stack);
+void met(Run bytes, bool writes, std::optional<u32> stack);
 void give_up(Run pages);
+void avoid(Run pages);   // give up, for later work too
+void escape(Run pages);  // give up, with no lock and no allocation
 }
 
 namespace faults {
@@ -173,3 +253,4 @@ void on_context_end(CUcontext context);
 }
 
 size_t operand_size(const unsigned char* instruction);
+bool is_atomic(const unsigned char* instruction);

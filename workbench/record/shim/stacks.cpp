@@ -12,6 +12,8 @@ constexpr size_t MOST_FRAMES = 96, MOST_NUMBERS = 1 << 18;
 struct Native {
   u32 number;
   bool ours, driver, interpreter;
+  Caller caller = {};
+  bool for_user = false;  // NCCL allocates a buffer of the program's
 };
 
 static auto& lock = *new std::mutex;
@@ -21,6 +23,7 @@ static auto& installed = *new std::unordered_map<u64, bool>;  // files, likewise
 static auto& kernels = *new std::unordered_map<std::string_view, u32>;
 static auto& numbers = *new std::unordered_map<std::string, u32>;
 static auto& latest_python = *new std::vector<u32>;
+static auto& callers = *new std::unordered_map<u32, Caller>;  // of the stacks that have one
 static u32 last_number;
 
 // A program that makes code without end gets 0, which has no line, for whatever is new.
@@ -58,6 +61,10 @@ static Native native(u64 pc) {
   Native made = {
       0, info.dli_fbase == ours.dli_fbase || is("/workbench-preload") || is("/libsanitizer-public"),
       is("/libcuda.so"), symbol == "_PyEval_EvalFrameDefault"};
+  made.caller.nccl = is("/libnccl");
+  made.caller.vendor = made.caller.nccl || is("/libcublas") || is("/libcudnn") || is("/libcufft") ||
+                       is("/libcusolver") || is("/libcusparse");
+  made.for_user = symbol.find("ncclMemAlloc") != symbol.npos;
   if (!made.ours && !made.driver) {
     made.number = number_of("n" + std::to_string(pc), "native frame", file,
                             pc - (module ? module->l_addr : 0), demangled(symbol.c_str()));
@@ -116,7 +123,11 @@ static std::vector<u32> python_frames(bool only_to_borrow = false) {
 
 static u32 capture(const char* call, u64 from) {
   std::vector<u32> frames, other_thread, scripted = python_frames();
+  Caller caller;
+  bool for_user = false;
   unwind(from, [&](const Native& frame) {
+    caller.nccl |= frame.caller.nccl, caller.vendor |= frame.caller.vendor;
+    for_user |= frame.for_user;
     if (frame.interpreter && !scripted.empty()) return false;
     if (frame.number) frames.push_back(frame.number);
     return true;
@@ -128,7 +139,18 @@ static u32 capture(const char* call, u64 from) {
   }
   std::string key = std::string("s") + call + '\0';
   for (auto& part : {frames, other_thread}) key.append((char*)part.data(), part.size() * 4) += '|';
-  return number_of(key, "stack", call, frames, other_thread);
+  u32 number = number_of(key, "stack", call, frames, other_thread);
+  if (number && caller.vendor) {
+    std::lock_guard held(lock);
+    callers[number] = {caller.nccl && !for_user, true};
+  }
+  return number;
+}
+
+Caller caller(u32 stack) {
+  std::lock_guard held(lock);
+  auto it = callers.find(stack);
+  return it == callers.end() ? Caller() : it->second;
 }
 
 u32 here(const char* call) { return capture(call, 0); }
@@ -148,6 +170,21 @@ bool is_library_thread() {
   if (!python::frames().empty()) return false;
   std::lock_guard held(lock);
   return !latest_python.empty();
+}
+
+// It neither allocates nor locks.
+bool is_in_allocator() {
+  int frames = 0;
+  auto step = [](_Unwind_Context* context, void* seen) {
+    int& count = *(int*)seen;
+    for (void* function : {(void*)malloc, (void*)free, (void*)calloc, (void*)realloc,
+                           (void*)posix_memalign, (void*)aligned_alloc}) {
+      if (_Unwind_GetRegionStart(context) == u64(function)) return count = -1, _URC_END_OF_STACK;
+    }
+    return ++count < 16 ? _URC_NO_REASON : _URC_END_OF_STACK;
+  };
+  _Unwind_Backtrace(step, &frames);
+  return frames < 0;
 }
 
 bool is_in_driver(u64 pc) {

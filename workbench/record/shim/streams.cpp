@@ -1,17 +1,44 @@
-// Streams, events, and the host's waits.
+// Streams and events.
 #include "shim.h"
 
 namespace streams {
 
+// The sanitizer library reports a green context's work as its primary context's.
+struct Green {
+  CUcontext primary = nullptr;
+  CUcontext converted = nullptr;  // by cuCtxFromGreenCtx
+  Sanitizer_StreamHandle default_stream = nullptr;
+};
+
 static auto& lock = *new std::mutex;
 static auto& ids = *new std::unordered_map<Sanitizer_StreamHandle, u64>;
 static auto& devices = *new std::map<CUcontext, u64>;
+static auto& greens = *new std::map<CUgreenCtx, Green>;
+static auto& in_green = *new std::unordered_map<Sanitizer_StreamHandle, CUgreenCtx>;
 static u64 last_id;
 
 // A context is to the checker what a device is: it has a default stream, and can be waited for.
 u64 device(CUcontext context) {
   std::lock_guard held(lock);
   return devices.try_emplace(context, devices.size()).first->second;
+}
+
+static std::optional<Green> green_of(Sanitizer_StreamHandle handle) {
+  std::lock_guard held(lock);
+  auto it = in_green.find(handle);
+  return it == in_green.end() ? std::nullopt : std::optional(greens[it->second]);
+}
+
+static std::optional<Green> green_of(CUcontext converted) {
+  std::lock_guard held(lock);
+  for (auto& [_, each] : greens)
+    if (converted && each.converted == converted) return each;
+  return {};
+}
+
+CUcontext primary(CUcontext context) {
+  auto green = green_of(context);
+  return green ? green->primary : context;
 }
 
 static Sanitizer_StreamHandle handle_of(CUcontext context, CUstream stream) {
@@ -28,41 +55,61 @@ static u64 create(CUcontext context, Sanitizer_StreamHandle handle, std::string_
   if (made) {
     Message().add("create stream", ++last_id, number, kind.data(), stack).send();
     order::create(last_id, number,
-                  kind == "legacy"        ? order::Kind::legacy
-                  : kind == "nonblocking" ? order::Kind::nonblocking
-                                          : order::Kind::blocking);
+                  kind == "legacy"                             ? order::Kind::legacy
+                  : kind == "blocking" || kind == "per-thread" ? order::Kind::blocking
+                                                               : order::Kind::nonblocking);
   }
   return it->second;
 }
 
 Stream of(CUcontext context, Sanitizer_StreamHandle handle, CUstream given) {
+  if (auto green = green_of(handle); green && handle == green->default_stream) {
+    return {create(green->primary, handle, "green"), green->primary, nullptr, green->converted};
+  }
   Sanitizer_StreamHandle legacy = handle_of(context, nullptr);
   if (!handle) handle = legacy;
   // Of a stream that no call made, blocking is the guess that cannot invent a race.
   u64 id = create(context, handle, handle == legacy ? "legacy" : "per-thread");
-  return {id, context, given ? given : handle == legacy ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD};
+  if (!given) given = handle == legacy ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD;
+  return {id, context, given, context};
 }
 
 Stream named(CUcontext context, CUstream given) {
-  return of(context, handle_of(context, given == CU_STREAM_LEGACY ? nullptr : given), given);
+  if (given != CU_STREAM_LEGACY) return of(context, handle_of(context, given), given);
+  CUcontext current = nullptr;
+  CU(cuCtxGetCurrent)(&current);
+  auto green = green_of(current);
+  return of(context, green ? green->default_stream : nullptr, given);
+}
+
+// A green context makes two streams of its own, and the second is its default stream.
+void on_create(const Sanitizer_ResourceStreamData& data) {
+  if (!data.greenContext) return;
+  std::lock_guard held(lock);
+  Green& green = greens[in_green[data.hStream] = data.greenContext];
+  green.primary = data.context;
+  if (!data.stream && current_call && current_call->name == "cuGreenCtxCreate") {
+    green.default_stream = data.hStream;
+  }
 }
 
 void on_destroy(Call& call, Sanitizer_StreamHandle handle) {
   std::lock_guard held(lock);
+  if (auto green = in_green.extract(handle); green && greens[green.mapped()].default_stream == handle) {
+    greens.erase(green.mapped());
+  }
   if (auto gone = ids.extract(handle)) {
     call.events.add("destroy stream", gone.mapped());
     order::destroy(gone.mapped());
   }
 }
 
-void sync(Call& call, const Stream& stream) {
-  call.events.add("sync stream", stream.id, call.stack());
-  order::sync_stream(stream.id);
-}
-
-void sync_device(Call& call, CUcontext context) {
-  call.events.add("sync device", device(context), call.stack());
-  order::sync_device(device(context));
+void order(Call& call, const Stream& first, const Stream& then) {
+  constexpr u64 EVENT = 2;  // no address, and no host function's
+  call.events.add("record event", EVENT, first.id, call.stack());
+  call.events.add("wait event", then.id, EVENT, call.stack());
+  order::record(EVENT, first.id);
+  order::wait(then.id, EVENT);
 }
 
 void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
@@ -70,10 +117,14 @@ void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
   auto stream = [&] { return call.graph ? call.stream.id : of(data.context, data.hStream, 0).id; };
   switch (id) {
     case SANITIZER_CBID_EVENTS_RECORD:
-      call.events.add("record event", event, stream(), call.stack());
-      if (call.graph) return;  // the shim's own order takes a graph as one piece, at its end
+      call.queued = true;
+      call.events.add("record event", event, stream(), call.stack(),
+                      work::port_of(call, data.event));
+      // The shim's own order takes a launch as one piece, which its events do not wait out.
+      if (call.graph || call.name == "cuLaunchKernelEx") return order::forget(event);
       return order::record(event, stream());
     case SANITIZER_CBID_EVENTS_STREAM_WAIT:
+      call.queued = true;
       call.events.add("wait event", stream(), event, call.stack());
       return order::wait(stream(), event);
     case SANITIZER_CBID_EVENTS_DESTROYED:
@@ -84,38 +135,24 @@ void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
     case SANITIZER_CBID_CTX_WAIT_EVENT:
     case SANITIZER_CBID_GREEN_CTX_WAIT_EVENT:
       call.unjudged("context event");
-      call.events.add("sync event", event);
-      return sync_device(call, data.context ? data.context : call.context);
+      syncs::begin(call, data.event);
+      return syncs::begin(call, data.context ? data.context : call.context);
   }
-}
-
-static void sync_event(Call& call, CUevent event) {
-  call.events.add("sync event", u64(event), call.stack());
-  order::sync_event(u64(event));
 }
 
 void on_return(Call& call) {
-  if (call.is("cuStreamCreate") || call.name == "cuGreenCtxStreamCreate") {
-    CUstream made = *ARGUMENT(cuStreamCreate, 0);
-    bool blocking = call.is("cuStream") && !(ARGUMENT(cuStreamCreate, 1) & CU_STREAM_NON_BLOCKING);
-    create(call.context, handle_of(call.context, made), blocking ? "blocking" : "nonblocking",
+  if (call.name == "cuCtxFromGreenCtx") {
+    std::lock_guard held(lock);
+    greens[ARGUMENT(cuCtxFromGreenCtx, 1)].converted = *ARGUMENT(cuCtxFromGreenCtx, 0);
+  } else if (call.is("cuStreamCreate") || call.name == "cuGreenCtxStreamCreate") {
+    auto handle = handle_of(call.context, *ARGUMENT(cuStreamCreate, 0));
+    // In a green context even a blocking stream is in no order with a default stream.
+    auto green = green_of(handle);
+    bool blocking =
+        !green && call.is("cuStream") && !(ARGUMENT(cuStreamCreate, 1) & CU_STREAM_NON_BLOCKING);
+    create(green ? green->primary : call.context, handle, blocking ? "blocking" : "nonblocking",
            call.stack());
-    return;
   }
-  if (call.name == "cuStreamSynchronize" || call.name == "cuStreamQuery") {
-    sync(call, named(call.context, calls::stream_argument(call, ARGUMENT(cuStreamQuery, 0))));
-  } else if (call.name == "cuEventSynchronize" || call.name == "cuEventQuery") {
-    sync_event(call, ARGUMENT(cuEventQuery, 0));
-  } else if (call.name == "cuEventElapsedTime") {  // it fails unless both have happened
-    sync_event(call, ARGUMENT(cuEventElapsedTime, 1));
-    sync_event(call, ARGUMENT(cuEventElapsedTime, 2));
-  } else if (call.name == "cuCtxSynchronize") {
-    CUcontext given = call.has("_v2") ? ARGUMENT(cuCtxSynchronize_v2, 0) : nullptr;
-    sync_device(call, given ? given : call.context);
-  } else {
-    return;
-  }
-  footprints::collect();  // what has been waited for must survive a crash
 }
 
 }  // namespace streams

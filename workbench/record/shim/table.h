@@ -11,8 +11,11 @@ constexpr u32 RING = 1 << 20;
 constexpr u32 SPAN_SHIFT = 56;
 constexpr u32 MOST_RUNS = 1 << 21;  // of one launch
 constexpr u32 MAP_WORDS = 16;       // the part of a tensor map that holds anything
+constexpr u32 PAGE_SHIFT = 21;      // of the device's pages
+constexpr u32 SAMPLES = 1 << 16;
+constexpr u32 SHIFTS = 6;
 
-// The first seven fit in a key.
+// The first nine fit in a key.
 enum Kind : u32 {
   READ = 1,
   WRITE,
@@ -20,6 +23,7 @@ enum Kind : u32 {
   ATOMIC_LOAD,
   ATOMIC_STORE,
   SYSTEM_ATOMIC,
+  BLOCK_ATOMIC,
   TENSOR_MAP,
   FLAGS,
   DRAINED,
@@ -36,11 +40,12 @@ enum Flag : u32 { TOO_MUCH = 1, DEVICE_HEAP = 2, POLLS = 4 };
 // The kernels of a graph cannot each be given their own, so there the top byte says how many
 // bits of a kernel's grid id to add.
 struct Table {
-  u64 keys[SLOTS];  // id << 44 | kind << 41 | shift << 38 | (address >> shift) / SLOT_BITS
+  u64 keys[SLOTS];  // id << 44 | (kind * SHIFTS + shift) << 38 | (address >> shift) / SLOT_BITS
   u32 bits[SLOTS][SLOT_BITS / 32];
   struct {
     u32 flags, runs, blocks;
   } launches[LAUNCHES];
+  u64 sampled[SAMPLES];  // the page and the id of each sample
   struct Ring* ring;
   u64 head, tail;  // of the ring; this tail may lag
 };
@@ -52,6 +57,8 @@ struct alignas(16) Entry {
 };
 struct Ring {
   Entry entries[RING];
+  // An access to each page by each launch, which outlives a fault. The last is a misaligned one.
+  Entry samples[SAMPLES + 1];
   u64 tail;
   u32 poller;  // 1 + the id of the latest launch that may be waiting for a flag
 };

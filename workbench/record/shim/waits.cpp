@@ -19,7 +19,7 @@ static auto& running = *new std::map<u64, Running>;  // what we gave up waiting 
 static std::atomic<Timer::duration> patience = Timer::duration(2s);
 
 static bool may_touch_host(const Launch& launch) {
-  return launch.arguments.pinned || footprints::touches_pinned(launch.function);
+  return launch.given_pinned || footprints::touches_pinned(launch.function);
 }
 
 static void release(Running work) {
@@ -38,7 +38,7 @@ static void keep(u64 stream, Running work) {
 }
 
 static void wait_for_stream(Call& call, std::function<bool()> patient) {
-  InContext current(call.stream.context);
+  InContext current(call.stream.current);
   bool busy;
   wait_while([&] {
     return (busy = CU(cuStreamQuery)(call.stream.handle) == CUDA_ERROR_NOT_READY) && patient();
@@ -60,11 +60,17 @@ void after_work(Call& call) {
     return waited <= (footprints::any_polling() ? LEAST_PATIENCE : limit);
   };
   bool managed = memory::any_managed() && faults::handled();
+  // A graph's host nodes start once its pages are protected, unless we have to wait for the graph.
+  bool has_host_nodes = !call.host_functions.empty();
+  if (managed && has_host_nodes) {
+    host_functions::release(call);
+    Message().add("unjudged", call.stack(), "cpu unwatched").send();
+  }
   if (!call.launches.empty()) {
     bool pinned = std::any_of(call.launches.begin(), call.launches.end(), may_touch_host);
-    footprints::drain(call, managed || (pinned && faults::handled()) ? patient : nullptr);
+    footprints::drain(call, managed || (pinned && !has_host_nodes && faults::handled()) ? patient : nullptr);
   }
-  if (call.host_waits) return footprints::collect();
+  if (call.host_waits) return;
   if (managed) wait_for_stream(call, patient);
   watch::add(call.stream.id, call.stack(), call.accesses);
 }

@@ -8,7 +8,7 @@
 
 namespace watch {
 
-constexpr size_t MOST_PENDING = 1024;
+constexpr size_t MOST_PENDING = 1024, MOST_CLASHES = 64;
 
 struct Pending {  // within one allocation
   u64 stream, tick;
@@ -16,6 +16,7 @@ struct Pending {  // within one allocation
   bool writes, managed;
   Runs runs, pages;
   bool suspended = false;  // until the next call returns
+  std::vector<u32> clashes = {};  // the stack of each access by the CPU that has met it
 
   Run span() const { return {pages.front().start, pages.back().end}; }
 };
@@ -24,6 +25,8 @@ static auto& lock = *new std::recursive_mutex;
 static auto& pending = *new std::list<Pending>;
 static auto& opened = *new std::multimap<pthread_t, Run>;  // pages that each thread has opened
 static std::atomic<bool> any_suspended;
+static auto& avoided = *new Runs;  // pages that must never be protected
+static std::atomic<bool> any_pending, any_escaped;
 static int managed_users;
 static bool refused;  // as for a part of a huge page
 
@@ -58,6 +61,7 @@ template <class Choose> static void update(Choose choose) {
     if (change != NONE) changed.push_back(it->span());
     it = change == DROP ? pending.erase(it) : std::next(it);
   }
+  any_pending = !pending.empty();
   merge(changed);
   for (Run range : changed) refresh(range);
 }
@@ -69,6 +73,9 @@ static Change give_up(const Pending& each) {
 
 static void protect(Pending made) {
   std::lock_guard held(lock);
+  if (std::any_of(made.pages.begin(), made.pages.end(), [](Run run) { return meets(avoided, run); })) {
+    return void(give_up(made));
+  }
   faults::take_signals();
   auto same = [](Run a, Run b) { return a.start == b.start && a.end == b.end; };
   pending.remove_if([&](auto& each) {
@@ -115,6 +122,7 @@ void add(u64 stream, u32 stack, const Accesses& accesses) {
 }
 
 void waited(const std::map<u64, u64>& ticks) {
+  if (any_escaped.exchange(false)) give_up(EVERYWHERE);
   update([&](auto& each) {
     auto tick = ticks.find(each.stream);
     return tick != ticks.end() && each.tick <= tick->second ? DROP : NONE;
@@ -122,7 +130,10 @@ void waited(const std::map<u64, u64>& ticks) {
 }
 
 void drop(Run freed) {
+  std::lock_guard held(lock);
   update([&](auto& each) { return meets(each.runs, freed) ? DROP : NONE; });
+  auto inside = [&](Run run) { return freed.start <= run.start && run.end <= freed.end; };
+  avoided.erase(std::remove_if(avoided.begin(), avoided.end(), inside), avoided.end());
 }
 
 static void count_managed_users(int more) {
@@ -137,6 +148,7 @@ void open_managed() { count_managed_users(1); }
 void close_managed() { count_managed_users(-1); }
 
 void resume() {
+  if (any_escaped.exchange(false)) give_up(EVERYWHERE);
   if (!any_suspended.exchange(false)) return;
   update([](auto& each) { return std::exchange(each.suspended, false) ? REFRESH : NONE; });
 }
@@ -150,23 +162,41 @@ static bool clashes(const Pending& each, Run bytes, bool writes) {
   return !each.suspended && (writes || each.writes) && meets(each.runs, bytes);
 }
 
-template <class Test> static bool any(Test test) {
+template <class Test> static bool any_is(Test test) {
   std::lock_guard held(lock);
   return std::any_of(pending.begin(), pending.end(), test);
 }
 
 bool protects(Run pages) {
-  return any([&](auto& each) { return meets(each.pages, pages); });
+  return any_is([&](auto& each) { return meets(each.pages, pages); });
 }
 
 bool races(Run bytes, bool writes) {
-  return any([&](auto& each) { return clashes(each, bytes, writes); });
+  return any_is([&](auto& each) { return clashes(each, bytes, writes); });
 }
 
-void reported(Run bytes, bool writes, bool for_good) {
-  update([&](auto& each) {
-    return !clashes(each, bytes, writes) ? NONE : for_good ? DROP : suspend(each);
+bool is_news(Run bytes, bool writes, std::optional<u32> stack) {
+  return any_is([&](auto& each) {
+    auto& seen = each.clashes;
+    bool known = stack ? std::count(seen.begin(), seen.end(), *stack) : !seen.empty();
+    return !known && clashes(each, bytes, writes);
   });
+}
+
+// The first access may turn out to be suppressed, so some more are watched.
+void met(Run bytes, bool writes, std::optional<u32> stack) {
+  update([&](auto& each) {
+    if (!clashes(each, bytes, writes)) return NONE;
+    if (!stack && each.clashes.empty()) return NONE;
+    each.clashes.push_back(stack.value_or(each.clashes.empty() ? 0 : each.clashes.back()));
+    if (each.clashes.size() < MOST_CLASHES) return NONE;
+    Message().add("unwatched", each.clashes.back()).send();
+    return DROP;
+  });
+}
+
+void suspend(Run bytes, bool writes) {
+  update([&](auto& each) { return clashes(each, bytes, writes) ? suspend(each) : NONE; });
 }
 
 void suspend(Run pages) {
@@ -175,6 +205,20 @@ void suspend(Run pages) {
 
 void give_up(Run pages) {
   update([&](auto& each) { return meets(each.pages, pages) ? give_up(each) : NONE; });
+}
+
+void avoid(Run pages) {
+  std::lock_guard held(lock);
+  give_up(pages);
+  avoided.push_back(pages);
+  merge(avoided);
+}
+
+bool any() { return any_pending; }
+
+void escape(Run pages) {
+  any_escaped = true;
+  mprotect((void*)pages.start, pages.end - pages.start, PROT_READ | PROT_WRITE);
 }
 
 void open(Run pages) {

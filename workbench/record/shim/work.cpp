@@ -1,23 +1,70 @@
-// Kernels, copies, fills and stream memory operations.
+// Kernels, fills, discards and stream memory operations.
 #include "shim.h"
 
-void Call::work(const Stream& on, const char* kind, const Accesses& known, u32 kernel, u64 number) {
-  stream = on;
+void Call::work(const Stream& on, const char* kind, const Accesses& known, bool early) {
+  stream = on, queued = true;
   order::enqueue(on.id);
-  events.add("work", stack(), on.id, kind, kernel, known, number);
+  events.add("work", stack(), on.id, kind, u64(0), known, u64(0), early);
   accesses.insert(accesses.end(), known.begin(), known.end());
+}
+
+void Call::send() {
+  if (std::exchange(queued, false)) syncs::announce();
+  can_wait ? events.send_with_next() : events.send();
+}
+
+void Call::wait_for_work() {
+  send();
+  syncs::begin(*this, stream);
+  host_waits = true;
 }
 
 namespace work {
 
+// CUlaunchAttributeID. Not among them is a node that the device can update.
+static bool is_known(u32 attribute) {
+  return attribute <= 18 && attribute != 15 &&
+         attribute != CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE;
+}
+
+template <class Fits> static bool has_attribute(const Call& call, Fits fits) {
+  if (call.name != "cuLaunchKernelEx") return false;
+  auto* config = ARGUMENT(cuLaunchKernelEx, 0);
+  return std::any_of(config->attrs, config->attrs + config->numAttrs, fits);
+}
+
+void on_return(Call& call) {
+  if (has_attribute(call, [](auto& each) { return !is_known(each.id); })) {
+    call.unjudged("unknown attribute");
+  }
+}
+
+const char* port_of(const Call& call, CUevent event) {
+  bool at_start = has_attribute(call, [&](auto& each) {
+    return each.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT &&
+           each.value.launchCompletionEvent.event == event;
+  });
+  return call.name != "cuLaunchKernelEx" ? "end" : at_start ? "start" : "trigger";
+}
+
 void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, Numbers numbers,
             Arguments arguments) {
+  constexpr const char* WAITS[] = {"first", "maybe", "never"};
+  bool early = has_attribute(call, [](auto& each) {
+    return each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+           each.value.programmaticStreamSerializationAllowed;
+  });
   u64 number = patching::measure(data, numbers);
-  call.work(stream, "kernel", {}, stacks::kernel(data.functionName), number);
-  if (number)
-    call.launches.push_back({number, call.stack(), data.function, data.module, arguments,
-                             patching::launches_kernels(data.module)});
-  else call.unjudged(patching::wanted() ? "not patched" : "calls only");
+  Traits traits = {GridWait::first, false};  // an unmeasured kernel adds no doubt to the order
+  if (number) traits = modules::traits(data.module, data.functionName, call.stack());
+  call.stream = stream, call.queued = true;
+  order::enqueue(stream.id);
+  call.events.add("work", call.stack(), stream.id, "kernel", stacks::kernel(data.functionName),
+                  Accesses(), number, early, WAITS[int(traits.grid_wait)]);
+  if (!number) return call.unjudged(patching::wanted() ? "not patched" : "calls only");
+  call.launches.push_back({number, call.stack(), data.function, data.module, data.device,
+                           arguments.pinned, tensor_maps::place(arguments.maps),
+                           traits.stores_through_maps, patching::launches_kernels(data.module)});
 }
 
 // It can be in no finding, and the report names only the first, so the others need no stack.
@@ -46,92 +93,28 @@ void on_launch(Call& call, const Sanitizer_LaunchData& data) {
   launch(call, data, streams::of(data.context, data.hStream, data.stream), numbers, arguments);
 }
 
-// The rows in a slice of the source and of the destination, which only the call's arguments have.
-using Heights = std::optional<std::pair<u64, u64>>;
-
-static Heights slice_heights(const Call& call, const Sanitizer_MemcpyData& data) {
-  if (call.name == "cuMemcpy3DBatchAsync") {
-    auto* copies = ARGUMENT(cuMemcpy3DBatchAsync, 1);
-    for (auto* each = copies; each < copies + ARGUMENT(cuMemcpy3DBatchAsync, 0); each++) {
-      auto &source = each->src.op.ptr, &target = each->dst.op.ptr;
-      auto rows = [&](u64 given) { return given ? given : each->extent.height; };
-      if (source.ptr == data.srcAddress && target.ptr == data.dstAddress) {
-        return {{rows(source.layerHeight), rows(target.layerHeight)}};
-      }
-    }
-  }
-  if (call.is("cuMemcpy3DPeer")) {
-    return {{ARGUMENT(cuMemcpy3DPeer, 0)->srcHeight, ARGUMENT(cuMemcpy3DPeer, 0)->dstHeight}};
-  }
-  if (call.name != "cuMemcpy3D" && call.name != "cuMemcpy3DAsync") return {};
-  return {{ARGUMENT(cuMemcpy3D, 0)->srcHeight, ARGUMENT(cuMemcpy3D, 0)->dstHeight}};
-}
-
-static void copy(Call& call, const Sanitizer_MemcpyData& data, const Stream& stream,
-                 Heights heights) {
-  auto source = memory::at(data.srcAddress), target = memory::at(data.dstAddress);
-  bool from_host = data.direction == SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE;
-  bool to_host = data.direction == SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_HOST;
-  bool within_host = data.direction == SANITIZER_MEMCPY_DIRECTION_HOST_TO_HOST;
-  bool from_pageable = (from_host || within_host) && !source;
-  bool to_pageable = (to_host || within_host) && !target;
-
-  bool pitched = data.height > 1 || data.depth > 1, whole = heights || data.depth <= 1;
-  Accesses accesses;
-  auto touch = [&](Kind kind, u64 address, u64 pitch, u64 height) {
-    Runs runs = {{address, address + (pitched ? data.width : data.size)}};
-    whole &= repeat(runs, data.height, pitch) && repeat(runs, data.depth, pitch * height);
-    accesses.push_back({kind, runs});
-  };
-  // The driver is done with pageable memory when the call returns.
-  if (!from_pageable) touch(READ, data.srcAddress, data.srcPitch, heights ? heights->first : 0);
-  if (!to_pageable) touch(WRITE, data.dstAddress, data.dstPitch, heights ? heights->second : 0);
-  if (!whole) call.unjudged("too scattered");
-
-  // These are the waits that "API synchronization behavior" in CUDA's manual promises.
-  auto shared = [](auto& allocation) {
-    return allocation && allocation->kind != memory::Kind::device;
-  };
-  bool blocking = !call.graph && !call.has("Async");
-  bool waits = within_host || to_pageable || (blocking && (shared(source) || shared(target)));
-  bool staged = blocking && from_pageable && !waits;
-  if (staged) streams::sync(call, stream);
-  call.work(stream, staged ? "staged copy" : "copy", accesses);
-  call.host_waits |= waits;
-}
-
-void on_copy(Call& call, const Sanitizer_MemcpyData& data) {
-  if (!data.size || call.graph) return;
-  Stream stream = streams::of(data.apiContext, data.hApiStream, data.apiStream);
-  copy(call, data, stream, slice_heights(call, data));
-}
-
-// What the sanitizer library says of a node leaves out the offsets.
-void on_copy_node(Call& call, const CUDA_MEMCPY3D& given) {
-  if (given.srcMemoryType == CU_MEMORYTYPE_ARRAY || given.dstMemoryType == CU_MEMORYTYPE_ARRAY) {
-    return call.unjudged("texture");
-  }
-  bool from_host = given.srcMemoryType == CU_MEMORYTYPE_HOST;
-  bool to_host = given.dstMemoryType == CU_MEMORYTYPE_HOST;
-  Sanitizer_MemcpyData data = {};
-  data.srcAddress = (from_host ? u64(given.srcHost) : given.srcDevice) + given.srcXInBytes +
-                    (given.srcZ * given.srcHeight + given.srcY) * given.srcPitch;
-  data.dstAddress = (to_host ? u64(given.dstHost) : given.dstDevice) + given.dstXInBytes +
-                    (given.dstZ * given.dstHeight + given.dstY) * given.dstPitch;
-  data.size = data.width = given.WidthInBytes, data.height = given.Height, data.depth = given.Depth;
-  data.srcPitch = given.srcPitch, data.dstPitch = given.dstPitch;
-  // With no direction, pageable memory counts too: a graph reads it only when it runs.
-  copy(call, data, call.stream, {{given.srcHeight, given.dstHeight}});
-}
-
 void on_fill(Call& call, const Sanitizer_MemsetData& data, const Stream& stream) {
   Runs runs = {{data.address, data.address + data.width * data.elementSize}};
   if (!repeat(runs, data.height, data.pitch)) call.unjudged("too scattered");
   merge(runs);
   call.work(stream, "fill", {{WRITE, runs}});
+  if (call.graph || call.has("Async")) return;
   auto target = memory::at(data.address);
-  call.host_waits |=
-      !call.graph && !call.has("Async") && target && target->kind != memory::Kind::device;
+  if ((target && target->kind != memory::Kind::device) ||
+      memory::syncs(call, {data.address})) {
+    call.wait_for_work();
+  }
+}
+
+// It leaves the bytes undefined, so it races as a write does.
+void on_discard(Call& call, const Stream& stream) {
+  Runs runs;
+  for (size_t i = 0; i < ARGUMENT(cuMemDiscardBatchAsync, 2); i++) {
+    u64 start = ARGUMENT(cuMemDiscardBatchAsync, 0)[i];
+    runs.push_back({start, start + ARGUMENT(cuMemDiscardBatchAsync, 1)[i]});
+  }
+  merge(runs);
+  call.work(stream, "discard", {{WRITE, runs}});
 }
 
 void on_value(Call& call, u32 id, const Sanitizer_BatchMemopData& data) {

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import islice
 from typing import Literal
 
 LaneKind = Literal["host", "legacy", "blocking", "nonblocking"]
@@ -70,6 +71,7 @@ class Timeline(ABC):
         self.waited = array("i")  # the call that each one waits for
         self.captured: dict[int, object] = {}  # the graph that each went into, and did not run
         self.refused: set[int] = set()  # nothing runs after these
+        self.early: set[int] = set()  # these do not wait for the end of the work before them
         self.marked: dict[int, str] = {}  # the accesses of findings, as A and B
         self.races: list[tuple[int, int]] = []
         self.times: dict[int, tuple[float, float]] = {}
@@ -122,7 +124,11 @@ class Timeline(ABC):
         if (waited := self.waited[call]) != NONE:
             launches = self.kinds[call] == Kind.GRAPH
             yield waited, "a graph's launches run in turn" if launches else "it waits for that"
+        overlaps = call in self.early
         for earlier in self._made(lane, call):
+            if overlaps and self.kinds[earlier] >= Kind.MEMORY:
+                overlaps = earlier in self.early
+                continue
             if self.captured.get(earlier) != graph:
                 if graph is None:
                     continue
@@ -163,4 +169,6 @@ class Timeline(ABC):
         """The work that a record stands for, or else the record."""
         graph, earlier = self.captured.get(call), self._made(self.lane_of[call], call + 1)
         own = (each for each in earlier if self.captured.get(each) == graph)
-        return next((each for each in own if self.kinds[each] >= Kind.MEMORY), call)
+        work = (each for each in own if self.kinds[each] >= Kind.MEMORY)
+        at_start = call in self.early and self.kinds[call] == Kind.RECORD
+        return next(islice(work, at_start, None), call)

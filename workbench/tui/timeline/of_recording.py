@@ -4,9 +4,8 @@ from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
-from workbench.model import calls
 from workbench.record import events
-from workbench.record.graphs import Graph
+from workbench.record.graphs import Graph, Record, Run, Wait
 from workbench.record.origins import Origin, origin_of, short_name
 from workbench.text import counted, rough_size
 from workbench.tui.timeline.calls import NONE, Kind, Lane, Timeline
@@ -100,16 +99,16 @@ class RecordedTimeline(Timeline):
                 )
             return lanes[chain]
 
-        steps = list(Graph(launch.after).launch(0, 0))
-        edges = {s.event for s in steps if isinstance(s, calls.WaitEvent) and s.stream}
+        steps = list(Graph(events.CreateGraph(0, launch.after)).launch(0))
+        edges = {s.event for s in steps if isinstance(s, Wait) and s.stream}
         for step in steps:
             match step:
-                case (index, chain):
+                case Run(index, chain):
                     for event, node in own.pop(index, ()):
                         placed[event] = graph.append(lane(chain), node, event)
-                case calls.RecordEvent(_, edge, chain) if chain and edge in edges:
+                case Record(edge, chain) if chain and edge in edges:
                     records[edge] = graph.append(lane(chain), Recorded(Kind.RECORD, "edge"), 0)
-                case calls.WaitEvent(_, chain, edge) if chain and edge in records:
+                case Wait(chain, edge) if chain and edge in records:
                     graph.append(lane(chain), Recorded(Kind.WAIT, "edge"), 0, records[edge])
         for event, node in (stray for strays in own.values() for stray in strays):
             placed[event] = graph.append(lane(None, "order unknown"), node, event)

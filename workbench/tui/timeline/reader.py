@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from workbench.record import events
 from workbench.record.graphs import Graph
 from workbench.record.origins import origin_of
-from workbench.record.sides import StreamNames
+from workbench.record.sides import StreamNames, order_of
 from workbench.text import rough_size
 from workbench.tui.timeline.calls import NONE, Amount, Kind, Lane
 from workbench.tui.timeline.of_recording import Launch, Recorded, RecordedTimeline
 
-_KINDS = dict.fromkeys(("copy", "staged copy", "fill"), Kind.COPY)
+_KINDS = dict.fromkeys(("copy", "staged copy", "fill", "discard"), Kind.COPY)
 _READS = ("read", "may read", "atomic load", "constant")
 
 
@@ -23,6 +23,7 @@ class _Reader:
         self._known: dict[Recorded, Recorded] = {}
         self._records: dict[int, int] = {}  # the latest of each event
         self._graphs: dict[int, tuple[list[list[int]], int]] = {}  # its edges, and latest launch
+        self._syncs: dict[int, tuple[str, int]] = {}  # that have begun, and what each waits for
         self._live: dict[int, tuple[Amount, int]] = {}
         self._launch: Launch | None = None  # that is being read
         self._node = NONE
@@ -53,31 +54,42 @@ class _Reader:
         kernel = work.kernel if work.kind == "kernel" else None
         stack = work.stack or next((access.stack for access in work.accesses), 0)
         kind = _KINDS.get(work.kind, Kind.KERNEL)
-        self._add(work.stream, Recorded(kind, work.kind, stack, "", kernel, *sizes))
+        call = self._add(work.stream, Recorded(kind, work.kind, stack, "", kernel, *sizes))
+        if work.early and not self._launch and (kernel is None or work.grid_wait == "never"):
+            self.timeline.early.add(call)
 
     def _order(self, event: events.OrderEvent) -> None:
         match event:
-            case events.RecordEvent(handle, stream, stack):
+            case events.RecordEvent(handle, stream, stack, port):
                 self._records[handle] = self._add(stream, Recorded(Kind.RECORD, "record", stack))
+                if port != "end":
+                    self.timeline.early.add(self._records[handle])
             case events.WaitEvent(stream, handle, stack):
                 self._add(
                     stream, Recorded(Kind.WAIT, "wait", stack), self._records.get(handle, NONE)
                 )
-            case events.SyncEvent(handle, stack):
-                self._add(
-                    0, Recorded(Kind.SYNC, "sync", stack, "event"), self._records.get(handle, NONE)
-                )
-            case events.SyncStream(stream, stack) if lane := self._lanes.get(stream):
-                last = lane.calls[-1] if lane.calls else NONE
-                self._add(0, Recorded(Kind.SYNC, "sync", stack, lane.name), last)
-            case events.SyncDevice(device, stack):
-                self._add(0, Recorded(Kind.SYNC, "sync", stack, f"device{device}"))
+            case events.SyncEvent(handle):
+                self._sync(event, "event", self._records.get(handle, NONE))
+            case events.SyncStream(stream) if lane := self._lanes.get(stream):
+                self._sync(event, lane.name, lane.calls[-1] if lane.calls else NONE)
+            case events.SyncDevice(device):
+                self._sync(event, f"device{device}", NONE)
+            case events.EndSync(number, stack, True) if number in self._syncs:
+                subject, waited = self._syncs.pop(number)
+                self._add(0, Recorded(Kind.SYNC, "sync", stack, subject), waited)
+            case events.EndSync(number):
+                self._syncs.pop(number, None)
             case events.DestroyEvent(handle):
                 self._records.pop(handle, None)
-            case events.CreateStream(stream, device, kind):
-                order = "blocking" if kind == "per-thread" else kind
-                self._lanes[stream] = Lane(self._name(event), order, device)
+            case events.CreateStream(stream, device):
+                self._lanes[stream] = Lane(self._name(event), order_of(event), device)
                 self.timeline.streams.append(self._lanes[stream])
+
+    def _sync(self, sync: events.Sync, subject: str, waited: int) -> None:
+        if sync.begins:
+            self._syncs[sync.begins] = subject, waited
+        else:
+            self._add(0, Recorded(Kind.SYNC, "sync", sync.stack, subject), waited)
 
     def _memory(self, event: events.MemoryEvent) -> None:
         match event:
@@ -119,7 +131,7 @@ class _Reader:
     def _graph(self, event: events.GraphEvent) -> None:
         match event:
             case events.CreateGraph(number, after):
-                Graph(after)  # which refuses damaged edges
+                Graph(event)  # which refuses damaged edges
                 self._graphs[number] = after, NONE
             case events.DestroyGraph(number):
                 self._graphs.pop(number, None)

@@ -1,0 +1,100 @@
+// Graphs as they are built: which call made each node.
+#include "shim.h"
+
+namespace graph_nodes {
+
+static auto& lock = *new std::mutex;
+static auto& origins = *new std::unordered_map<CUgraphNode, u32>;  // the stack that made each
+static auto& bodies = *new std::unordered_map<CUgraphNode, std::vector<CUgraph>>;
+
+template <class Table> static auto look_up(Table& table, CUgraphNode node) {
+  std::lock_guard held(lock);
+  auto it = table.find(node);
+  return it == table.end() ? typename Table::mapped_type() : it->second;
+}
+
+u32 origin(CUgraphNode node) { return look_up(origins, node); }
+
+std::vector<CUgraphNode> of(CUgraph graph) {
+  size_t count = 0;
+  CU(cuGraphGetNodes)(graph, nullptr, &count);
+  std::vector<CUgraphNode> nodes(count);
+  if (count) CU(cuGraphGetNodes)(graph, nodes.data(), &count);
+  return nodes;
+}
+
+CUgraphNodeType type(CUgraphNode node) {
+  CUgraphNodeType found = CU_GRAPH_NODE_TYPE_EMPTY;
+  CU(cuGraphNodeGetType)(node, &found);
+  return found;
+}
+
+std::vector<CUgraph> graphs_in(CUgraphNode node) {
+  CUgraph child;
+  if (type(node) == CU_GRAPH_NODE_TYPE_CONDITIONAL) return look_up(bodies, node);
+  if (type(node) != CU_GRAPH_NODE_TYPE_GRAPH || CU(cuGraphChildGraphNodeGetGraph)(node, &child))
+    return {};
+  return {child};
+}
+
+static void copy_origins(CUgraph source, CUgraph copy) {
+  auto from = of(source), to = of(copy);
+  for (size_t i = 0; i < std::min(from.size(), to.size()); i++) {
+    auto inner = graphs_in(from[i]), copied = graphs_in(to[i]);
+    if (!inner.empty() && !copied.empty()) copy_origins(inner[0], copied[0]);
+    u32 stack = origin(from[i]);
+    std::lock_guard held(lock);
+    origins[to[i]] = stack;
+  }
+}
+
+// The driver gives the handles of a destroyed graph's nodes out again.
+void forget(CUgraph graph) {
+  for (CUgraphNode node : of(graph)) {
+    for (CUgraph inner : graphs_in(node)) forget(inner);
+    std::lock_guard held(lock);
+    origins.erase(node);
+    bodies.erase(node);
+  }
+}
+
+bool on_captured(Call& call, CUstream stream) {
+  CUstreamCaptureStatus status;
+  const CUgraphNode* last;
+  const CUgraphEdgeData* data;
+  size_t count;
+  if (CU(cuStreamGetCaptureInfo)(stream, &status, nullptr, nullptr, &last, &data, &count) ||
+      !status)
+    return false;
+  u32 stack = call.stack();
+  std::lock_guard held(lock);
+  if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1) origins.try_emplace(*last, stack);
+  return true;
+}
+
+static void on_added(Call& call) {
+  CUgraphNode node = *ARGUMENT(cuGraphAddEmptyNode, 0);
+  if (call.name == "cuGraphAddChildGraphNode") {
+    for (CUgraph copy : graphs_in(node)) copy_origins(ARGUMENT(cuGraphAddChildGraphNode, 4), copy);
+  }
+  u32 stack = call.stack();
+  std::lock_guard held(lock);
+  origins[node] = stack;
+  if (call.name != "cuGraphAddNode") return;
+  // The first version has no edge data, so its parameters come one place earlier.
+  auto* given = call.has("_v") ? ARGUMENT(cuGraphAddNode, 5)
+                               : (CUgraphNodeParams*)ARGUMENT(cuGraphAddNode, 4);
+  if (given->type != CU_GRAPH_NODE_TYPE_CONDITIONAL) return;
+  auto& conditional = given->conditional;
+  bodies[node].assign(conditional.phGraph_out, conditional.phGraph_out + conditional.size);
+}
+
+void on_return(Call& call) {
+  if (call.is("cuGraphAdd") && call.has("Node")) {
+    on_added(call);
+  } else if (call.name == "cuGraphClone") {
+    copy_origins(ARGUMENT(cuGraphClone, 1), *ARGUMENT(cuGraphClone, 0));
+  }
+}
+
+}  // namespace graph_nodes

@@ -1,0 +1,50 @@
+// What a kernel's machine code shows, where the sanitizer library has no patch point.
+#include "shim.h"
+
+namespace sass {
+
+// From Hopper to Blackwell an instruction has 16 bytes. It begins with its operation in 9 bits,
+// and bits 12 to 15 are its predicate. nvdisasm gave these numbers.
+enum Operation : u32 {
+  ACQBULK = 0x02e,  // griddepcontrol.wait
+  FIRST_OF_CONTROL_AND_MEMORY = 0x140,
+  BSYNC = 0x141,
+  BSSY = 0x145,
+  EXIT = 0x14d,
+  LDC = 0x182,
+  LDL = 0x183,
+  LDS = 0x184,
+  STL = 0x187,
+  STS = 0x188,
+  SHFL = 0x189,
+  LDCU = 0x1ac,
+  UTMASTG = 0x1b5,  // a store through a tensor map
+  UTMAREDG = 0x1b6,
+  S2UR = 0x1c3,
+};
+constexpr u32 ALWAYS = 7;
+
+// It neither branches nor touches global memory.
+static bool is_plain(u32 operation) {
+  for (u32 plain : {BSYNC, BSSY, EXIT, LDC, LDL, LDS, STL, STS, SHFL, LDCU, S2UR})
+    if (operation == plain) return true;
+  return operation < FIRST_OF_CONTROL_AND_MEMORY;
+}
+
+Traits read(std::string_view code) {
+  Traits found = {GridWait::never, false};
+  bool plain = true;  // all so far
+  for (size_t at = 0; at + 16 <= code.size(); at += 16) {
+    uint16_t start;
+    memcpy(&start, &code[at], sizeof start);
+    u32 operation = start & 0x1ff;
+    if (operation == ACQBULK && found.grid_wait != GridWait::first) {
+      found.grid_wait = plain && start >> 12 == ALWAYS ? GridWait::first : GridWait::maybe;
+    }
+    found.stores_through_maps |= operation == UTMASTG || operation == UTMAREDG;
+    plain = plain && is_plain(operation);
+  }
+  return found;
+}
+
+}  // namespace sass
