@@ -5,39 +5,15 @@ import platform
 import signal
 import subprocess
 import sys
-import textwrap
 from xml.etree import ElementTree
 
 import pytest
 
+from standing_in import lines, script
 from support import COMMAND, cli, write
 from workbench.record import build
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
-
-
-def script(folder, text, name="program.py"):
-    """The text begins on line 3."""
-    start = "from stand_in import *; import os, signal, sys\nhost, s = pinned(8192), stream()\n"
-    write(folder, start + textwrap.dedent(text).lstrip("\n"), name)
-    return [sys.executable, name]
-
-
-@pytest.fixture
-def record(environment, tmp_path):
-    def run(text, *options, name="program.py", env=None, **more):
-        program = script(tmp_path, text, name) if isinstance(text, str) else text
-        report = tmp_path / "report.json"
-        arguments = "record", "--json", report, *options, "--", *program
-        outcome = cli(*arguments, env=environment | (env or {}), cwd=tmp_path, **more)
-        outcome.report = json.loads(report.read_text()) if report.exists() else None
-        return outcome
-
-    return run
-
-
-def lines(outcome):
-    return [[site["line"] for site in each["sites"]] for each in outcome.report["findings"]]
 
 
 EARLY_READ = "download(host[:64], s)\nhost[5]\n"
@@ -81,7 +57,7 @@ def test_a_host_function_runs_in_its_streams_order(other, found, record):
 
         @HostFunction
         def look(_): host[0]
-        driver.launch_host_function({other}, look); wait(s)
+        launch_host_function({other}, look); wait(s)
     """)
     assert [sorted(pair, reverse=True) for pair in lines(outcome)] == found, outcome.output
 
@@ -93,7 +69,7 @@ def test_a_neighbour_that_is_touched_too_often_is_unjudged(record):
 
 
 def test_a_launch_that_nothing_is_known_of_is_no_pass(record):
-    outcome = record("driver.unannounced_launch()")
+    outcome = record("any_call('cuLaunchKernel')")
     assert [each["reason"] for each in outcome.report["unjudged"]] == ["not announced"]
 
 

@@ -1,0 +1,139 @@
+// Graphs that are built by hand. Nodes run in the order in which they were added.
+#include <algorithm>
+
+#include "driver.h"
+
+struct CUgraphNode_st {
+  CUgraphNodeType type;
+  std::vector<CUgraphNode> after = {};
+  std::vector<CUgraphEdgeData> edges = {};
+  const char* kernel = nullptr;
+  Script script = {};
+  void* parameter = &script;
+  CUDA_MEMCPY3D copy = {};
+  CUDA_HOST_NODE_PARAMS host = {};
+  CUgraph body = nullptr;
+};
+struct CUgraph_st {
+  std::vector<CUgraphNode> nodes;
+  bool destroyed = false;
+};
+struct CUgraphExec_st {
+  CUgraph source;
+  std::vector<std::pair<CUgraphNode, CUgraphNode_st>> nodes;
+};
+
+template <class T> static CUresult list(const std::vector<T>& all, T* into, size_t* count) {
+  if (into) std::copy(all.begin(), all.end(), into);
+  return *count = all.size(), CUDA_SUCCESS;
+}
+
+static CUgraphNode add(const char* name, CUgraph graph, CUgraphNode_st made) {
+  CUgraphNode node = new CUgraphNode_st(made);
+  node->parameter = &node->script;
+  graph->nodes.push_back(node);
+  CUgraphNodeParams parameters = {};
+  parameters.type = node->type, parameters.conditional.size = 1;
+  parameters.conditional.phGraph_out = &node->body;
+  call(name, DOES(), &node, graph, nullptr, nullptr, size_t(0), &parameters);
+  return node;
+}
+
+static void flatten(CUgraphExec into, CUgraph graph) {
+  for (CUgraphNode node : graph->nodes) {
+    into->nodes.push_back({node, *node});
+    if (node->body) flatten(into, node->body);
+  }
+}
+
+static void run(CUgraphExec exec, CUstream stream) {
+  Sanitizer_GraphLaunchData launch = {CONTEXT, stream, handle_of(stream), exec, 0};
+  tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN, &launch);
+  u64 grid = 5;
+  for (auto& [handle, node] : exec->nodes) {
+    u64 given = 0;
+    Sanitizer_GraphNodeLaunchData data = {};
+    data.node = exec->source->destroyed ? &node : handle, data.nodeType = node.type;
+    if (node.kernel) data.launchData = launch_data((CUfunction)node.kernel, stream, ++grid, &given);
+    tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN, &data);
+    if (node.kernel) run_kernel(node.script, grid, given);
+    if (node.host.fn) run_host_function(node.host.fn, node.host.userData);
+  }
+  tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_END, &launch);
+}
+
+extern "C" {
+
+CUresult cuGraphCreate(CUgraph* graph, unsigned) { return *graph = new CUgraph_st, CUDA_SUCCESS; }
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  return list(graph->nodes, nodes, count);
+}
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
+  return *type = node->type, CUDA_SUCCESS;
+}
+CUresult cuGraphNodeGetDependencies(CUgraphNode node, CUgraphNode* after, CUgraphEdgeData* edges,
+                                    size_t* count) {
+  return list(node->edges, edges, count), list(node->after, after, count);
+}
+CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* found) {
+  return found->func = (CUfunction)node->kernel, found->kernelParams = &node->parameter, CUDA_SUCCESS;
+}
+CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* found) {
+  return *found = node->copy, CUDA_SUCCESS;
+}
+CUresult cuGraphHostNodeGetParams(CUgraphNode node, CUDA_HOST_NODE_PARAMS* found) {
+  return *found = node->host, CUDA_SUCCESS;
+}
+CUresult cuGraphHostNodeSetParams(CUgraphNode node, const CUDA_HOST_NODE_PARAMS* given) {
+  return node->host = *given, CUDA_SUCCESS;
+}
+CUresult cuGraphDestroy(CUgraph graph) {
+  return call("cuGraphDestroy", DOES(((CUgraph)arguments[0])->destroyed = true), graph);
+}
+
+CUgraph new_graph() { return new CUgraph_st; }
+
+CUgraphNode add_kernel(CUgraph graph, const char* name, Script* script) {
+  CUgraphNode_st node = {CU_GRAPH_NODE_TYPE_KERNEL};
+  node.kernel = name, node.script = *script;
+  return add("cuGraphAddKernelNode_v2", graph, node);
+}
+
+CUgraphNode add_copy(CUgraph graph, u64 to, u64 from, size_t size) {
+  CUgraphNode_st node = {CU_GRAPH_NODE_TYPE_MEMCPY};
+  node.copy.dstDevice = to, node.copy.srcDevice = from, node.copy.WidthInBytes = size;
+  node.copy.Height = node.copy.Depth = 1;
+  return add("cuGraphAddMemcpyNode", graph, node);
+}
+
+CUgraphNode add_host(CUgraph graph, CUhostFn function) {
+  CUgraphNode_st node = {CU_GRAPH_NODE_TYPE_HOST};
+  node.host.fn = function;
+  return add("cuGraphAddHostNode", graph, node);
+}
+
+CUgraph add_conditional(CUgraph graph, const char* by) {
+  CUgraphNode_st node = {CU_GRAPH_NODE_TYPE_CONDITIONAL};
+  node.body = new CUgraph_st;
+  return add(by, graph, node)->body;
+}
+
+void add_edge(CUgraphNode from, CUgraphNode to, unsigned char port, unsigned char type) {
+  to->after.push_back(from);
+  to->edges.push_back({port, 0, type, {}});
+}
+
+CUgraphExec instantiate(CUgraph graph) {
+  CUgraphExec made = new CUgraphExec_st{graph, {}};
+  call("cuGraphInstantiateWithFlags", DOES(flatten(made, graph)), &made, graph);
+  return made;
+}
+
+// Only copies can change, and the shim reads those itself.
+void update(CUgraphExec exec, CUgraph graph) { call("cuGraphExecUpdate_v2", DOES(), exec, graph); }
+
+void launch_graph(CUgraphExec exec, CUstream stream) {
+  call("cuGraphLaunch", DOES(run(exec, stream)), exec, stream);
+}
+
+}  // extern "C"
