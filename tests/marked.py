@@ -1,7 +1,8 @@
 """The programs in tests/programs, and what their recordings must show.
 
 A program's first line names its bug, which lies between the lines marked FIRST and SECOND. The
-argument `fixed` mends it. Those named sound_* have none.
+argument `fixed` mends it. Those named sound_* have none. "Or unjudged" allows for a bug that cannot
+be measured.
 
 Run this file on a GPU to renew tests/recordings.
 """
@@ -17,7 +18,12 @@ from pathlib import Path
 
 PROGRAMS = Path(__file__).with_name("programs")
 RECORDINGS = Path(__file__).with_name("recordings")
-SOURCES = {path.stem: path for path in PROGRAMS.iterdir() if path.suffix in (".cu", ".py")}
+HELPERS = [*PROGRAMS.glob("*.cuh"), PROGRAMS / "two_ranks.py"]
+SOURCES = {
+    path.stem: path
+    for path in PROGRAMS.iterdir()
+    if path.suffix in (".cu", ".py") and path not in HELPERS
+}
 RUNS = sorted([*SOURCES, *(f"{name}-fixed" for name in SOURCES if not name.startswith("sound_"))])
 BUGS = sorted(name for name in SOURCES if not name.startswith("sound_"))
 # In all others, everything is judged.
@@ -27,11 +33,12 @@ UNJUDGED = {"sound_flags": {"flags", "cpu unwatched"}, "sound_jax": {"flags", "c
 def record(run, folder, *options, flags=("-g",)):
     """In a folder of its own, so that every path in the recording is relative."""
     source = SOURCES[run.removesuffix("-fixed")]
-    for needed in (source, PROGRAMS / "common.cuh"):
+    for needed in (source, *HELPERS):
         shutil.copy(needed, folder)
     program = [Path(sys.executable).name, source.name]
     if source.suffix == ".cu":
-        nvcc = ["nvcc", *flags, "-arch=native", source.name, "-o", source.stem]
+        optimised = ["-O2"] * ("-O2" in source.read_text())
+        nvcc = ["nvcc", *flags, *optimised, "-arch=native", source.name, "-o", source.stem]
         subprocess.run(nvcc, cwd=folder, check=True)
         program = [f"./{source.stem}"]
     path = ["env", f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"]
@@ -40,20 +47,30 @@ def record(run, folder, *options, flags=("-g",)):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
+def line_in(source, site):
+    """A site in a shared header counts for the line that called it."""
+    frames = [site, *site.get("stack", ())]
+    return next((frame["line"] for frame in frames if frame["file"] == source.name), None)
+
+
 def assert_as_marked(run, code, report):
+    source = SOURCES[run.removesuffix("-fixed")]
     assert {each["reason"] for each in report["unjudged"]} <= UNJUDGED.get(run, set())
-    assert report["exit"] == 0
+    assert report["exit"] == 0 or any("fault" in finding for finding in report["findings"])
     found = [
-        (finding["kind"], {(site["file"], site["line"]) for site in finding["sites"]})
+        (finding["kind"], {line_in(source, site) for site in finding["sites"]})
         for finding in report["findings"]
     ]
     if run.startswith("sound_") or run.endswith("-fixed"):
         assert (code, found) == (0, [])
         return
-    lines = SOURCES[run].read_text().splitlines()
-    marked = [n for n, line in enumerate(lines, 1) if re.search("FIRST|SECOND", line)]
-    kind = re.search("[a-z-]+(?=:)", lines[0])[0]
-    assert (code, found) == (1, [(kind, {(SOURCES[run].name, line) for line in marked})])
+    lines = source.read_text().splitlines()
+    marked = {n for n, line in enumerate(lines, 1) if re.search("FIRST|SECOND", line)}
+    kinds = re.search("[a-z][a-z -]*(?=:)", lines[0])[0].split(" or ")
+    if "unjudged" in kinds and not found:
+        assert marked & {line_in(source, each) for each in report["unjudged"]}
+    else:
+        assert (code, found) in [(1, [(kind, marked)]) for kind in kinds]
 
 
 def renew(run):
@@ -63,5 +80,5 @@ def renew(run):
 
 
 if __name__ == "__main__":
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(renew, sys.argv[1:] or RUNS))

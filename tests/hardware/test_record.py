@@ -77,6 +77,9 @@ RACE = "int* a = zeros(); for (int k : {0, 1}) produce<<<BLOCKS, 256, 0, new_str
     [
         ("abort();", -6),
         ("_exit(0);", 0),
+        ("_Exit(0);", 0),
+        ("quick_exit(0);", 0),
+        ('execlp("true", "true", nullptr);', 0),
         ("cudaDeviceReset();", 0),
         ("cudaDeviceSynchronize(); *(volatile int*)8 = 0;", -11),
         ("cudaDeviceSynchronize(); kill(getpid(), SIGKILL);", -9),
@@ -97,7 +100,6 @@ def test_recording_goes_on_after_a_reset(tmp_path):
 @pytest.mark.parametrize(
     ("reason", "kernel"),
     [
-        ("unfinished", "*(int*)8 = 0;"),
         ("unfinished", "while (!*(volatile int*)a) {}"),
         ("device heap", "int* p = (int*)malloc(4); *p = *a; *(int**)a = p;"),
         ("device launch", "produce<<<1, 256>>>(a);"),
@@ -109,7 +111,44 @@ def test_what_cannot_be_measured_is_unjudged(reason, kernel, tmp_path):
     flags = ["-rdc=true"] * (reason == "device launch")
     program = built(tmp_path, body, *flags, kernels=f"__global__ void k(int* a) {{ {kernel} }}")
     code, report = recorded(tmp_path, program)
-    assert (code, [each["reason"] for each in report["unjudged"]]) == (0, [reason])
+    assert [each["reason"] for each in report["unjudged"]] == [reason]
+    assert code == (5 if reason == "unfinished" else 0)  # its only kernel
+
+
+@pytest.mark.parametrize("before", [[], ["env", "CUDA_LAUNCH_BLOCKING=1"]])
+@pytest.mark.parametrize(
+    ("kernel", "kind", "error", "words"),
+    [
+        ("*(int*)8 = 0;", "kernel-fault", 700, "the address is 0x8,"),
+        ("a[1 << 20] = 0;", "out-of-bounds", 700, "past the end of the 4 MiB allocated at"),
+        ("*(int*)((char*)a + 6) = 0;", "kernel-fault", 716, "6 bytes into the 4 MiB allocated at"),
+        ("__trap();", "kernel-fault", 719, "trapped"),
+    ],
+)
+def test_the_kernel_that_faults_is_named(kernel, kind, error, words, before, tmp_path):
+    body = """int *a, *b = zeros(); cudaMalloc(&a, 4 << 20); produce<<<BLOCKS, 256>>>(b);
+        bad<<<1, 1>>>(a);
+        produce<<<BLOCKS, 256>>>(b);"""
+    program = built(tmp_path, body, kernels=f"__global__ void bad(int* a) {{ {kernel} }}")
+    code, report = recorded(tmp_path, *before, program)
+    (finding,) = report["findings"]
+    assert (code, finding["kind"], finding["fault"]["error"]) == (1, kind, error)
+    assert [(site["line"], site["kernel"]) for site in finding["sites"]] == [(6, "bad(int*)")]
+    assert words in finding["message"]
+
+
+def test_a_build_with_address_sanitizer_passes(tmp_path):
+    body = "produce<<<BLOCKS, 256>>>(zeros()); OK(cudaDeviceSynchronize());"
+    program = built(tmp_path, body, "-Xcompiler=-fsanitize=address")
+    outcome = cli(
+        "record",
+        "--strict",
+        "--",
+        "env",
+        "ASAN_OPTIONS=protect_shadow_gap=0:verify_asan_link_order=0",
+        program,
+    )
+    assert outcome.code == 0, outcome.output
 
 
 @pytest.mark.parametrize(("wait", "reasons"), [("", ["constant"]), ("order(a, b);", [])])
@@ -140,11 +179,23 @@ def test_a_second_tool_is_refused(tmp_path):
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
-def test_a_profiler_is_refused(tmp_path):
-    program = "import torch\nwith torch.profiler.profile(): torch.ones(9, device='cuda')"
-    outcome = cli("record", "--", sys.executable, "-c", program)
-    assert outcome.code == 3, outcome.output
-    assert "without" in outcome.output
+@pytest.mark.parametrize("first", ["", "torch.zeros(1).cuda()"])
+@pytest.mark.parametrize("activities", ["CPU", "CPU CUDA"])
+def test_a_race_is_found_in_a_profiled_block_and_after_it(first, activities, tmp_path):
+    program = f"""
+        import torch
+        from torch.profiler import ProfilerActivity, profile
+        {first}
+        with profile(activities=[getattr(ProfilerActivity, a) for a in "{activities}".split()]):
+            side, x = torch.cuda.Stream(), torch.ones(1 << 20, device="cuda")
+            with torch.cuda.stream(side): x + 1
+        y = torch.ones(1 << 22, device="cuda")
+        with torch.cuda.stream(side): y + 1
+    """
+    code, report = recorded(tmp_path, sys.executable, write(tmp_path, program, "profiled.py"))
+    found = [[site["line"] for site in each["sites"]] for each in report["findings"]]
+    assert (code, report["exit"], found) == (1, 0, [[5, 6], [7, 8]])
+    assert activities == "CPU" or "profiler" in report["notes"][0]
 
 
 @pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
@@ -191,9 +242,20 @@ def test_pytest_fails_the_test_with_the_race(tmp_path):
     tests = """
         import pytest, torch
 
+        side = torch.cuda.Stream()
+
+        def test_both_streams_add_to_one_counter():
+            counter, one = torch.zeros(1).cuda(), torch.ones(1).cuda()
+            index = torch.zeros(1, dtype=torch.long).cuda()
+            torch.cuda.synchronize()
+            for stream in (side, torch.cuda.current_stream()):
+                with torch.cuda.stream(stream):
+                    counter.index_add_(0, index, one)
+            torch.cuda.synchronize()
+
         @pytest.mark.parametrize("wait", ["sound", "racy", "sound again"])
         def test_side(wait):
-            side, x = torch.cuda.Stream(), torch.ones(1 << 20, device="cuda")
+            x = torch.ones(1 << 20, device="cuda")
             if wait != "racy":
                 side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
@@ -202,5 +264,5 @@ def test_pytest_fails_the_test_with_the_race(tmp_path):
     """
     command = [sys.executable, "-m", "pytest", "--gpu-record", write(tmp_path, tests, "test_a.py")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1 and "1 failed, 2 passed" in done.stdout, done.stdout
+    assert done.returncode == 1 and "1 failed, 3 passed" in done.stdout, done.stdout
     assert "FAILED test_a.py::test_side[racy]" in done.stdout

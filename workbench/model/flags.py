@@ -52,6 +52,7 @@ class _Path(NamedTuple):
 
     reached: dict[Lane, int]  # the earliest work of each lane that may follow the first
     target: Clock
+    silent: Clock | None = None  # work whose own stores are no flags
 
 
 class _Race(NamedTuple):
@@ -127,7 +128,11 @@ class Flags:
     def _cross(self, race: _Race, store: Clock, load: Clock, reason: str) -> str:
         for path in race.paths:
             reached = any(map(store.follows, path.reached, path.reached.values()))
-            if reached and (why := self._follow(path, load.lane, load.tick, reason)):
+            if (
+                reached
+                and store is not path.silent
+                and (why := self._follow(path, load.lane, load.tick, reason))
+            ):
                 return why
         return ""
 
@@ -145,18 +150,24 @@ class Flags:
             if reason and (now or not over) and path.target.follows(lane, tick):
                 return reason
             if not over:
-                todo += self._loads_after(lane, tick)
+                todo += self._loads_after(lane, tick, path.silent)
         return ""
 
-    def _loads_after(self, lane: Lane, tick: int) -> Iterator[tuple[Lane, int, str]]:
+    def _loads_after(
+        self, lane: Lane, tick: int, silent: Clock | None
+    ) -> Iterator[tuple[Lane, int, str]]:
         for (_, loader, reason), links in self._links.items():
             first = bisect_left(links, True, key=lambda link: link.store.follows(lane, tick))
+            first += first < len(links) and links[first].store is silent
             if first < len(links):
                 yield loader, links[first].load, reason
 
-    def ask(self, subject: Any, first: Clock, second: Clock) -> None:
-        """Whether flags may order a race whose second access is being queued."""
-        forward, backward = _Path({}, second), _Path({}, first)
+    def ask(self, subject: Any, first: Clock, second: Clock, *, signals: bool = True) -> None:
+        """Whether flags may order a race whose second access is being queued.
+
+        Unless it `signals`, the first work sets no flag itself.
+        """
+        forward, backward = _Path({}, second, None if signals else first), _Path({}, first)
         why = self._follow(forward, first.lane, first.tick, "", now=True)
         why = why or self._follow(backward, second.lane, second.tick, "")
         if why or all(map(HOST.follows, self._loading, self._loading.values())):

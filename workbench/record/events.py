@@ -18,7 +18,7 @@ WorkKind = Literal[
 ]
 AccessMode = Literal[
     "read", "write", "atomic", "atomic load", "atomic store", "system atomic", "may read",
-    "may write", "constant", "block atomic",
+    "may write", "constant", "block atomic", "reduction",
 ]  # fmt: skip
 # Whether a kernel calls cudaGridDependencySynchronize before it touches memory.
 GridWait = Literal["first", "maybe", "never"]

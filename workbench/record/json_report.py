@@ -11,7 +11,8 @@ from workbench.record.verdict import Excused, Finding, Verdict
 FORMAT = 1
 _ACCESSES = {
     "may read": "read", "atomic load": "read", "may write": "write", "atomic store": "write",
-    "system atomic": "atomic", "block atomic": "atomic", "fault": None, "error": None, "": None,
+    "system atomic": "atomic", "block atomic": "atomic", "reduction": "atomic",
+    "fault": None, "error": None, "": None,
 }  # fmt: skip
 
 

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from weakref import WeakSet
 
+from msgspec.structs import replace
+
 from workbench.model import calls
 from workbench.model.addresses import Memory
 from workbench.model.clocks import HOST, Clock, Lane
@@ -17,7 +19,7 @@ from workbench.record.events import Event
 from workbench.record.faults import Faults
 from workbench.record.graphs import NOWHERE, Graph, Record, Wait
 from workbench.record.order import Order, Place
-from workbench.record.sides import IN_GRAPH, Part, Side
+from workbench.record.sides import ATOMICS, IN_GRAPH, Part, Side
 from workbench.record.tally import Tally
 
 _GUESSED = ("constant", "may write")  # from a kernel's module and arguments, even if it never runs
@@ -86,10 +88,13 @@ class Replay:
             self._faults.note(event, place, clock, at)
             return
         doubt = "" if event.kind == "kernel" else place.doubt
+        coherent = sum(access.mode in ATOMICS for access in event.accesses)
         for access in event.accesses:
-            stack = access.stack or event.stack
+            stack, split = access.stack or event.stack, self._addresses.split(access.groups)
             side = Side(stack, access.mode, event.kind, place.name, event.kernel, at, doubt)
-            for block, groups in self._addresses.split(access.groups).items():
+            if access.mode == "atomic" and coherent == len(split) == 1:
+                side = replace(side, counts=True)
+            for block, groups in split.items():
                 self._note_flags(part := Part(side, block, groups, place.stream, clock), event)
                 if not block.private:
                     parts.append(part)

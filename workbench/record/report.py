@@ -12,6 +12,7 @@ _WIDEST_TEXT = 56
 _VERBS = {
     "read": "reads", "write": "writes", "allocate": "allocates", "free": "frees", "unmap": "unmaps",
     "atomic": "atomically updates", "system atomic": "atomically updates",
+    "reduction": "atomically updates",
     "atomic load": "reads", "atomic store": "writes", "block atomic": "updates",
     "fault": "runs", "error": "gets the error",
 }  # fmt: skip

@@ -15,6 +15,7 @@ from workbench.record.events import CreateStream, Group
 # With these, kernels can wait for each other or for the CPU. Each may load, and may store.
 ATOMICS = {
     "atomic": (Coherence.ATOMIC, True, True),
+    "reduction": (Coherence.ATOMIC, False, True),
     "system atomic": (Coherence.VOLATILE, True, True),
     "atomic load": (Coherence.VOLATILE, True, False),
     "atomic store": (Coherence.VOLATILE, False, True),
@@ -26,7 +27,7 @@ IN_GRAPH = "a graph on "  # before the name of its stream
 MODES = {
     "read": READ, "may read": READ, "atomic load": READ, "constant": READ,
     "write": WRITE, "may write": WRITE, "atomic store": WRITE, "block atomic": WRITE,
-    "atomic": ATOMIC, "system atomic": ATOMIC,
+    "atomic": ATOMIC, "system atomic": ATOMIC, "reduction": ATOMIC,
 }  # fmt: skip
 
 
@@ -63,6 +64,7 @@ class Side(Struct, frozen=True, gc=False):
     at: int = 0  # which event of its process
     doubt: str = ""  # why it may not have happened
     error: int = 0  # that it ended its context with
+    counts: bool = False  # these atomics are all that its work could set a flag with
 
 
 class Part(Struct, gc=False):

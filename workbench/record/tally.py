@@ -89,7 +89,8 @@ class Tally:
             (why, pair[1][0]) for pair, why in doubtful.items() if pair not in pairs
         )
         for example, earlier_clock in pairs.values():
-            self.checker.state.flags.ask(example, earlier_clock, work.clock or HOST)
+            flags, signals = self.checker.state.flags, not _reads_a_sum(example)
+            flags.ask(example, earlier_clock, work.clock or HOST, signals=signals)
         self.settle()
 
     def judge_memory(self, work: Work) -> bool:
@@ -136,6 +137,12 @@ def _doubt(earlier: Side, later: Side) -> str:
         return FLAGS
     uncertain = _DOUBTFUL.get(earlier.mode) or _DOUBTFUL.get(later.mode)
     return uncertain or earlier.doubt or later.doubt
+
+
+def _reads_a_sum(race: Example) -> bool:
+    """Atomics whose result is then read plainly add something up. They are no flag."""
+    (earlier, size), (later, _) = race.sides
+    return earlier.counts and later.mode == "read" and race.at_fault == size
 
 
 def _race(race: Evidence) -> Example:

@@ -12,6 +12,7 @@ driver = ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
 driver.cuInit(0)
 HostFunction = ctypes.CFUNCTYPE(None, c_void_p)
 MIB = 1 << 20
+VARIABLE = 0x5000_0000_0000 - 2 * MIB  # the one of the module
 EARLY, TRIGGER_EVENT, START_EVENT = 6, 7, 12  # CUlaunchAttributeID
 IN_STREAM, DURING_CALL = 1, 2  # CUmemcpySrcAccessOrder
 
@@ -112,7 +113,9 @@ def tensor_map(base, size, element=2):
 def _script(touches, error=0, given=b""):
     load()
     packed = b"".join(struct.pack("3Q", *each) for each in touches)
-    return ctypes.create_string_buffer(struct.pack("128s192s2Q", given, packed, len(touches), error))
+    return ctypes.create_string_buffer(
+        struct.pack("128s192s2Q", given, packed, len(touches), error)
+    )
 
 
 def launch(on, *touches, kernel="plain", attribute=(0, 0), **more):

@@ -124,6 +124,7 @@ enum class GridWait { first, maybe, never };
 struct Traits {  // what a kernel's code tells
   GridWait grid_wait;
   bool stores_through_maps;
+  bool reads_atomics;  // it uses what an atomic returns, so it may be waiting for another kernel
 };
 
 using TensorMap = std::array<u32, MAP_WORDS>;
@@ -152,7 +153,8 @@ struct Launch {
   CUdevice device;
   bool given_pinned;
   std::vector<Tensor> tensors;
-  bool stores_through_maps, launches_kernels;
+  Traits traits;
+  bool launches_kernels;
 };
 
 struct Dependency {

@@ -138,7 +138,7 @@ static bool reaches_host(const Access& access) {
 // An atomic with the scope of a device is not atomic with another GPU's.
 static bool has_foreign_atomics(const Accesses& accesses, CUdevice device) {
   auto atomics = std::find_if(accesses.begin(), accesses.end(),
-                              [](auto& each) { return each.kind == ATOMIC; });
+                              [](auto& each) { return each.kind == ATOMIC || each.kind == REDUCTION; });
   if (atomics == accesses.end()) return false;
   auto all = patching::all_tools();
   if (std::all_of(all.begin(), all.end(), [&](auto& each) { return each.second.device == device; }))
@@ -177,7 +177,8 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
       auto unknown = [](Run run) { return !memory::at(run.start); };
       runs.erase(std::remove_if(runs.begin(), runs.end(), unknown), runs.end());
     }
-    if (!runs.empty()) accesses.push_back({Kind(kind), std::move(runs)});
+    bool reduces = kind == ATOMIC && !measured.launch.traits.reads_atomics;
+    if (!runs.empty()) accesses.push_back({reduces ? REDUCTION : Kind(kind), std::move(runs)});
   }
   if (Runs constants = modules::constants(measured.launch.module); !constants.empty()) {
     accesses.push_back({CONSTANT, constants});

@@ -89,6 +89,7 @@ void Message::put(const Access& access) {
                                                        {ATOMIC_STORE, "atomic store"},
                                                        {SYSTEM_ATOMIC, "system atomic"},
                                                        {BLOCK_ATOMIC, "block atomic"},
+                                                       {REDUCTION, "reduction"},
                                                        {MAY_READ, "may read"},
                                                        {MAY_WRITE, "may write"},
                                                        {CONSTANT, "constant"}};

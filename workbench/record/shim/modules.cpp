@@ -17,7 +17,7 @@ struct Module {
   std::vector<Variable> unplaced;
   Runs constants;
   std::unordered_map<size_t, Traits> kernels;     // by the hash of the name
-  Traits functions = {GridWait::never, false};  // that any of them may call
+  Traits functions = {GridWait::never, false, false};  // that any of them may call
 };
 
 static auto& lock = *new std::mutex;
@@ -50,6 +50,7 @@ static Module parse(const char* cubin) {
         }
         if (traits.grid_wait != GridWait::never) found.functions.grid_wait = GridWait::maybe;
         found.functions.stores_through_maps |= traits.stores_through_maps;
+        found.functions.reads_atomics |= traits.reads_atomics;
       }
     }
   }
@@ -109,15 +110,16 @@ Runs constants(CUmodule module) {
 
 Traits traits(CUmodule module, const char* kernel, u32 stack) {
   std::unique_lock held(lock);
-  Traits found = {GridWait::maybe, false};
+  Traits found = {GridWait::maybe, false, true};
   if (auto it = modules.find(module); it != modules.end() && kernel) {
     auto& [context, _, __, kernels, functions] = it->second;
     if (auto own = kernels.find(hash(kernel)); own != kernels.end()) found = own->second;
     if (found.grid_wait == GridWait::never) found.grid_wait = functions.grid_wait;
     found.stores_through_maps |= functions.stores_through_maps;
+    found.reads_atomics |= functions.reads_atomics;
     int generation = patching::tools(context).value_or(patching::Tools()).generation;
-    if (generation < 9) found = {GridWait::first, false};  // it has neither feature
-    if (generation > 12) found.grid_wait = GridWait::maybe;
+    if (generation < 9) found = {GridWait::first, false, found.reads_atomics};  // it has neither
+    if (generation > 12) found = {GridWait::maybe, found.stores_through_maps, true};
   }
   held.unlock();
   // Its library promises stream order, whatever came before.

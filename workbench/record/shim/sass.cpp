@@ -3,8 +3,8 @@
 
 namespace sass {
 
-// From Hopper to Blackwell an instruction has 16 bytes. It begins with its operation in 9 bits,
-// and bits 12 to 15 are its predicate. nvdisasm gave these numbers.
+// From Turing to Blackwell an instruction has 16 bytes. It begins with its operation in 9 bits.
+// Bits 12 to 15 are its predicate, and the next 8 its result's register. nvdisasm gave the numbers.
 enum Operation : u32 {
   ACQBULK = 0x02e,  // griddepcontrol.wait
   FIRST_OF_CONTROL_AND_MEMORY = 0x140,
@@ -22,7 +22,8 @@ enum Operation : u32 {
   UTMAREDG = 0x1b6,
   S2UR = 0x1c3,
 };
-constexpr u32 ALWAYS = 7;
+constexpr u32 ATOMS[] = {0x18a, 0x18b, 0x1a2, 0x1a3, 0x1a8, 0x1a9};  // ATOM and ATOMG, but not RED
+constexpr u32 ALWAYS = 7, NO_REGISTER = 255;
 
 // It neither branches nor touches global memory.
 static bool is_plain(u32 operation) {
@@ -32,16 +33,18 @@ static bool is_plain(u32 operation) {
 }
 
 Traits read(std::string_view code) {
-  Traits found = {GridWait::never, false};
+  Traits found = {GridWait::never, false, false};
   bool plain = true;  // all so far
   for (size_t at = 0; at + 16 <= code.size(); at += 16) {
-    uint16_t start;
+    u32 start;
     memcpy(&start, &code[at], sizeof start);
     u32 operation = start & 0x1ff;
     if (operation == ACQBULK && found.grid_wait != GridWait::first) {
-      found.grid_wait = plain && start >> 12 == ALWAYS ? GridWait::first : GridWait::maybe;
+      found.grid_wait = plain && (start >> 12 & 15) == ALWAYS ? GridWait::first : GridWait::maybe;
     }
     found.stores_through_maps |= operation == UTMASTG || operation == UTMAREDG;
+    found.reads_atomics |= std::count(std::begin(ATOMS), std::end(ATOMS), operation) &&
+                           (start >> 16 & 255) != NO_REGISTER;
     plain = plain && is_plain(operation);
   }
   return found;

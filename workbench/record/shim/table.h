@@ -30,6 +30,7 @@ enum Kind : u32 {
   MAY_READ,
   MAY_WRITE,
   CONSTANT,
+  REDUCTION,
 };
 enum Flag : u32 { TOO_MUCH = 1, DEVICE_HEAP = 2, POLLS = 4 };
 

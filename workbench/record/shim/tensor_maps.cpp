@@ -116,7 +116,7 @@ bool add_bounds(Accesses& accesses, const Launch& launch, const std::vector<Tens
     unloaded.erase(std::remove_if(unloaded.begin(), unloaded.end(), same), unloaded.end());
   }
   add(MAY_READ, loaded);
-  if (!launch.stores_through_maps) return whole;
+  if (!launch.traits.stores_through_maps) return whole;
   add(MAY_WRITE, unloaded);
   // A vendor's kernel that has all its maps as arguments stores in place, if at all.
   bool in_place = !maps.empty() && stacks::caller(launch.stack).vendor;

@@ -55,7 +55,7 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
            each.value.programmaticStreamSerializationAllowed;
   });
   u64 number = patching::measure(data, numbers);
-  Traits traits = {GridWait::first, false};  // an unmeasured kernel adds no doubt to the order
+  Traits traits = {GridWait::first, false, true};  // an unmeasured kernel adds no doubt
   if (number) traits = modules::traits(data.module, data.functionName, call.stack());
   call.stream = stream, call.queued = true;
   order::enqueue(stream.id);
@@ -64,7 +64,7 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
   if (!number) return call.unjudged(patching::wanted() ? "not patched" : "calls only");
   call.launches.push_back({number, call.stack(), data.function, data.module, data.device,
                            arguments.pinned, tensor_maps::place(arguments.maps),
-                           traits.stores_through_maps, patching::launches_kernels(data.module)});
+                           traits, patching::launches_kernels(data.module)});
 }
 
 // It can be in no finding, and the report names only the first, so the others need no stack.
