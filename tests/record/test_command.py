@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from standing_in import lines, script
+from standing_in import lines, script, verdict
 from support import COMMAND, cli, write
 from workbench.record import build
 
@@ -71,6 +71,58 @@ def test_a_neighbour_that_is_touched_too_often_is_unjudged(record):
 def test_a_launch_that_nothing_is_known_of_is_no_pass(record):
     outcome = record("any_call('cuLaunchKernel')")
     assert [each["reason"] for each in outcome.report["unjudged"]] == ["not announced"]
+
+
+@pytest.mark.parametrize("before", [[], ["CUDA_LAUNCH_BLOCKING=1"]])
+def test_a_fault_is_a_finding_though_the_program_exits_with_0(before, record, tmp_path):
+    program = script(tmp_path, "launch(s, reads(a))\nlaunch(s, writes(b + 64 * MIB))")
+    outcome = record(["env", *before, *program])
+    (finding,) = outcome.report["findings"]
+    assert (outcome.code, outcome.report["exit"], lines(outcome)) == (1, 0, [[4]])
+    fault = {"error": 700, "name": "CUDA_ERROR_ILLEGAL_ADDRESS", "address": 0x5000_0400_1000}
+    assert (finding["fault"], finding["sites"][0]["kernel"]) == (fault, "plain")
+    assert "past the end of the 4 KiB allocated at program.py:2" in outcome.output
+
+
+def test_a_run_in_which_no_kernel_could_be_measured_is_no_pass(record):
+    outcome = record("launch(s, writes(a))", env={"STAND_IN_NO_PATCH": "1"})
+    assert (outcome.code, "no kernel could be measured" in outcome.output) == (5, True)
+
+
+def test_a_profiler_is_turned_away_and_the_report_says_so(record):
+    outcome = record("assert ctypes.CDLL(None).cuptiSubscribe() == 39\n" + EARLY_READ)
+    assert (outcome.code, outcome.report["exit"], lines(outcome)) == (1, 0, [[4, 5]])
+    assert "profiler got no GPU activity" in outcome.output
+
+
+def test_a_program_that_cannot_be_recorded_is_stopped_at_once(record, tmp_path):
+    outcome = record("signal.pause()", env={"STAND_IN_TAKEN": "1"})
+    assert outcome.code == 3
+
+
+def test_one_process_with_another_tool_costs_only_that_process(record, tmp_path):
+    python = " ".join(script(tmp_path, EARLY_READ + "import time; time.sleep(0.2)"))
+    outcome = record(["sh", "-c", f"{python}; STAND_IN_TAKEN=1 {python}"])
+    assert verdict(outcome.report) == ["stream-race 3 4", "unjudged other tool"]
+
+
+@pytest.mark.parametrize(("asked", "given"), [("1", 8), ("16", 16)])
+def test_the_driver_keeps_enough_hardware_queues(asked, given, record):
+    text = """
+        libc = ctypes.CDLL(None)
+        libc.getenv.restype = ctypes.c_char_p
+        print(driver.connections(), libc.getenv(b"CUDA_DEVICE_MAX_CONNECTIONS").decode())
+    """
+    outcome = record(text, env={"CUDA_DEVICE_MAX_CONNECTIONS": asked})
+    assert outcome.output.startswith(f"{given} {asked}\n")
+
+
+def test_a_suppressed_access_by_the_cpu_hides_no_later_one(record, tmp_path):
+    known = write(tmp_path, "- {kind: stream-race, at: 'program.py:4', reason: a}", "known.yaml")
+    outcome = record(EARLY_READ + "host[6]", "--suppress", known)
+    assert verdict(outcome.report) == ["stream-race 3 5"]
+    outcome = record("download(host, s)\nbytes(host[::2])\nhost[6]", "--suppress", known)
+    assert verdict(outcome.report) == ["unjudged cpu unwatched"]
 
 
 def test_the_programs_own_crash_handler_still_runs(record):

@@ -39,15 +39,16 @@ REFUSED(cuptiActivityEnable)
 REFUSED(cuptiActivityRegisterCallbacks)
 
 // A drain kernel holds up its hardware queue until the kernel before it ends. Were the queue shared
-// with a stream that this kernel waits for, that would be a deadlock. Only the driver is told.
+// with a stream that this kernel waits for, that would be a deadlock. So the driver, and nobody else,
+// is not told of a wish for fewer queues than its default. More would slow each context's start.
 char* getenv(const char* name) noexcept {
-  static char most[] = "32";
+  constexpr int DEFAULT_QUEUES = 8;
+  char* value = variable(name);
   Dl_info caller;
-  if (!strcmp(name, "CUDA_DEVICE_MAX_CONNECTIONS") && variable("WORKBENCH_RECORD_PATCHES") &&
-      dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libcuda.so")) {
-    return most;
-  }
-  return variable(name);
+  bool hidden = value && !strcmp(name, "CUDA_DEVICE_MAX_CONNECTIONS") &&
+                atoi(value) < DEFAULT_QUEUES && variable("WORKBENCH_RECORD_PATCHES") &&
+                dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libcuda.so");
+  return hidden ? nullptr : value;
 }
 
 }  // extern "C"
