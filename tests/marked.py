@@ -25,9 +25,23 @@ SOURCES = {
     if path.suffix in (".cu", ".py") and path not in HELPERS
 }
 RUNS = sorted([*SOURCES, *(f"{name}-fixed" for name in SOURCES if not name.startswith("sound_"))])
-BUGS = sorted(name for name in SOURCES if not name.startswith("sound_"))
+# Those whose finding a scenario can show.
+BUGS = sorted(
+    name
+    for name, path in SOURCES.items()
+    if not name.startswith("sound_") and not re.search("unjudged:|kernel-fault:", path.read_text())
+)
 # In all others, everything is judged.
-UNJUDGED = {"sound_flags": {"flags", "cpu unwatched"}, "sound_jax": {"flags", "cpu unwatched"}}
+UNJUDGED = {
+    "flags": "sound_flags sound_jax sound_one_queue sound_value_chain triton_past_l1",
+    "cpu unwatched": "sound_flags sound_jax sound_same_page",
+    "unfinished": "device_assert freed_large triton_int32_offset",
+    "programmatic launch": "pdl_no_wait pdl_no_wait-fixed sound_programmatic_event",
+    "tensor map race": "tma_store_global triton_descriptor",
+    "conditional node": "sound_untaken",
+    "tensor map": "tma_store_global tma_store_global-fixed "
+    "triton_descriptor triton_descriptor-fixed",
+}
 
 
 def record(run, folder, *options, flags=("-g",)):
@@ -55,14 +69,15 @@ def line_in(source, site):
 
 def assert_as_marked(run, code, report):
     source = SOURCES[run.removesuffix("-fixed")]
-    assert {each["reason"] for each in report["unjudged"]} <= UNJUDGED.get(run, set())
+    for each in report["unjudged"]:
+        assert run in UNJUDGED.get(each["reason"], "").split(), each
     assert report["exit"] == 0 or any("fault" in finding for finding in report["findings"])
     found = [
         (finding["kind"], {line_in(source, site) for site in finding["sites"]})
         for finding in report["findings"]
     ]
     if run.startswith("sound_") or run.endswith("-fixed"):
-        assert (code, found) == (0, [])
+        assert (code, found) == (0, []), found
         return
     lines = source.read_text().splitlines()
     marked = {n for n, line in enumerate(lines, 1) if re.search("FIRST|SECOND", line)}
@@ -70,7 +85,7 @@ def assert_as_marked(run, code, report):
     if "unjudged" in kinds and not found:
         assert marked & {line_in(source, each) for each in report["unjudged"]}
     else:
-        assert (code, found) in [(1, [(kind, marked)]) for kind in kinds]
+        assert (code, found) in [(1, [(kind, marked)]) for kind in kinds], found
 
 
 def renew(run):

@@ -96,7 +96,8 @@ def test_a_profiler_is_turned_away_and_the_report_says_so(record):
 
 
 def test_a_program_that_cannot_be_recorded_is_stopped_at_once(record, tmp_path):
-    outcome = record("signal.pause()", env={"STAND_IN_TAKEN": "1"})
+    python = " ".join(script(tmp_path, "signal.pause()"))
+    outcome = record(["sh", "-c", f"{python}; sleep 999"], env={"STAND_IN_TAKEN": "1"})
     assert outcome.code == 3
 
 

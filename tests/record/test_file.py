@@ -40,6 +40,14 @@ def test_format_1_keeps_its_meaning(tmp_path):
     ]
 
 
+def test_format_2_keeps_its_meaning(tmp_path):
+    report = check(SAMPLE.with_stem("recording-format-2"), tmp_path).report
+    assert report["summary"] == {"findings": 1, "suppressed": 0, "launches": 2, "unjudged": 1}
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["fault"]["error"]) == ("use-after-free", 700)
+    assert [(s["line"], s["access"]) for s in finding["sites"]] == [(16, "free"), (12, "read")]
+
+
 START, END = ["start", ["a"], "cuda"], ["end", 0]
 NO_SOURCES = ["sources", 0, [], {}, {}]
 
@@ -51,7 +59,7 @@ def with_events(*events, sources=NO_SOURCES):
 REFUSED = {
     "it is empty": [b""],
     "it is not a recording": [b"steps: []\n", b'{"format": 1}', PACKED, gzip.compress(WHOLE)],
-    "it has format 2, and this release reads 1: upgrade": [WHOLE.replace(b"1", b"2", 1)],
+    "it has format 3, and this release reads up to 2: upgrade": [WHOLE.replace(b"1", b"3", 1)],
     "copy it again as binary": [WHOLE.replace(b"\n", b"\r\n")],
     "it is cut short": [WHOLE[:-1], WHOLE[:300], HEADER + b"\n", framed(START)],
     "CRC check failed": [WHOLE[:-8] + bytes(4) + WHOLE[-4:]],
@@ -59,6 +67,7 @@ REFUSED = {
     "its records are out of order": [framed(END), framed(START, START, END)],
     "a record is too long": [HEADER + b"\n" + gzip.compress(b"\xff" * 9)],
     "a process has no end": [framed(START, ["events", 0, []], END)],
+    "it is damaged": [framed(msgspec.Raw(b"\x93\xa5start\x90\xa1\xff"), END)],
     "Invalid value 'exec'": [with_events(["exec", "touch ran"])],
     "a stream that was never created": [with_events(["work", 0, 7, "kernel", 0, [], 0])],
     "a graph has a cycle": [with_events(["create graph", 1, [[1], [0]]])],
@@ -86,7 +95,19 @@ def test_a_changed_bit_never_changes_the_verdict(tmp_path):
         assert outcome.code == 2 or outcome == expected  # gzip's header has unused fields
 
 
-@pytest.mark.parametrize("run", ["aliases", "callback", "free_async", "graph_freed", "graph_nodes"])
+@pytest.mark.parametrize(
+    "run",
+    [
+        "aliases",
+        "callback",
+        "free_async",
+        "graph_freed",
+        "graph_nodes",
+        "freed_large",
+        "late_sync",
+        "graph_launch_port",
+    ],
+)
 def test_senseless_events_give_a_verdict_or_a_refusal(run, tmp_path):
     """With a right checksum, as from a fault in the shim."""
     with (RECORDINGS / f"{run}.rec").open("rb") as opened:

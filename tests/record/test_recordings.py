@@ -38,7 +38,12 @@ def test_no_recording_has_an_absolute_path():
         ("graph_update", "make stream 1 wait for stream 2 before the graph's launch"),
         ("staging", "writes 4 bytes of it on the CPU"),
         ("pageable", "cudaMemcpy from pageable memory may return before the data has landed"),
-        ("overrun", "at least 4 bytes past the end of its allocation"),
+        ("overrun", "at least 4 bytes past the end of the 400 bytes allocated at overrun.cu:5"),
+        ("device_assert", "failed an assert, which ended its context with CUDA_ERROR_ASSERT (710)"),
+        ("triton_int32_offset", "1.999 GiB before the start of the 2050 MiB allocated at triton"),
+        ("block_atomics", "use atomics with the scope of the device"),
+        ("batch_chain", "a batch has no order within it"),
+        ("green_default", "on the default stream of green context 2"),
     ],
 )
 def test_the_report_speaks_in_the_programs_terms(run, words, tmp_path):
@@ -48,6 +53,33 @@ def test_the_report_speaks_in_the_programs_terms(run, words, tmp_path):
 def test_strict_fails_only_what_is_unjudged(tmp_path):
     assert check(RECORDINGS / "handoff-fixed.rec", tmp_path, "--strict").code == 0
     assert check(RECORDINGS / "sound_flags.rec", tmp_path, "--strict").code == 1
+    assert check(RECORDINGS / "sound_ddp.rec", tmp_path, "--strict").code == 0
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        *("torch_counter_hides", "progress_flag", "nccl_no_wait", "nccl_no_wait-fixed"),
+        *("sound_value_chain", "freed_then_loaded", "pinned_freed", "past_the_end"),
+        *("batch_download", "sound_peer", "sound_vendor_libraries"),
+    ],
+)
+def test_format_1_gets_the_same_verdict(run, tmp_path):
+    outcome = check(RECORDINGS / f"format-1/{run}.rec", tmp_path)
+    assert_as_marked(run, outcome.code, outcome.report)
+
+
+@pytest.mark.parametrize(
+    ("run", "reasons"),
+    [
+        ("launch_event", {"programmatic launch"}),
+        ("torch_expandable", {"tensor map"}),
+        ("sound_graph_signal", {"flags", "host node"}),
+    ],
+)
+def test_what_format_1_cannot_tell_is_unjudged(run, reasons, tmp_path):
+    outcome = check(RECORDINGS / f"format-1/{run}.rec", tmp_path)
+    assert (outcome.code, {each["reason"] for each in outcome.report["unjudged"]}) == (0, reasons)
 
 
 def test_the_readme_shows_a_real_report():

@@ -3,6 +3,7 @@
 import pytest
 
 from recorded import PINNED, RESERVED, A, checked, copy, graph, random_events, work
+from standing_in import verdict
 from workbench.record import events as e
 from workbench.record.backlog import Backlog
 
@@ -10,6 +11,7 @@ WRITE, READ = work(1, 1, "write"), work(2, 2, "read")
 NODES = work(1, 0, "write"), work(2, 0, "read")
 RACE = ["stream-race 1 2"]
 FLAG = A + 512
+SIGNAL = work(3, 1, "atomic store", FLAG), work(4, 2, "atomic load", FLAG)
 CASES = {
     "no order": ([WRITE, READ], RACE),
     "two reads": ([work(1, 1, "read"), READ], []),
@@ -43,6 +45,39 @@ CASES = {
         RACE,
     ),
     "a flag for the CPU": ([WRITE, work(3, 1, "atomic store", PINNED), READ], ["unjudged flags"]),
+    "a flag long ago": (
+        [*SIGNAL, e.SyncDevice(0), WRITE, READ],
+        [*RACE, "unjudged flags"],  # the flag itself
+    ),
+    "another flag": ([WRITE, SIGNAL[0], work(4, 2, "atomic load", FLAG + 8), READ], RACE),
+    "a waiter that is queued first": ([SIGNAL[1], READ, WRITE, SIGNAL[0]], ["unjudged flags"]),
+    "a flag and then an event": (
+        [
+            WRITE,
+            SIGNAL[0],
+            work(4, 3, "atomic load", FLAG),
+            e.RecordEvent(5, 3),
+            e.WaitEvent(2, 5),
+            READ,
+        ],
+        ["unjudged flags"],
+    ),
+    "a flag and then the host": (
+        [WRITE, SIGNAL[0], work(4, 3, "atomic load", FLAG), e.SyncStream(3), READ],
+        ["unjudged flags"],
+    ),
+    "a counter that is waited for": (
+        [WRITE, work(3, 1, "reduction", FLAG), work(4, 2, "atomic", FLAG), READ],
+        ["unjudged flags"],
+    ),
+    "a counter that is not": (
+        [WRITE, work(3, 1, "atomic", FLAG), work(4, 2, "reduction", FLAG), READ],
+        RACE,
+    ),
+    "a counter that is waited for and reset": (
+        [work(1, 1, "atomic"), work(3, 2, "atomic"), work(2, 2, "write")],
+        ["unjudged flags"],
+    ),
     "a tensor map and a write": ([WRITE, work(2, 2, "may read")], RACE),
     "a tensor map and a read": ([work(1, 1, "may read"), READ], ["unjudged in place"]),
     "a constant that is being set": ([WRITE, work(2, 2, "constant")], ["unjudged constant"]),
@@ -79,12 +114,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_verdict(case, tmp_path):
     events, expected = CASES[case]
-    report = checked(events, tmp_path).report
-    found = [
-        " ".join([finding["kind"], *(str(site["line"]) for site in finding["sites"])])
-        for finding in report["findings"]
-    ]
-    assert sorted(found) + [f"unjudged {each['reason']}" for each in report["unjudged"]] == expected
+    assert verdict(checked(events, tmp_path).report) == expected
 
 
 def test_a_recordings_text_cannot_steer_the_terminal(tmp_path):

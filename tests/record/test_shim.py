@@ -127,6 +127,7 @@ COPIES = {
     "SYNC_MEMOPS": (f"sync_memops(a); copy(a, b, 8, blocking=True)\n{READ}", []),
 }
 
+BESIDE_MAP = ["unjudged tensor map", "unjudged tensor map race"]
 MEMORY = {
     "a free before the module loads": (f"release(a)\n{READ}", ["use-after-free 3 4"]),
     "a free long ago": (
@@ -150,6 +151,9 @@ MEMORY = {
         RACE,
     ),
     "a map that is no argument": ("launch(s, kernel='stores_tile')", ["unjudged tensor map"]),
+    "work after such a store": (f"launch(s, kernel='stores_tile')\n{READ}", BESIDE_MAP),
+    "work before such a store": (f"{READ}\nlaunch(s, kernel='stores_tile')", BESIDE_MAP),
+    "work that waits for such a store": (f"launch(s, kernel='stores_tile'); order(s, t); {READ}", BESIDE_MAP[:1]),
     "a map of an unknown type": (
         "launch(s, loads_tile, given=tensor_map(a, 64, element=11))",
         ["unjudged tensor map"],

@@ -75,6 +75,8 @@ def test_a_file_from_windows_is_read(encoding, tmp_path):
         ("- {kind: overlap, at: a, reasn: b}", "did you mean reason?"),
         ("- {kind: overlap, at: a, reason: this, and that}", "in quotes"),
         ("- {kind: overlap, at: [a, b], reason: c}", "at is a list"),
+        ("- {kind: unjudged, at: a, with: b, reason: c}", "leave out with"),
+        ("- {kind: unjudged, at: a, only: flgs, reason: c}", "did you mean flags?"),
         ("kind: overlap", "begin each entry with -"),
         ("- overlap", "an entry is a mapping"),
         ("- kind: overlap\n  at: */a.py:*\n  reason: b", "quotes"),
@@ -83,6 +85,34 @@ def test_a_file_from_windows_is_read(encoding, tmp_path):
 def test_a_bad_file_is_refused_with_its_line(text, words, tmp_path):
     outcome = suppressed(text, tmp_path)
     assert outcome.code == 2 and words in outcome.output, outcome.output
+
+
+@pytest.mark.parametrize(
+    ("keys", "code"),
+    [
+        ("at: flags", 0),
+        ("at: 'sound_value_chain.cu:*'", 0),
+        ("at: 'sound_value_chain.cu:*', only: flags", 0),
+        ("at: 'sound_value_chain.cu:*', only: texture", 1),
+        ("at: texture", 1),
+    ],
+)
+def test_what_is_unjudged_can_be_suppressed_for_strict(keys, code, tmp_path):
+    text = f"- {{kind: unjudged, {keys}, reason: on purpose}}"
+    outcome = suppressed(text, tmp_path, RECORDINGS / "sound_value_chain.rec", "--strict")
+    assert (outcome.code, outcome.report["summary"]["suppressed"]) == (code, 1 - code)
+
+
+@pytest.mark.parametrize(("other", "code"), [("nvjet_*", 0), ("*:14", 1), ("other", 1)])
+def test_with_must_match_the_other_site(other, code, tmp_path):
+    text = f"- {{kind: stream-race, at: '*:14', with: '{other}', reason: on purpose}}"
+    assert suppressed(text, tmp_path).code == code
+
+
+def test_vendors_races_are_suppressed_unless_that_is_switched_off(tmp_path):
+    path = RECORDINGS / "sound_vendor_libraries.rec"
+    assert check(path, tmp_path, "--strict").output == "0 findings in 109 launches; 2 suppressed\n"
+    assert len(check(path, tmp_path, "--no-default-suppressions").report["findings"]) == 2
 
 
 def test_an_empty_file_silences_nothing(tmp_path):

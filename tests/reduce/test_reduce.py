@@ -38,6 +38,12 @@ def test_a_real_recording_becomes_a_short_test(run, sim, tmp_path):
     assert_explains(text, finding, sim)
 
 
+def test_a_kernels_fault_is_refused_with_the_reason(tmp_path):
+    outcome = cli("reduce", RECORDINGS / "device_assert.rec", "-o", tmp_path / "bug.yaml")
+    assert outcome.code == 1 and "a scenario has no step for a kernel-fault" in outcome.output
+    assert not (tmp_path / "bug.yaml").exists()
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_any_finding_becomes_a_short_test(seed, sim, tmp_path):
     path = recording(random_events(seed, 40), tmp_path)

@@ -36,7 +36,7 @@ class Tagged(Struct, array_like=True, tag=_words, tag_field="event", omit_defaul
 
 class Access(Struct, array_like=True, gc=False):
     mode: AccessMode
-    groups: list[Group]
+    groups: list[Group]  # none, if a kernel may write anywhere
     stack: int = 0  # unless it is the work's
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from workbench.backends.driver import Unavailable
 from workbench.record import build
 from workbench.record.events import End, Record, Start
-from workbench.record.receiver import Receiver
+from workbench.record.receiver import Receiver, lineage
 from workbench.record.verdict import Question
 from workbench.runner.errors import UsageError
 from workbench.text import printable
@@ -99,7 +99,7 @@ def _has_ended(child: "subprocess.Popen[bytes]", folder: Path, receiver: Receive
 
 
 def _other_tool(folder: Path, receiver: Receiver) -> bool:
-    """Whether one has taken CUDA in some process. If no other has been recorded, that ends the run."""
+    """Whether one has taken CUDA in some process. If nothing is recorded, that ends the run."""
     note = folder / "displaced"
     tool = note.readlink() if note.is_symlink() else receiver.refusal
     if tool and not receiver.recorded:
@@ -108,11 +108,15 @@ def _other_tool(folder: Path, receiver: Receiver) -> bool:
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:
-    child.terminate()
-    try:
-        child.wait(_PATIENCE)
-    except subprocess.TimeoutExpired:
-        child.kill()
+    """With its descendants: a tool that is stopped alone can leave its target waiting for ever."""
+    running = (int(each.name) for each in Path("/proc").glob("[0-9]*"))
+    family = [pid for pid in running if child.pid in lineage(pid)]
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for pid in family:
+            with suppress(OSError):
+                os.kill(pid, number)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_PATIENCE)
 
 
 def _taken_by(tool: object) -> Unavailable:

@@ -56,7 +56,7 @@ class Receiver:
     def _accept(self) -> None:
         for connection in _accepted(self._calls):
             self._running[connection] = Process(len(self._ancestors))
-            self._ancestors.append(set(_lineage(_peer(connection))))
+            self._ancestors.append(set(lineage(_peer(connection))))
 
     def _read(self, timeout: float, *also: socket.socket) -> Iterator[Record]:
         began, poll = time.monotonic(), select.poll()
@@ -112,7 +112,8 @@ def _peer(connection: socket.socket) -> int:
     )
 
 
-def _lineage(pid: int) -> Iterator[int]:
+def lineage(pid: int) -> Iterator[int]:
+    """The process, and then its ancestors."""
     with suppress(OSError):  # it has ended already
         while pid > 1:
             yield pid

@@ -39,6 +39,7 @@ class Replay:
         self._retained: Counter[int] = Counter()  # handles
         self._public: WeakSet[Memory] = WeakSet()  # what the program has mapped, and not NCCL
         self._watched: dict[Lane, Clock] = {}  # the latest store to a flag in the host's memory
+        self._unknown_stores: dict[Lane, tuple[int, int]] = {}  # the latest's tick and stack
         # While a graph is being launched: the events of each node, and of the one last named.
         self._launch: events.LaunchGraph | None = None
         self._nodes: dict[int | None, list[tuple[Event, int]]] = defaultdict(list)
@@ -88,6 +89,7 @@ class Replay:
             self._faults.note(event, place, clock, at)
             return
         doubt = "" if event.kind == "kernel" else place.doubt
+        self._beside_unknown_stores(event, clock)
         coherent = sum(access.mode in ATOMICS for access in event.accesses)
         for access in event.accesses:
             stack, split = access.stack or event.stack, self._addresses.split(access.groups)
@@ -101,6 +103,21 @@ class Replay:
         if not self._backlog.takes(parts):
             footprints = tuple(each for part in parts for each in part.footprints())
             self._commit(self._judged(Work(NOWHERE, place.stream, footprints, clock=clock)))
+
+    def _beside_unknown_stores(self, work: events.Work, clock: Clock) -> None:
+        """A kernel that may write anywhere may race with all work that has no order with it."""
+        stores = self._unknown_stores
+        for lane, (tick, stack) in list(stores.items()) if work.accesses else ():
+            if not clock.follows(lane, tick):
+                self.tally.unjudged["tensor map race", stack] += 1
+            elif tick > lane.waited:
+                continue
+            del stores[lane]
+        if work.accesses and not work.accesses[-1].groups and clock is not HOST:
+            if all(clock.follows(each.lane, each.tick) for each in self._state.clocks.busy()):
+                stores[clock.lane] = clock.tick, work.stack
+            else:
+                self.tally.unjudged["tensor map race", work.stack] += 1
 
     def _note_flags(self, part: Part, work: events.Work) -> None:
         if not (use := part.flag_use()):

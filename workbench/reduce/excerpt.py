@@ -107,6 +107,8 @@ def near_miss(excerpt: Excerpt) -> NearMiss | None:
     ranked: dict[int, NearMiss] = {}  # the nearest has the lowest number
     for at, event in excerpt.order:
         match event:
+            case events.RecordEvent(port="start" | "trigger"):  # as good as before its kernel
+                latest[event.handle] = min(at, first.at - 1), event
             case events.RecordEvent():
                 latest[event.handle] = at, event
                 if event.stream == source and first.at < at < second.at:  # nothing waits for it

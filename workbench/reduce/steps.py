@@ -147,6 +147,8 @@ class Draft:
         memory = "pageable" if not end else "device" if end.kind == "mapped" else end.kind
         if self.memory != "device":  # a scenario would wait for a copy within the host
             memory = "device"
+        elif not end and reads and access is not self.excerpt.accesses[-1]:
+            memory = "pinned"  # and for one to pageable memory, which a batch does not
         origin = self.excerpt.origin(end.stack if end else 0)
         wanted = names.of_allocation(origin, access.site.origin, "target" if reads else "source")
         other = self.name(wanted)

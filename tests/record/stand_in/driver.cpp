@@ -54,7 +54,9 @@ void run_kernel(const Script& script, u64 grid, u64 given) {
   if (!sticky) sticky = CUresult(script.error);
 }
 
-void run_host_function(CUhostFn function, void* data) { host_functions.emplace_back(function, data); }
+void run_host_function(CUhostFn function, void* data) {
+  host_functions.emplace_back(function, data);
+}
 
 static void tell_of_event(uint32_t id, CUevent event, CUstream stream) {
   Sanitizer_EventData data = {event, CONTEXT, nullptr, stream, handle_of(stream)};
@@ -145,8 +147,9 @@ int connections() { return atoi(getenv("CUDA_DEVICE_MAX_CONNECTIONS") ?: "8"); }
 void load(const char* cubin, size_t size) {
   Sanitizer_ResourceContextData context = {CONTEXT, nullptr, 0};
   Sanitizer_ResourceModuleData module = {CONTEXT, MODULE, size, cubin, nullptr};
-  call("cuDevicePrimaryCtxRetain", DOES(tell(SANITIZER_CB_DOMAIN_RESOURCE,
-                                             SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED, &context)));
+  call("cuDevicePrimaryCtxRetain",
+       DOES(tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED,
+                 &context)));
   call("cuModuleLoadData",
        DOES(tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_MODULE_LOADED, &module)));
 }
@@ -177,7 +180,8 @@ void wait_event(CUstream stream, CUevent event) {
   call("cuStreamWaitEvent", DOES(tell_of_event(SANITIZER_CBID_EVENTS_STREAM_WAIT, event, stream)));
 }
 
-int launch(const char* name, CUstream stream, Script* script, CUlaunchAttributeID id, CUevent value) {
+int launch(const char* name, CUstream stream, Script* script, CUlaunchAttributeID id,
+           CUevent value) {
   CUlaunchAttribute attribute = {};
   attribute.id = id, attribute.value.programmaticEvent.event = value;
   CUlaunchConfig config = {1, 1, 1, 1, 1, 1, 0, stream, &attribute, 1};
@@ -186,7 +190,8 @@ int launch(const char* name, CUstream stream, Script* script, CUlaunchAttributeI
     auto data = launch_data((CUfunction)name, stream, 1, &given);
     tell(SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_BEGIN, &data);
     run_kernel(*script, 1, given);
-    if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT || id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+    if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
+        id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
       tell_of_event(SANITIZER_CBID_EVENTS_RECORD, value, stream);
     return getenv("CUDA_LAUNCH_BLOCKING") ? sticky : CUDA_SUCCESS;
   };

@@ -1,6 +1,6 @@
-// A stand-in for the driver and the sanitizer library, with no GPU behind it. It tells the real shim
-// of each call as an H100's driver was seen to. A kernel is a list of accesses, which go through the
-// real patch at once.
+// A stand-in for the driver and the sanitizer library, with no GPU behind it. It tells the real
+// shim of each call as an H100's driver was seen to. A kernel is a list of accesses, which go
+// through the real patch at once.
 #pragma once
 #include <sanitizer_callbacks.h>
 
@@ -48,7 +48,8 @@ template <class... Types> struct Arguments {
 template <class Body, class... Types> CUresult call(const char* name, Body body, Types... values) {
   Arguments<Types...> arguments(values...);
   CUresult result = CUDA_SUCCESS;
-  Sanitizer_CallbackData data = {SANITIZER_API_ENTER, name, arguments.bytes, &result, nullptr, CONTEXT};
+  Sanitizer_CallbackData data = {
+      SANITIZER_API_ENTER, name, arguments.bytes, &result, nullptr, CONTEXT};
   tell(SANITIZER_CB_DOMAIN_DRIVER_API, 1, &data);
   result = body((void**)arguments.bytes);
   data.callbackSite = SANITIZER_API_EXIT;

@@ -76,7 +76,8 @@ CUresult cuGraphNodeGetDependencies(CUgraphNode node, CUgraphNode* after, CUgrap
   return list(node->edges, edges, count), list(node->after, after, count);
 }
 CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* found) {
-  return found->func = (CUfunction)node->kernel, found->kernelParams = &node->parameter, CUDA_SUCCESS;
+  return found->func = (CUfunction)node->kernel, found->kernelParams = &node->parameter,
+         CUDA_SUCCESS;
 }
 CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* found) {
   return *found = node->copy, CUDA_SUCCESS;

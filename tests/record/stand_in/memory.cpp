@@ -48,13 +48,15 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* found,
 }
 
 static u64 take(size_t size) {
-  u64 alignment = size >= DEVICE_PAGE ? DEVICE_PAGE : 512, start = (next_address + alignment - 1) & -alignment;
+  u64 alignment = size >= DEVICE_PAGE ? DEVICE_PAGE : 512,
+      start = (next_address + alignment - 1) & -alignment;
   live[start] = next_address = start + size;
   return start;
 }
 
 static u64 take_from_host(size_t size) {
-  u64 start = u64(mmap(0, size + 2 * DEVICE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  u64 start = u64(
+      mmap(0, size + 2 * DEVICE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   start = (start + DEVICE_PAGE - 1) & -DEVICE_PAGE;
   live[start] = start + size;
   return start;
@@ -118,7 +120,8 @@ void copy_batch(u64* to, u64* from, size_t* sizes, size_t count, CUmemcpySrcAcce
     auto data = copy_data(to[i], from[i], sizes[i], stream);
     tell(SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CBID_MEMCPY_BATCH_ITEM_STARTING, &data);
   });
-  call("cuMemcpyBatchAsync_v2", body, to, from, sizes, count, &attributes, &first, size_t(1), stream);
+  call("cuMemcpyBatchAsync_v2", body, to, from, sizes, count, &attributes, &first, size_t(1),
+       stream);
 }
 
 void fill(u64 address, size_t size, CUstream stream) {

@@ -1,4 +1,5 @@
-// In place of the shim's ptx.h: with it, the patch and the drain kernel run on the CPU, as one thread.
+// In place of the shim's ptx.h: with it, the patch and the drain kernel run on the CPU, as one
+// thread.
 #pragma once
 #include <sched.h>
 
@@ -30,8 +31,12 @@ INLINE void store(Entry* place, Entry entry) {
 
 template <class T> T __ldcg(T* place) { return *place; }
 template <class T, class V> T atomicExch(T* place, V value) { return std::exchange(*place, value); }
-template <class T, class V> T atomicOr(T* place, V value) { return atomicExch(place, *place | value); }
-template <class T, class V> T atomicAdd(T* place, V value) { return atomicExch(place, *place + value); }
+template <class T, class V> T atomicOr(T* place, V value) {
+  return atomicExch(place, *place | value);
+}
+template <class T, class V> T atomicAdd(T* place, V value) {
+  return atomicExch(place, *place + value);
+}
 INLINE u64 atomicMax(u64* place, u64 value) { return atomicExch(place, std::max(*place, value)); }
 INLINE u64 atomicCAS(u64* place, u64 old, u64 value) {
   return atomicExch(place, *place == old ? value : *place);

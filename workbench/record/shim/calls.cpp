@@ -117,7 +117,8 @@ static void on_unannounced(Call& call) {
   }
   auto stream = [&] { return streams::named(call.context, stream_argument(call, given)); };
   if (call.is("cuMemDiscard")) return work::on_discard(call, stream());
-  if (!copies::touches_array(call) && !call.is("cuMemPrefetch") && !call.is("cuStreamAttach")) return;
+  if (!copies::touches_array(call) && !call.is("cuMemPrefetch") && !call.is("cuStreamAttach"))
+    return;
   call.work(stream(), "other", {});  // on the default stream, a barrier for the other streams
   if (!call.has("Async")) call.wait_for_work();
 }

@@ -11,7 +11,8 @@ struct Given {
 };
 
 // The driver announces a batch in order, as a rule, so the search starts at the last one found.
-template <class Fits> static std::optional<size_t> find_in_batch(Call& call, size_t count, Fits fits) {
+template <class Fits>
+static std::optional<size_t> find_in_batch(Call& call, size_t count, Fits fits) {
   for (size_t i = 0; i < count; i++) {
     size_t at = (call.announced + i) % count;
     if (fits(at)) return call.announced = at + 1, at;

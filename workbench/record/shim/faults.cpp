@@ -124,7 +124,8 @@ static void hands_off(size_t address, size_t size) {
   if (in_shim || current_call || forked) return;
   InShim ours;
   Run pages = pages_of({address, address + size});
-  for (auto& each : memory::on_host(pages)) watch::avoid(common(pages, pages_of({each.start, each.end})));
+  for (auto& each : memory::on_host(pages))
+    watch::avoid(common(pages, pages_of({each.start, each.end})));
 }
 
 static void before_exit() {

@@ -137,15 +137,17 @@ static bool reaches_host(const Access& access) {
 
 // An atomic with the scope of a device is not atomic with another GPU's.
 static bool has_foreign_atomics(const Accesses& accesses, CUdevice device) {
-  auto atomics = std::find_if(accesses.begin(), accesses.end(),
-                              [](auto& each) { return each.kind == ATOMIC || each.kind == REDUCTION; });
+  auto atomics = std::find_if(accesses.begin(), accesses.end(), [](auto& each) {
+    return each.kind == ATOMIC || each.kind == REDUCTION;
+  });
   if (atomics == accesses.end()) return false;
   auto all = patching::all_tools();
   if (std::all_of(all.begin(), all.end(), [&](auto& each) { return each.second.device == device; }))
     return false;
   auto touched = memory::within({atomics->runs.front().start, atomics->runs.back().end});
   return std::any_of(touched.begin(), touched.end(), [&](auto& each) {
-    return each.device != device && !each.is_private && meets(atomics->runs, {each.start, each.end});
+    return each.device != device && !each.is_private &&
+           meets(atomics->runs, {each.start, each.end});
   });
 }
 
@@ -185,7 +187,8 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   }
   std::vector<TensorMap> loaded;
   for (auto& [slot, map] : measured.maps) loaded.push_back(map);
-  if (!tensor_maps::add_bounds(accesses, measured.launch, loaded)) unjudged("tensor map");
+  bool bounded = tensor_maps::add_bounds(accesses, measured.launch, loaded);
+  if (!bounded) unjudged("tensor map");
   if (has_foreign_atomics(accesses, measured.launch.device)) unjudged("atomic scope");
   if (measured.flags & TOO_MUCH) unjudged("too scattered");
   if (measured.flags & DEVICE_HEAP) unjudged("device heap");
@@ -195,6 +198,7 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   // Another thread could read a flag before its page is protected.
   bool watched = on_host && batch.awaited &&
                  std::any_of(accesses.begin(), accesses.end(), signals) && !has_other_threads();
+  if (!bounded && measured.launch.traits.stores_through_maps) accesses.push_back({MAY_WRITE, {}});
   events.add("measured", measured.launch.number, accesses, watched);
   if (!on_host) return;
   pinned_users.insert(measured.launch.function);

@@ -5,7 +5,8 @@ namespace graph_launches {
 
 static void on_node(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
   auto index = call.graph->indexes.find(data.node);
-  const Node* node = index == call.graph->indexes.end() ? nullptr : &call.graph->nodes[index->second];
+  const Node* node =
+      index == call.graph->indexes.end() ? nullptr : &call.graph->nodes[index->second];
   call.node = node = node && node->type == data.nodeType ? node : nullptr;
   if (node) call.events.add("node", index->second);
   else call.events.add("stray node"), call.unjudged("graph order");
@@ -18,7 +19,8 @@ static void on_node(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
                                 : call.unjudged("copy node");
     case CU_GRAPH_NODE_TYPE_MEMSET: return work::on_fill(call, data.memsetData, call.stream);
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
-      return memory::add(call, data.memAllocData, memory::kind_in_pool(data.memAllocData), call.stream.id);
+      return memory::add(call, data.memAllocData, memory::kind_in_pool(data.memAllocData),
+                         call.stream.id);
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
       return memory::remove(call, data.memFreeAddress, call.stream.id);
     case CU_GRAPH_NODE_TYPE_HOST:

@@ -69,7 +69,8 @@ static std::vector<u32> flatten(Graph& into, CUgraph source, u32 stack, u32 body
     node.dependencies = dependencies_of(into, node.handle);
     for (CUgraph inner : graph_nodes::graphs_in(node.handle)) {
       bool conditional = node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
-      node.inner.push_back(flatten(into, inner, node.stack, conditional ? into.nodes.size() : body));
+      node.inner.push_back(
+          flatten(into, inner, node.stack, conditional ? into.nodes.size() : body));
     }
     into.nodes[index] = std::move(node);
   }
@@ -210,7 +211,8 @@ static void on_updated(Call& call, Graph& graph) {
     on_node_updated(call, graph, graph.nodes[it->second]);
     auto& edges = graph.nodes[it->second].dependencies;
     bool child = child_in(call);
-    if (!child && std::none_of(edges.begin(), edges.end(), [](auto& each) { return each.edge.type; }))
+    if (!child &&
+        std::none_of(edges.begin(), edges.end(), [](auto& each) { return each.edge.type; }))
       return;
   }
   announce(call, graph);

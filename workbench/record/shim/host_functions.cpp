@@ -63,7 +63,8 @@ void on_entry(Call& call, CUstream stream) {
   self->data = std::exchange(ARGUMENT(cuLaunchHostFunc, 2), new Shared(self));
   if (plain) {
     self->function = std::exchange(
-        ARGUMENT(cuLaunchHostFunc, 1), +[](void* given) { run(taken(given), nullptr, CUDA_SUCCESS); });
+        ARGUMENT(cuLaunchHostFunc, 1),
+        +[](void* given) { run(taken(given), nullptr, CUDA_SUCCESS); });
   } else {
     self->callback = std::exchange(
         ARGUMENT(cuStreamAddCallback, 1),
@@ -121,7 +122,8 @@ void wrap_nodes(Call& call, CUgraph graph) {
 }
 
 // The program's own struct may be read-only, so the driver gets a copy.
-template <class Parameters, class Wrap> static void substitute(Call& call, Parameters*& given, Wrap wrap) {
+template <class Parameters, class Wrap>
+static void substitute(Call& call, Parameters*& given, Wrap wrap) {
   auto copy = std::make_shared<std::remove_const_t<Parameters>>(*given);
   wrap(*copy);
   given = copy.get();
@@ -131,7 +133,8 @@ template <class Parameters, class Wrap> static void substitute(Call& call, Param
 void wrap_parameters(Call& call) {
   if (!ARGUMENT(cuGraphExecNodeSetParams, 2)) return;
   if (call.name == "cuGraphExecHostNodeSetParams") {
-    substitute(call, ARGUMENT(cuGraphExecHostNodeSetParams, 2), [](auto& own) { own = wrapped(own); });
+    substitute(call, ARGUMENT(cuGraphExecHostNodeSetParams, 2),
+               [](auto& own) { own = wrapped(own); });
   } else if (ARGUMENT(cuGraphExecNodeSetParams, 2)->type == CU_GRAPH_NODE_TYPE_HOST) {
     substitute(call, ARGUMENT(cuGraphExecNodeSetParams, 2), [](auto& own) {
       auto ours = wrapped({own.host.fn, own.host.userData});

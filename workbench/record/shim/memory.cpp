@@ -77,7 +77,8 @@ static std::set<std::string> protections(Run range) {
 // A watch ends with its pages readable and writable, so it is only for those that were so before.
 static bool is_writable(Run range) {
   auto found = protections(range);
-  bool writable = std::any_of(found.begin(), found.end(), [](auto& each) { return each[1] == 'w'; });
+  bool writable =
+      std::any_of(found.begin(), found.end(), [](auto& each) { return each[1] == 'w'; });
   if (writable && found != std::set<std::string>{"rw-"}) watch::avoid(pages_of(range));
   return writable;
 }
@@ -102,11 +103,13 @@ void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 st
   bool registered = kind == Kind::registered, nccls = stacks::caller(call.stack()).nccl;
   made.context = stream ? nullptr : data.context, made.pooled = stream;
   made.device = kind == Kind::device ? data.device : -1, made.is_private = nccls;
-  made.watched = kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
+  made.watched =
+      kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
   put(made);
   const char* word = kind == Kind::device ? "device" : kind == Kind::managed ? "managed" : "pinned";
   call.queued |= stream != 0;
-  call.events.add("allocate", call.stack(), word, data.address, data.size, stream, registered, nccls);
+  call.events.add("allocate", call.stack(), word, data.address, data.size, stream, registered,
+                  nccls);
 }
 
 void remove(Call& call, u64 address, u64 stream) {
@@ -216,7 +219,8 @@ void on_entry(Call& call) {
   // The driver sets the CPU's protection, which must not be overwritten afterwards.
   if (call.name == "cuMemSetAccess" || call.name == "cuMemUnmap") {
     Run range = {ARGUMENT(cuMemUnmap, 0), ARGUMENT(cuMemUnmap, 0) + ARGUMENT(cuMemUnmap, 1)};
-    if (!on_host(range).empty()) call.name == "cuMemUnmap" ? watch::drop(range) : watch::give_up(range);
+    if (!on_host(range).empty())
+      call.name == "cuMemUnmap" ? watch::drop(range) : watch::give_up(range);
   }
 }
 

@@ -95,7 +95,8 @@ INLINE void note_polling(u64 launch) {
 PATCH on_access(u64 given, u64, u64 address, u32 size, u32 flags, const u32* data) {
   if (!given || flags & PREFETCH || !size) return 0;
   if (flags & READS && flags & SYSTEM_SCOPE) note_polling(launch_of(given));
-  if (u32(address) & (size - 1)) keep_sample(launch_of(given), SAMPLES, kind_of(flags), address, size);
+  if (u32(address) & (size - 1))
+    keep_sample(launch_of(given), SAMPLES, kind_of(flags), address, size);
   // The compiler may widen a load over bytes that the kernel does not use.
   u32 all = ~0u >> (32 - size), used = (flags & WRITES || !data ? ~0u : *data) & all;
   if (used == all) {

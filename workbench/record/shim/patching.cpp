@@ -28,7 +28,8 @@ static int capability(CUdevice device) {
 }
 
 static std::string cubin(const char* name, CUdevice device) {
-  return std::string(folder()) + "/" + name + "-sm_" + std::to_string(capability(device)) + ".cubin";
+  return std::string(folder()) + "/" + name + "-sm_" + std::to_string(capability(device)) +
+         ".cubin";
 }
 
 void on_context(CUcontext context, CUdevice device) {

@@ -21,9 +21,9 @@ void LEAVES(quick_exit, (int status) noexcept, status)
 void LEAVES(abort, () noexcept)
 
 // The C library's own call of abort does not come here.
-void __assert_fail(const char* test, const char* file, unsigned line, const char* function) noexcept {
+void __assert_fail(const char* test, const char* file, unsigned line, const char* caller) noexcept {
   if (hooks) hooks->before_exit();
-  REAL(__assert_fail)(test, file, line, function);
+  REAL(__assert_fail)(test, file, line, caller);
   __builtin_unreachable();
 }
 

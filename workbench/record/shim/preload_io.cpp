@@ -53,7 +53,8 @@ class Io {
 };
 
 // All the messages' buffers stay open during the call.
-template <class Call> int messages(bool writes, mmsghdr* all, unsigned count, unsigned at, Call call) {
+template <class Call>
+int messages(bool writes, mmsghdr* all, unsigned count, unsigned at, Call call) {
   if (!all || at == count) return call();
   Io io(writes, &all[at].msg_hdr);
   int done = messages(writes, all, count, at + 1, call);
@@ -63,7 +64,8 @@ template <class Call> int messages(bool writes, mmsghdr* all, unsigned count, un
 
 // Not through the C library, whose lookup may allocate: an allocator can be the caller.
 long system_call(long number, const long* given) {
-  register long fourth asm("r10") = given[3], fifth asm("r8") = given[4], sixth asm("r9") = given[5];
+  register long fourth asm("r10") = given[3], fifth asm("r8") = given[4],
+                       sixth asm("r9") = given[5];
   asm volatile("syscall"
                : "+a"(number)
                : "D"(given[0]), "S"(given[1]), "d"(given[2]), "r"(fourth), "r"(fifth), "r"(sixth)
@@ -104,7 +106,8 @@ BYTES(read, INTO, (int f, void* b, size_t n), f, b, n)
 BYTES(pread, INTO, (int f, void* b, size_t n, off_t o), f, b, n, o)
 BYTES(pread64, INTO, (int f, void* b, size_t n, off_t o), f, b, n, o)
 BYTES(recv, INTO, (int f, void* b, size_t n, int g), f, b, n, g)
-BYTES(recvfrom, INTO, (int f, void* b, size_t n, int g, sockaddr* a, socklen_t* l), f, b, n, g, a, l)
+BYTES(recvfrom, INTO, (int f, void* b, size_t n, int g, sockaddr* a, socklen_t* l), f, b, n, g, a,
+      l)
 BYTES(getrandom, INTO, (void* b, size_t n, unsigned g), b, n, g)
 ITEMS(fread, INTO, (void* b, size_t s, size_t n, FILE* f), b, s, n, f)
 ITEMS(fread_unlocked, INTO, (void* b, size_t s, size_t n, FILE* f), b, s, n, f)
@@ -128,8 +131,8 @@ BYTES(write, FROM, (int f, const void* b, size_t n), f, b, n)
 BYTES(pwrite, FROM, (int f, const void* b, size_t n, off_t o), f, b, n, o)
 BYTES(pwrite64, FROM, (int f, const void* b, size_t n, off_t o), f, b, n, o)
 BYTES(send, FROM, (int f, const void* b, size_t n, int g), f, b, n, g)
-BYTES(sendto, FROM, (int f, const void* b, size_t n, int g, const sockaddr* a, socklen_t l), f, b, n,
-      g, a, l)
+BYTES(sendto, FROM, (int f, const void* b, size_t n, int g, const sockaddr* a, socklen_t l), f, b,
+      n, g, a, l)
 ITEMS(fwrite, FROM, (const void* b, size_t s, size_t n, FILE* f), b, s, n, f)
 ITEMS(fwrite_unlocked, FROM, (const void* b, size_t s, size_t n, FILE* f), b, s, n, f)
 PARTS(writev, FROM, (int f, const iovec* v, int n), f, v, n)

@@ -39,15 +39,16 @@ REFUSED(cuptiActivityEnable)
 REFUSED(cuptiActivityRegisterCallbacks)
 
 // A drain kernel holds up its hardware queue until the kernel before it ends. Were the queue shared
-// with a stream that this kernel waits for, that would be a deadlock. So the driver, and nobody else,
-// is not told of a wish for fewer queues than its default. More would slow each context's start.
+// with a stream that this kernel waits for, that would be a deadlock. So a wish for fewer queues
+// than the default is hidden from the driver. More would slow the start of every context.
 char* getenv(const char* name) noexcept {
   constexpr int DEFAULT_QUEUES = 8;
   char* value = variable(name);
   Dl_info caller;
   bool hidden = value && !strcmp(name, "CUDA_DEVICE_MAX_CONNECTIONS") &&
                 atoi(value) < DEFAULT_QUEUES && variable("WORKBENCH_RECORD_PATCHES") &&
-                dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libcuda.so");
+                dladdr(__builtin_return_address(0), &caller) &&
+                strstr(caller.dli_fname, "libcuda.so");
   return hidden ? nullptr : value;
 }
 

@@ -95,7 +95,8 @@ void on_create(const Sanitizer_ResourceStreamData& data) {
 
 void on_destroy(Call& call, Sanitizer_StreamHandle handle) {
   std::lock_guard held(lock);
-  if (auto green = in_green.extract(handle); green && greens[green.mapped()].default_stream == handle) {
+  if (auto green = in_green.extract(handle);
+      green && greens[green.mapped()].default_stream == handle) {
     greens.erase(green.mapped());
   }
   if (auto gone = ids.extract(handle)) {

@@ -68,7 +68,8 @@ void after_work(Call& call) {
   }
   if (!call.launches.empty()) {
     bool pinned = std::any_of(call.launches.begin(), call.launches.end(), may_touch_host);
-    footprints::drain(call, managed || (pinned && !has_host_nodes && faults::handled()) ? patient : nullptr);
+    footprints::drain(
+        call, managed || (pinned && !has_host_nodes && faults::handled()) ? patient : nullptr);
   }
   if (call.host_waits) return;
   if (managed) wait_for_stream(call, patient);

@@ -73,7 +73,8 @@ static Change give_up(const Pending& each) {
 
 static void protect(Pending made) {
   std::lock_guard held(lock);
-  if (std::any_of(made.pages.begin(), made.pages.end(), [](Run run) { return meets(avoided, run); })) {
+  if (std::any_of(made.pages.begin(), made.pages.end(),
+                  [](Run run) { return meets(avoided, run); })) {
     return void(give_up(made));
   }
   faults::take_signals();
