@@ -82,6 +82,12 @@ def test_what_format_1_cannot_tell_is_unjudged(run, reasons, tmp_path):
     assert (outcome.code, {each["reason"] for each in outcome.report["unjudged"]}) == (0, reasons)
 
 
+def test_the_manual_shows_a_real_fault():
+    page = (ROOT / "docs/recording.md").read_text()
+    shown = re.search(r"```text\n(kernel-fault.*?)```", page, re.DOTALL)
+    assert cli("check", RECORDINGS / "triton_int32_offset.rec").output.startswith(shown[1])
+
+
 def test_the_readme_shows_a_real_report():
     shown = re.search(r"```text\n(stream-race.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     assert cli("check", RECORDINGS / "torch_record_stream.rec").output == shown[1]
