@@ -33,11 +33,13 @@ BUGS = sorted(
 )
 # In all others, everything is judged.
 UNJUDGED = {
-    "flags": "sound_flags sound_jax sound_one_queue sound_value_chain triton_past_l1",
-    "cpu unwatched": "sound_flags sound_jax sound_same_page",
-    "unfinished": "device_assert freed_large triton_int32_offset",
+    "flags": "sound_flags sound_jax sound_one_queue sound_value_chain triton_past_l1 "
+    "sound_atomic_lock",
+    "cpu unwatched": "sound_flags sound_jax sound_same_page sound_registered",
+    "unfinished": "device_assert freed_large torch_index triton_int32_offset",
     "programmatic launch": "pdl_no_wait pdl_no_wait-fixed sound_programmatic_event",
     "tensor map race": "tma_store_global triton_descriptor",
+    "shared page": "sound_registered",
     "conditional node": "sound_untaken",
     "tensor map": "tma_store_global tma_store_global-fixed "
     "triton_descriptor triton_descriptor-fixed",

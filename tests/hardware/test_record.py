@@ -198,6 +198,20 @@ def test_a_race_is_found_in_a_profiled_block_and_after_it(first, activities, tmp
     assert activities == "CPU" or "profiler" in report["notes"][0]
 
 
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch, which brings CUPTI")
+@pytest.mark.parametrize(("before", "code"), [("cupti.cuptiActivityEnable(10)", 3), ("", 0)])
+def test_a_profiler_that_is_loaded_by_hand_and_comes_first_is_named(before, code):
+    program = f"""if True:
+        import ctypes, torch
+        cupti, driver = ctypes.CDLL("libcupti.so.13"), ctypes.CDLL("libcuda.so.1")
+        {before}
+        driver.cuInit(0)
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+    """
+    outcome = cli("record", "--", sys.executable, "-c", program)
+    assert (outcome.code, "(CUPTI)" in outcome.output) == (code, bool(before)), outcome.output
+
+
 @pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
 def test_a_race_in_training_becomes_a_short_test(tmp_path):
     lines = SOURCES["sound_training"].read_text().splitlines()

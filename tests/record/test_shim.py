@@ -153,7 +153,10 @@ MEMORY = {
     "a map that is no argument": ("launch(s, kernel='stores_tile')", ["unjudged tensor map"]),
     "work after such a store": (f"launch(s, kernel='stores_tile')\n{READ}", BESIDE_MAP),
     "work before such a store": (f"{READ}\nlaunch(s, kernel='stores_tile')", BESIDE_MAP),
-    "work that waits for such a store": (f"launch(s, kernel='stores_tile'); order(s, t); {READ}", BESIDE_MAP[:1]),
+    "work that waits for such a store": (
+        f"launch(s, kernel='stores_tile'); order(s, t); {READ}",
+        BESIDE_MAP[:1],
+    ),
     "a map of an unknown type": (
         "launch(s, loads_tile, given=tensor_map(a, 64, element=11))",
         ["unjudged tensor map"],

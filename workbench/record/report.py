@@ -192,7 +192,7 @@ def summary(verdict: Verdict) -> str:
     parts = [f"{counted(len(verdict.findings), 'finding')} in {launches}"]
     if not verdict.recorded:
         parts = ["nothing was recorded: the program made no CUDA call that uses a GPU"]
-    if verdict.blind:
+    if verdict.blind and not verdict.findings:
         parts.append("no kernel could be measured")
     if suppressed := len(verdict.suppressed) + len(verdict.excused):
         parts.append(f"{suppressed} suppressed")

@@ -29,6 +29,7 @@ INLINE void store(Entry* place, Entry entry) {
   __atomic_store_n(&place->rest, entry.rest, __ATOMIC_RELEASE);
 }
 
+template <class T> T __ldca(T* place) { return *place; }
 template <class T> T __ldcg(T* place) { return *place; }
 template <class T, class V> T atomicExch(T* place, V value) { return std::exchange(*place, value); }
 template <class T, class V> T atomicOr(T* place, V value) {

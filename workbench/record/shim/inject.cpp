@@ -1,4 +1,5 @@
 // The driver loads the shim, and the sanitizer library then tells it of all that happens.
+#include <link.h>
 #include <sanitizer_driver_cbid.h>
 
 #include "shim.h"
@@ -63,9 +64,20 @@ static void dispatch(Call& call, Sanitizer_CallbackDomain domain, u32 id, const 
   }
 }
 
+static std::atomic<bool> heard;
+
+// If CUPTI came first, subscribing succeeds and then no callback comes.
+static void explain_silence() {
+  auto is_cupti = [](dl_phdr_info* library, size_t, void*) -> int {
+    return strstr(library->dlpi_name, "libcupti") != nullptr;
+  };
+  if (!heard && dl_iterate_phdr(is_cupti, nullptr)) Message().add("refused", "CUPTI").send();
+}
+
 static void on_callback(void*, Sanitizer_CallbackDomain domain, u32 id, const void* data) {
   if (in_shim || forked) return;
   InShim ours;
+  heard.store(true, std::memory_order_relaxed);
   int error = errno;
   if (domain == SANITIZER_CB_DOMAIN_DRIVER_API) {
     calls::on_api(*(const Sanitizer_CallbackData*)data);
@@ -99,6 +111,7 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   }
   const char* reason = "unknown error";
   if (result) sanitizerGetResultString(result, &reason), Message().add("refused", reason).send();
+  atexit(explain_silence);
   watch::start();
   faults::start();
   pthread_atfork(nullptr, nullptr, [] { forked = true, Message::disconnect(); });

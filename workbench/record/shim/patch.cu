@@ -18,23 +18,19 @@ INLINE u64 launch_of(u64 data) {
 
 INLINE u32* flags_of(u64 launch) { return &table_of(launch)->launches[launch % LAUNCHES].flags; }
 
-INLINE void keep_sample(u64 launch, u32 at, u32 kind, u64 address, u32 size) {
-  u64 rest = u64(size) << 32 | u32(launch % LAUNCHES) << 8 | kind;
-  store(&table_of(launch)->ring->samples[at], {address, rest});
-}
-
-// A fault takes far longer to end the context than this store takes to reach the host.
-INLINE void sample_page(u64 launch, u32 kind, u64 address, u32 size) {
-  u64 page = address >> PAGE_SHIFT, tag = ~(page * LAUNCHES + launch % LAUNCHES);
-  u32 at = u32((page + (page >> 16) * 25073 + launch % LAUNCHES * 40503) % SAMPLES);
-  u64* place = &table_of(launch)->sampled[at];
-  if (__ldcg(place) != tag && atomicExch(place, tag) != tag) {
-    keep_sample(launch, at, kind, address, size);
-  }
+// A fault takes far longer to end the context than this store takes to reach the host. A patch has
+// no register to spare: inside `mark`, or for partly used loads too, this would slow every access.
+INLINE void sample(u64 launch, u32 kind, u64 address, u32 size, bool misaligned = false) {
+  Table* table = table_of(launch);
+  u32 page = address >> PAGE_SHIFT, tag = ~(page / SAMPLES * LAUNCHES + u32(launch % LAUNCHES));
+  u32 at = misaligned ? SAMPLES : (page + (tag * 0x9E3779B1 >> 16)) % SAMPLES;
+  u32* last = &table->sampled[at];
+  if (__ldca(last) == tag || __ldcg(last) == tag || atomicExch(last, tag) == tag) return;
+  store(&table->ring->samples[at], {address, u64(size) << 32 | u32(launch % LAUNCHES) << 8 | kind});
 }
 
 // Another launch's drain may free a slot on the way, and then a key gets two. That is harmless.
-INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part, bool& fresh) {
+INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part) {
   Table* table = table_of(launch);
   u64 key = launch << 44 | u64(kind * SHIFTS + shift) << 38 | (part & ((1ull << 38) - 1));
   u64 hash = (key >> 5) * 0x9E3779B97F4A7C15ull;
@@ -44,7 +40,7 @@ INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part, bool& fresh) {
   for (u32 probe = 0; probe < PROBES; probe++, slot += u32(hash >> 20) | 1) {
     u64* place = &table->keys[slot % SLOTS];
     u64 there = __ldcg(place);
-    if (!there) there = atomicCAS(place, 0, key), fresh = !there;
+    if (!there) there = atomicCAS(place, 0, key);
     if (!there || there == key) return table->bits[slot % SLOTS];
     if (probe == 2 && __ldcg(flags_of(launch)) & TOO_MUCH) return nullptr;
   }
@@ -59,9 +55,7 @@ INLINE void mark(u64 launch, u32 kind, u64 address, u32 size, u32 times = 1) {
   for (u32 left = (size >> shift) * times, count; left; left -= count, bit += count) {
     count = min(left, 32 - u32(bit % 32));
     u32 mask = ~0u >> (32 - count) << bit % 32;
-    bool fresh = false;
-    if (u32* bits = slot_of(launch, kind, shift, bit / SLOT_BITS, fresh)) {
-      if (fresh) sample_page(launch, kind, bit << shift, min(size, count << shift));
+    if (u32* bits = slot_of(launch, kind, shift, bit / SLOT_BITS)) {
       u32* word = &bits[bit % SLOT_BITS / 32];
       if (~__ldcg(word) & mask) atomicOr(word, mask);
     }
@@ -95,12 +89,14 @@ INLINE void note_polling(u64 launch) {
 PATCH on_access(u64 given, u64, u64 address, u32 size, u32 flags, const u32* data) {
   if (!given || flags & PREFETCH || !size) return 0;
   if (flags & READS && flags & SYSTEM_SCOPE) note_polling(launch_of(given));
-  if (u32(address) & (size - 1))
-    keep_sample(launch_of(given), SAMPLES, kind_of(flags), address, size);
   // The compiler may widen a load over bytes that the kernel does not use.
   u32 all = ~0u >> (32 - size), used = (flags & WRITES || !data ? ~0u : *data) & all;
   if (used == all) {
     u32 kind = kind_of(flags), times = in_a_row(address, size, size << 8 | kind);
+    if (times || u32(address) % (1 << PAGE_SHIFT) < size) {  // a row can run into the next page
+      bool misaligned = u32(address) & (size - 1);
+      sample(launch_of(given), flags & WRITES ? WRITE : READ, address, size, misaligned);
+    }
     if (times) mark(launch_of(given), kind, address, size, times);
     return 0;
   }
@@ -116,22 +112,31 @@ PATCH on_access(u64 given, u64, u64 address, u32 size, u32 flags, const u32* dat
 PATCH on_async_copy(u64 given, u64, u64 source, u32, u32 size, u32 zeros) {
   if (!given || !source || zeros >= size) return 0;
   size -= zeros;
+  sample(launch_of(given), READ, source, size);
   if (u32 times = in_a_row(source, size, size)) mark(launch_of(given), READ, source, size, times);
   return 0;
 }
 
+INLINE void mark_bulk(u64 given, u32 kind, u64 address, u32 blocks) {
+  u32 size = (blocks & 0xffff) * 16;
+  if (!given || !size) return;
+  sample(launch_of(given), kind, address, 16);
+  sample(launch_of(given), kind, address + size - 16, 16);
+  mark(launch_of(given), kind, address, size);
+}
+
 PATCH on_bulk_load(u64 given, u64, u64 source, u32, u32, u32 blocks, u32) {
-  if (given) mark(launch_of(given), READ, source, (blocks & 0xffff) * 16);
+  mark_bulk(given, READ, source, blocks);
   return 0;
 }
 
 PATCH on_bulk_store(u64 given, u64, u64 target, u32, u32 blocks, u32) {
-  if (given) mark(launch_of(given), WRITE, target, (blocks & 0xffff) * 16);
+  mark_bulk(given, WRITE, target, blocks);
   return 0;
 }
 
 PATCH on_bulk_reduction(u64 given, u64, u64 target, u32, u32 blocks) {
-  if (given) mark(launch_of(given), ATOMIC, target, (blocks & 0xffff) * 16);
+  mark_bulk(given, ATOMIC, target, blocks);
   return 0;
 }
 
@@ -140,8 +145,7 @@ PATCH on_tensor_load(u64 given, u64, const u32* map) {
   if (!given) return 0;
   u64 hash = u64(map);
   for (u32 i = 0; i < MAP_WORDS; i++) hash = (hash ^ map[i]) * 0x9E3779B97F4A7C15ull;
-  bool fresh;
-  u32* bits = slot_of(launch_of(given), TENSOR_MAP, 0, hash >> 26, fresh);
+  u32* bits = slot_of(launch_of(given), TENSOR_MAP, 0, hash >> 26);
   if (bits && !__ldcg(&bits[MAP_WORDS])) {
     for (u32 i = 0; i < MAP_WORDS; i++) bits[i] = map[i];
     bits[MAP_WORDS] = 1;

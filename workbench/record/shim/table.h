@@ -46,7 +46,7 @@ struct Table {
   struct {
     u32 flags, runs, blocks;
   } launches[LAUNCHES];
-  u64 sampled[SAMPLES];  // the page and the id of each sample
+  u32 sampled[SAMPLES + 1];  // which launch and page each sample is of
   struct Ring* ring;
   u64 head, tail;  // of the ring; this tail may lag
 };
