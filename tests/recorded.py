@@ -28,6 +28,11 @@ def copy(line, source, target, stream=1):
     return e.Work(line, stream, "copy", 0, accesses, 0)
 
 
+def unfinished(line, stream, begun=True):
+    """A kernel whose context an assert has ended."""
+    return e.Work(line, stream, "kernel", 0, [], 0, error=710, begun=begun)
+
+
 def graph(after, *nodes, stream=1):
     inside = [part for at, node in enumerate(nodes) for part in (e.Node(at), node)]
     return [

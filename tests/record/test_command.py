@@ -4,7 +4,6 @@ import json
 import platform
 import signal
 import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recorded import PINNED, RESERVED, A, checked, copy, graph, random_events, work
+from recorded import PINNED, RESERVED, A, checked, copy, graph, random_events, unfinished, work
 from standing_in import verdict
 from workbench.record import events as e
 from workbench.record.backlog import Backlog
@@ -101,6 +101,15 @@ CASES = {
         ],
         RACE,
     ),
+    "a fault with work behind it": (
+        [unfinished(1, 1), unfinished(2, 1, begun=False), e.Fault(3, 710)],
+        ["kernel-fault 1"],
+    ),
+    "a fault in one of two streams": (
+        [unfinished(1, 1), unfinished(2, 2), e.Fault(3, 710)],
+        ["kernel-fault 1 2"],
+    ),
+    "a fault in a kernel that was not measured": ([e.Fault(3, 710)], ["kernel-fault 3"]),
     "nodes with no edge": (graph([[], []], *NODES), RACE),
     "an edge": (graph([[], [0]], *NODES), []),
     "an edge from a later node": (graph([[1], []], *NODES), []),

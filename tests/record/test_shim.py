@@ -217,7 +217,7 @@ GRAPHS = {
         ["unjudged conditional node"],
     ),
     "an update in another order": (
-        f"""g = graph(); add_edge(add_copy(g, a, b, 8), add_copy(g, b + 64, a, 8))
+        """g = graph(); add_edge(add_copy(g, a, b, 8), add_copy(g, b + 64, a, 8))
             h = graph(); then = add_copy(h, b + 128, a + 64, 8); add_edge(add_copy(h, a + 64, b, 8), then)
             update(x := instantiate(g), h); launch_graph(x, s); launch(t, reads(b + 128))""",
         ["stream-race 4 5"],

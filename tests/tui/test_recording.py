@@ -4,7 +4,7 @@ import pytest
 
 from checking import saved
 from marked import RECORDINGS
-from recorded import BEFORE, A, recording, work
+from recorded import BEFORE, A, recording, unfinished, work
 from terminal import using
 from workbench.record import events as e
 from workbench.record.file import records
@@ -37,6 +37,19 @@ async def test_a_recorded_graph_opens_into_its_nodes():
         await user.sees("branch 1 ✗A produce", "no wait ▶✗B consume", "reads 256 KiB")
         await user.presses("escape")
         await user.sees("✗AB graph", gone="branch 1")
+
+
+async def test_a_kernels_fault_is_shown_with_its_address():
+    async with using(RecordingViewer(RECORDINGS / "triton_int32_offset.rec"), (200, 50)) as user:
+        await user.sees("1. kernel-fault at triton_int32_offset.py:21", "the address is 0x", "✗A")
+        await user.presses("r")
+        await user.sees("not reduced: a scenario has no step for a kernel-fault")
+
+
+async def test_a_fault_can_have_three_kernels(tmp_path):
+    events = [*(unfinished(n, stream) for n, stream in ((1, 1), (2, 2), (3, 3))), e.Fault(4, 710)]
+    async with using(RecordingViewer(recording(events, tmp_path)), (200, 50)) as user:
+        await user.sees("a.cu:1", "a.cu:2", "a.cu:3", "one of these kernels", panel="detail")
 
 
 async def test_each_process_has_a_timeline(tmp_path):

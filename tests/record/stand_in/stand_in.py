@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import struct
-
 from ctypes import c_size_t, c_void_p
 from pathlib import Path
 

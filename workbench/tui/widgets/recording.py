@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from string import ascii_uppercase
 from typing import ClassVar
 
 from rich.text import Text
@@ -15,7 +16,7 @@ from workbench.tui.timeline.of_recording import RecordedTimeline
 from workbench.tui.widgets.panel import ListPanel, Panel
 from workbench.tui.widgets.timeline import TimelinePanel
 
-_SIDES, _ON_SIDE = "AB", f"bold red {ON_BAD}"
+_SIDES, _ON_SIDE = ascii_uppercase, f"bold red {ON_BAD}"
 
 
 @dataclass
