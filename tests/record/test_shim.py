@@ -218,9 +218,10 @@ GRAPHS = {
     ),
     "an update in another order": (
         """g = graph(); add_edge(add_copy(g, a, b, 8), add_copy(g, b + 64, a, 8))
-            h = graph(); then = add_copy(h, b + 128, a + 64, 8); add_edge(add_copy(h, a + 64, b, 8), then)
+            h = graph(); then = add_copy(h, b + 128, a + 64, 8)
+            add_edge(add_copy(h, a + 64, b, 8), then)
             update(x := instantiate(g), h); launch_graph(x, s); launch(t, reads(b + 128))""",
-        ["stream-race 4 5"],
+        ["stream-race 4 6"],
     ),
     "a host node": (
         f"""g = graph(); add_copy(g, host, a, 8)
@@ -230,7 +231,8 @@ GRAPHS = {
     ),
     "a host node that signals": (
         f"""import threading; g, landed = graph(), threading.Event()
-            add_edge(add_copy(g, host, a, 8), add_host(g, f := HostFunction(lambda _: landed.set())))
+            f = HostFunction(lambda _: landed.set())
+            add_edge(add_copy(g, host, a, 8), add_host(g, f))
             {RUN}; landed.wait(); host[0]; wait(s)""",
         [],
     ),
@@ -244,7 +246,8 @@ CPU = {
         RACE,
     ),
     "a short read": (
-        "upload(host[16:], s); r, w = os.pipe(); os.write(w, b'x')\nopen(r, 'rb', 0).readinto(host)",
+        """upload(host[16:], s); r, w = os.pipe(); os.write(w, b'x')
+           open(r, 'rb', 0).readinto(host)""",
         [],
     ),
     "an optimised pread": (
