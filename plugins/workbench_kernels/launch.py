@@ -103,6 +103,8 @@ def _only_pair(argument: Argument) -> tuple[str, Any]:
 
 
 def _scalar(dtype: str, value: Any) -> Any:
+    if dtype == "bfloat16":
+        import ml_dtypes  # noqa: F401 - it teaches NumPy the name, and takes most of a second
     try:
         with np.errstate(over="raise"):
             return np.dtype(dtype).type(value)

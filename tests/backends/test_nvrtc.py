@@ -3,7 +3,6 @@
 import os
 from importlib.util import find_spec
 
-import numpy as np
 import pytest
 
 from support import need, results
@@ -12,7 +11,7 @@ from workbench.backends.compute import Job, Operand
 from workbench.backends.cuda import nvrtc
 from workbench.backends.driver import Program, Unavailable
 from workbench.formula.formula import Formula
-from workbench.formula.terms import DTYPES
+from workbench.formula.terms import DTYPES, dtype_of
 from workbench_kernels import permute
 from workbench_vmm.vector_add import SOURCE as VECTOR_ADD
 
@@ -23,7 +22,7 @@ EVERYTHING = (
 
 
 def formula(name, text):
-    dtype = np.dtype(name)
+    dtype = dtype_of(name)
     text = "a * 2j - i" if dtype.kind == "c" else text
     plan = Formula(text).plan(dtype, {"a": (dtype, (64,))})
     # Many lanes of every function take NVRTC most of a minute, so narrow dtypes go unaligned.

@@ -29,7 +29,7 @@ def values(dtype):
         return st.integers(0, 1)
     if dtype.kind in "iu":
         return st.integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if dtype in ML_FLOATS:
+    if dtype.name in ML_FLOATS:
         every = np.arange(1 << 8 * dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
         return st.sampled_from(every[np.isfinite(every.astype("f"))].astype(float).tolist())
     return st.floats(allow_nan=False, allow_infinity=False, width=np.finfo(dtype).bits)

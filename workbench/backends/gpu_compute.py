@@ -24,7 +24,7 @@ from workbench.backends.driver import (
 )
 from workbench.backends.programs import BYTE_KERNELS, ITEMS, THREADS
 from workbench.formula import arrays
-from workbench.formula.terms import ML_FLOATS, Array, Term, Tolerance
+from workbench.formula.terms import Array, Term, Tolerance, is_ml_float
 from workbench.model.findings import Finding
 from workbench.model.footprint import Mode
 from workbench.resources.base import Stream
@@ -146,7 +146,7 @@ class GpuCompute(CpuCompute):
             return super().whole_array(term, buffers, None)
         if not buffers:
             return self.staged(arrays.evaluate(term, {}), stream)
-        if any(x.dtype in ML_FLOATS for x in buffers.values()):  # CuPy cannot compute with these
+        if any(is_ml_float(x.dtype) for x in buffers.values()):  # CuPy cannot compute with these
             leaves = {name: self.download(x, stream) for name, x in buffers.items()}
             return self.staged(arrays.evaluate(term, leaves), stream)
         with ExitStack() as stack:

@@ -98,9 +98,11 @@ def _complex_product(a: Any, b: Any, xp: Any) -> Any:
 def _store(a: Any, dtype: terms.Dtype, xp: Any) -> Any:
     if dtype.kind == "c":
         return _complex(_store(a.real, FLOAT, xp), _store(a.imag, FLOAT, xp), dtype, xp)
-    if info := terms.ML_FLOATS.get(dtype):
+    if terms.is_ml_float(dtype):
+        import ml_dtypes
+
         # Rounded here, since ml_dtypes goes by way of float32 and so would round twice.
-        a = a.astype(FLOAT)
+        a, info = a.astype(FLOAT), ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
         last_bit = xp.maximum(xp.frexp(a)[1] - 1, info.minexp) - info.nmant
         a = xp.ldexp(xp.rint(xp.ldexp(a, -last_bit)), last_bit)
     if a.dtype == FLOAT:

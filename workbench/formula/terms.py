@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Dtype = np.dtype[Any]
 Array = NDArray[Any]
@@ -12,15 +11,10 @@ Array = NDArray[Any]
 INT: Dtype = np.dtype("int64")
 FLOAT: Dtype = np.dtype("float64")
 COMPLEX: Dtype = np.dtype("complex128")
-# NumPy has them only through ml_dtypes.
-ML_FLOATS: dict[Dtype, Any] = {
-    np.dtype(each): ml_dtypes.finfo(each)  # type: ignore[no-untyped-call]
-    for each in (ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
-}
+ML_FLOATS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")  # NumPy has them only through ml_dtypes
 DTYPES = (
     "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
-    "float16", "float32", "float64", "complex64", "complex128", "bool",
-    *(dtype.name for dtype in ML_FLOATS),
+    "float16", "float32", "float64", "complex64", "complex128", "bool", *ML_FLOATS,
 )  # fmt: skip
 
 # These give a whole array at once. An element-wise kernel sees them, and buffers, as inputs.
@@ -69,8 +63,20 @@ class Tolerance(NamedTuple):
     rtol: float
 
 
+def dtype_of(name: DTypeLike) -> Dtype:
+    if isinstance(name, str) and name in ML_FLOATS:
+        import ml_dtypes  # only now, as it takes most of a second
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
+
+
+def is_ml_float(dtype: Dtype) -> bool:
+    return dtype.type.__name__ in ML_FLOATS
+
+
 def kind_of(dtype: Dtype) -> str:
-    return "f" if dtype in ML_FLOATS else dtype.kind
+    return "f" if is_ml_float(dtype) else dtype.kind
 
 
 def widened(dtype: Dtype) -> Dtype:

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 from typing import Any, Literal, TypeVar
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.backends.driver import DriverError
+from workbench.formula.terms import dtype_of
 from workbench.gpu import native
 from workbench.gpu.allocators import check_free
 from workbench.gpu.core import Core
@@ -246,7 +246,7 @@ class Context:
         if device is None:
             device = stream.device if stream else 0
         self._core.device(device)
-        extent = self.memory.extent(size, dtype=np.dtype(dtype))
+        extent = self.memory.extent(size, dtype=dtype_of(dtype))
         stream = stream and self._core.bound(stream, device)
         return self._adopted.adopt(name, int(pointer or 0), extent, device, stream, free)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.backends.driver import DriverError
 from workbench.formula.arrays import matches
-from workbench.formula.terms import Array, Dtype
+from workbench.formula.terms import Array, Dtype, dtype_of
 from workbench.gpu.core import Core
 from workbench.gpu.touches import Touch
 from workbench.gpu.turns import when
@@ -56,7 +56,7 @@ class Page(TypedDict):
 def inspect(core: Core, name: str, offset: int, dtype_name: str, cells: int) -> Page:
     """`hex` as a dtype gives bytes."""
     buffer = core.lookup(name, Buffer)
-    dtype = np.dtype("uint8" if dtype_name == "hex" else dtype_name)
+    dtype = dtype_of("uint8" if dtype_name == "hex" else dtype_name)
     index, count = offset // dtype.itemsize, buffer.size // dtype.itemsize
     first, end = max(index - _AROUND, 0), min(index + _AROUND, count)
     ranges = _merged(_ranges(core, buffer))

@@ -15,7 +15,7 @@ import numpy as np
 from workbench.formula import numbers
 from workbench.formula.formula import Formula
 from workbench.formula.syntax import FormulaError
-from workbench.formula.terms import DTYPES
+from workbench.formula.terms import DTYPES, dtype_of
 from workbench.names import check_name
 from workbench.resources.base import Resource
 from workbench.scenario.conditions import BOOLEANS, Condition
@@ -169,6 +169,7 @@ BOOLEAN = choice({"true": True, "false": False}, BOOLEANS)._replace(
 CONDITION = Kind("a value or a comparison", {}, _condition, (str, list, type(None)))
 ANYTHING = Kind("anything", {}, _anything, (object,))
 NOTHING = Kind("null", {"type": "null"}, lambda node, scope: None, (type(None),))
+_DTYPE_NAME = choice({name: name for name in DTYPES}, _DTYPE_ALIASES)
 
 _PLAIN: dict[Any, Kind] = {
     str: TEXT,
@@ -179,10 +180,9 @@ _PLAIN: dict[Any, Kind] = {
     Code: Kind("source text", _SCALAR, _code),
     Formula: Kind("a formula", {"type": ["number", "string", "array"]}, _formula, (str, list)),
     Condition: CONDITION,
-    np.dtype: choice(
-        {name: np.dtype(name) for name in DTYPES},
-        {alias: np.dtype(name) for alias, name in _DTYPE_ALIASES.items()},
-    )._replace(title="a dtype"),
+    np.dtype: _DTYPE_NAME._replace(
+        title="a dtype", convert=lambda node, scope: dtype_of(_DTYPE_NAME.convert(node, scope))
+    ),
     Any: ANYTHING,
     object: ANYTHING,
     None: NOTHING,
