@@ -68,14 +68,14 @@ def main() -> None:
     registry = Registry(())
     cases = [case for file in load_suite([args.scenarios], registry) for case in file.cases]
     mistakes = [export(case, registry, CUDA, mistake="first") for case in cases]
-    mends = [export(case, registry, CUDA) for case in cases]
+    fixes = [export(case, registry, CUDA) for case in cases]
     with ThreadPoolExecutor(12) as pool:
-        trials = list(pool.map(trial, mistakes + mends))
+        trials = list(pool.map(trial, mistakes + fixes))
 
     query = "--query-gpu=name,driver_version", "--format=csv,noheader"
     print(output("nvidia-smi", *query)[1].strip())
     print(output(tool("compute-sanitizer"), "--version")[1].strip().splitlines()[-1], end="\n\n")
-    columns = ["Mistake", "Workbench", "The program alone", *TOOLS, "The mend"]
+    columns = ["Mistake", "Workbench", "The program alone", *TOOLS, "The fixed program"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for at, case in enumerate(cases):
         (kind,) = re.findall(r"on purpose: the (\S+)", mistakes[at])
@@ -84,7 +84,7 @@ def main() -> None:
         row = [case.title, f"`{kind}`", *trials[at][0], "clean" if clean else "; ".join(control)]
         print(f"| {' | '.join(row)} |")
     if args.logs:
-        titles = [f"{case.title}: {form}" for form in ("mistake", "mend") for case in cases]
+        titles = [f"{case.title}: {form}" for form in ("mistake", "fixed") for case in cases]
         logs = (f"### {title}\n{log}" for title, (_, log) in zip(titles, trials, strict=True))
         args.logs.write_text("\n".join(logs))
 

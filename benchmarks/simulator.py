@@ -1,12 +1,8 @@
 """How fast the checker and the simulator are, and how they scale. It needs no GPU."""
 
-import argparse
-import json
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -27,7 +23,6 @@ from workbench.runner.plugins import Registry
 from workbench.runner.worker import Worker
 from workbench.scenario.loader import Case, load_file
 
-ROOT = Path(__file__).parents[1]
 BEFORE = [
     "alloc: {name: a, size: 1 MiB}",
     "alloc: {name: b, size: 1 MiB}",
@@ -43,7 +38,7 @@ def loop(*steps: str, times: str = "$n") -> str:
     return f"repeat: {{times: {times}, as: k, steps: [{', '.join(steps)}]}}"
 
 
-# What there is more of: the smaller count, and the steps.
+# For each thing that is scaled up: its count in the short run, and the scenario's steps.
 SHAPES = {
     "steps": (4000, [loop(
         "fill: {buffer: a, size: 256, stream: s}",
@@ -168,32 +163,21 @@ def checking(made: list[calls.Call]) -> float:
 
 
 def running(worker: Worker, case: Case, *, detail: bool = False, times: int = 1) -> float:
-    """The mean, through the worker."""
+    """The mean time of a case that runs in the worker process."""
     options = Options(detail=detail)
     runs = [run_case(worker, case, 0, options, lambda event: None) for _ in range(times)]
     assert all(run["status"] == "passed" for run in runs), runs[0]["finding"]
     return statistics.mean(run["seconds"] for run in runs)
 
 
-def running_in(checkout: Path, text: str) -> float:
-    """The best of eight, by the command line of a checkout that shares these dependencies."""
-    env = os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{checkout / 'plugins'}"}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "case.yaml").write_text(text)
-        run = ["run", "case.yaml", "--backend", "sim", "--count", "8", "--json", "report.json"]
-        workbench(*run, cwd=folder, env=env)
-        report = json.loads(Path(folder, "report.json").read_text())
-    return min(each["seconds"] for each in report["cases"])
-
-
-def workbench(*args: str, **options: object) -> float:
+def workbench(*args: str) -> float:
     began, command = time.perf_counter(), [sys.executable, "-m", "workbench", *args]
-    subprocess.run(command, check=True, capture_output=True, **options)
+    subprocess.run(command, check=True, capture_output=True)
     return time.perf_counter() - began
 
 
 def best(*measures: Callable[[], float]) -> list[float]:
-    """Of five, taken in turns so that all meet the same noise."""
+    """The best of five runs of each, taken in turns so that all meet the same noise."""
     return [min(each) for each in zip(*([m() for m in measures] for _ in range(5)), strict=True)]
 
 
@@ -209,9 +193,7 @@ def peak_memory(registry: Registry, case: Case) -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", type=Path, help="a checkout to be no slower than")
-    against, table, registry = parser.parse_args().against, Table(), Registry()
+    table, registry = Table(), Registry()
     rate = len(made := mix(25_000)) / best(partial(checking, made))[0]
     table.add("calls through the checker alone", rate, "a second", "the target", 100_000, 1)
     with Worker("sim") as worker:
@@ -224,11 +206,6 @@ def main() -> None:
             few = partial(running, worker, case(registry, source(name)), times=10)
             few, many = best(few, partial(running, worker, case(registry, source(name, 10))))
             table.add(f"ten times the {name}", many, "s", "a tenth", few, None, 12)
-    for name in (name for name in SHAPES if against and "graph" not in name):
-        new, old = best(
-            *(partial(running_in, at.resolve(), source(name, 0.5)) for at in (ROOT, against))
-        )
-        table.add(name, new, "s", against.name, old, None, 1)
     scales = 0.1, 0.1, 1  # the first run fills caches
     _, few, many = (peak_memory(registry, case(registry, source("steps", n))) for n in scales)
     table.add("memory, ten times the steps", many / 1024, "KiB", "a tenth", few / 1024, None, 1.2)
