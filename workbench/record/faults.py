@@ -1,4 +1,4 @@
-"""Which kernel ended its context, and what it did wrong."""
+"""Which kernel faulted, and what it did wrong."""
 
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ class Faults:
         self._explained = False
 
     def note(self, work: events.Work, place: Place, clock: Clock, at: int) -> None:
-        """A kernel that had not been seen to end."""
+        """Note a kernel that had not been seen to finish when the fault came."""
         mode = work.accesses[0].mode if work.accesses else "fault"
         side = Side(work.stack, mode, work.kind, place.name, work.kernel, at, error=work.error)
         if work.accesses and work.accesses[0].groups:

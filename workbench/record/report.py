@@ -16,20 +16,20 @@ _VERBS = {
     "atomic load": "reads", "atomic store": "writes", "block atomic": "updates",
     "fault": "runs", "error": "gets the error",
 }  # fmt: skip
-# The driver's errors that end a context, each with what the kernel did.
+# The driver's errors that leave a context unusable, each with what the kernel did.
 ERRORS = {
     700: ("CUDA_ERROR_ILLEGAL_ADDRESS", "touched an illegal address"),
     702: ("CUDA_ERROR_LAUNCH_TIMEOUT", "ran for longer than the GPU allows"),
     710: ("CUDA_ERROR_ASSERT", "failed an assert"),
-    714: ("CUDA_ERROR_HARDWARE_STACK_ERROR", "overran or spoilt its call stack"),
-    715: ("CUDA_ERROR_ILLEGAL_INSTRUCTION", "met an illegal instruction"),
+    714: ("CUDA_ERROR_HARDWARE_STACK_ERROR", "overflowed or corrupted its call stack"),
+    715: ("CUDA_ERROR_ILLEGAL_INSTRUCTION", "executed an illegal instruction"),
     716: ("CUDA_ERROR_MISALIGNED_ADDRESS", "touched a misaligned address"),
-    717: ("CUDA_ERROR_INVALID_ADDRESS_SPACE", "used an address of the wrong space"),
+    717: ("CUDA_ERROR_INVALID_ADDRESS_SPACE", "used an address in the wrong memory space"),
     718: ("CUDA_ERROR_INVALID_PC", "jumped to an invalid address"),
     719: ("CUDA_ERROR_LAUNCH_FAILED", "trapped, or raised another exception"),
-    721: ("CUDA_ERROR_TENSOR_MEMORY_LEAK", "left tensor memory allocated"),
+    721: ("CUDA_ERROR_TENSOR_MEMORY_LEAK", "exited without freeing its tensor memory"),
 }
-PROFILER = "the program's profiler got no GPU activity, since CUDA has room for one tool"
+PROFILER = "the program's profiler got no GPU activity, since CUDA allows only one tool at a time"
 
 
 def _bytes(size: int) -> str:
@@ -79,13 +79,13 @@ def fault_address(finding: Finding) -> int | None:
 
 def _fault(finding: Finding) -> list[str]:
     last = finding.sites[-1].side
-    name, deed = ERRORS.get(last.error, ("an error", "failed"))
+    name, deed = ERRORS.get(last.error, ("an unknown error", "failed"))
     which = "the kernel"
     if finding.kind == FAULT and len(finding.sites) > 1:
         which = "one of these kernels"
     elif last.mode == "error":
         which = "an earlier kernel, which was not measured,"
-    found = [f"{which} {deed}, which ended its context with {name} ({last.error})"]
+    found = [f"{which} {deed}, which the driver reports as {name} ({last.error})"]
     if (address := fault_address(finding)) is not None:
         near = finding.kind == FAULT and finding.first.block.kind != "other"
         found.append(f"the address is {address:#x}{f', {_position(finding)}' if near else ''}")
@@ -94,12 +94,12 @@ def _fault(finding: Finding) -> list[str]:
 
 def _cause(finding: Finding) -> str:
     if finding.kind == "out-of-bounds":
-        return f"it goes at least {_position(finding)}"
+        return f"the access reaches at least {_position(finding)}"
     return {
         "stream-race": "nothing orders the two",
-        "use-after-free": "the memory has been freed by then",
-        "overlap": "the copy's source and destination share bytes",
-        "unmapped": f"nothing is mapped at {_bytes(finding.first.at_fault)} of it",
+        "use-after-free": "the memory is used after it was freed",
+        "overlap": "the copy's source and destination overlap",
+        "unmapped": f"no memory is mapped at {_bytes(finding.first.at_fault)} of those addresses",
     }[finding.kind]
 
 
@@ -110,15 +110,17 @@ def causes(finding: Finding) -> list[str]:
     sides = [site.side for site in finding.sites]
     if sides[0].work == "staged copy":
         found.append(
-            "cudaMemcpy from pageable memory may return before the data has landed "
+            "cudaMemcpy from pageable memory may return before the data reaches the device "
             '("API synchronization behavior" in the CUDA manual)'
         )
     if any(side.mode.startswith("may") for side in sides):
-        found.append("a kernel has a tensor map of these bytes, which shows only what it may touch")
+        found.append('"may": the kernel uses a tensor map, so only the whole tensor is known')
     if any(side.mode == "block atomic" for side in sides):
-        found.append("an atomic with the scope of a block is not atomic between kernels")
+        found.append("a block-scope atomic is not atomic between two kernels")
     if any(site.origin.approximate for site in finding.sites):
-        found.append("a library's thread did it, so its line is where Python last called CUDA")
+        found.append(
+            '"near": a library\'s thread made the call, so this is where Python last called CUDA'
+        )
     bare = [site.origin for site in finding.sites if not (site.origin.own and site.origin.own.line)]
     if any(frame.function.startswith("_PyEval_") for origin in bare for frame in origin.frames):
         found.append("for line numbers, use CPython 3.10 to 3.15")
@@ -161,7 +163,7 @@ def _ending(code: int) -> str:
 
 
 def findings_lines(verdict: Verdict) -> list[str]:
-    """Several have numbers, by which `reduce` knows them."""
+    """If there are several, each has the number that `reduce --finding` takes."""
     lines = []
     for number, finding in enumerate(verdict.findings.values(), 1):
         heading, *body = finding_lines(finding)
@@ -175,9 +177,11 @@ def unknown(reason: str, origin: Origin) -> str:
 
 
 def unjudged_line(verdict: Verdict, reason: str) -> str:
+    """It ends with the reason's name, which the manual and suppressions use."""
     origin = verdict.first_unjudged[reason]
-    first = f", first at {origin.place}" if origin.frames else ""
-    return one_line(f"unjudged ({verdict.unjudged[reason]}{first}): {unknown(reason, origin)}")
+    first = f", first {'at ' * (not origin.approximate)}{origin.place}" if origin.frames else ""
+    count = verdict.unjudged[reason]
+    return one_line(f"unjudged ({count}{first}): {unknown(reason, origin)} [{reason}]")
 
 
 def unmatched_lines(verdict: Verdict) -> list[str]:

@@ -12,7 +12,7 @@ from workbench.model.history import MANY_RUNS
 from workbench.record.addresses import Block, runs_in
 from workbench.record.events import CreateStream, Group
 
-# With these, kernels can wait for each other or for the CPU. Each may load, and may store.
+# With these modes, kernels can wait for each other or for the CPU: (coherence, loads, stores).
 ATOMICS = {
     "atomic": (Coherence.ATOMIC, True, True),
     "reduction": (Coherence.ATOMIC, False, True),
@@ -32,7 +32,7 @@ MODES = {
 
 
 def order_of(made: CreateStream) -> StreamKind:
-    """A green context's default stream is in no order with any other stream."""
+    """A green context's default stream is not ordered with any other stream."""
     if made.kind == "per-thread":
         return "blocking"
     return "nonblocking" if made.kind == "green" else made.kind
@@ -63,8 +63,8 @@ class Side(Struct, frozen=True, gc=False):
     kernel: int = 0
     at: int = 0  # which event of its process
     doubt: str = ""  # why it may not have happened
-    error: int = 0  # that it ended its context with
-    counts: bool = False  # these atomics are all that its work could set a flag with
+    error: int = 0  # the driver's, if the kernel faulted
+    counts: bool = False  # its work has no other access that could set a flag
 
 
 class Part(Struct, gc=False):
