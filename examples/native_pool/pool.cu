@@ -77,7 +77,7 @@ extern "C" Pool* pool_create(size_t block_size, size_t blocks, bool wait_on_reus
 extern "C" Allocation pool_alloc(Pool* pool, void* stream) {
   if (pool->idle.empty()) return {};
   Block block = pool->idle.back();
-  // The bug is to leave this wait out. The mend is to make it.
+  // Leaving this wait out is the bug that race.yaml shows.
   bool waits = pool->wait_on_reuse && block.used && block.stream != stream;
   if (int error = waits ? run_after(block.stream, stream) : 0) return {nullptr, nullptr, 0, error};
   pool->idle.pop_back();

@@ -59,7 +59,7 @@ def library(ctx: Context) -> ctypes.CDLL:
 
 def succeed(error: int) -> None:
     if error:
-        raise Finding("driver-error", f"the pool met CUDA error {error}")
+        raise Finding("driver-error", f"the pool got CUDA error {error}")
 
 
 class Pool(Resource):

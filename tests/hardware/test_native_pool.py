@@ -18,12 +18,12 @@ needs_gpu = pytest.mark.skipif(gpu_present() != "cuda", reason="needs an NVIDIA 
     "backend",
     [pytest.param("sim", marks=needs_cxx), pytest.param("cuda", marks=[needs_gpu, needs_nvcc])],
 )
-def test_the_reuse_race_is_named_and_its_mend_passes(backend, tmp_path):
+def test_the_reuse_race_is_named_and_its_fix_passes(backend, tmp_path):
     folder = shutil.copytree(EXAMPLE, tmp_path / "pool")
     outcome = cli_run(folder, "--plugin", folder / "pool.py", backend=backend)
-    mended, race = outcome.cases
-    assert (mended["status"], race["status"]) == ("passed", "failed"), outcome.output
-    assert mended["backend"] == backend
+    fixed, race = outcome.cases
+    assert (fixed["status"], race["status"]) == ("passed", "failed"), outcome.output
+    assert fixed["backend"] == backend
     finding, lines = race["finding"], (folder / "race.yaml").read_text().split("\n")
     assert finding["kind"] == "stream-race"
     assert "name: b" in lines[finding["line"] - 1]
