@@ -29,10 +29,10 @@ async def test_the_first_wrong_element_and_its_writer_are_found(tmp_path, backen
     write(tmp_path, WRONG)
     async with opened(tmp_path, size, backend=backend) as user:
         await user.presses("r")
-        await user.sees("i opens the buffer there")
+        await user.sees("press i to inspect the buffer")
         await user.presses("i")
         await user.sees(
-            "m[155, 7] = 7, expected 310007 (the first that is wrong)",
+            "m[155, 7] = 7, expected 310007 (the first wrong element)",
             "written by line 5: fill: {buffer: m, value: 7",
             "310006 ›7≠310007",  # noqa: RUF001
             "7≠310009 310010",
@@ -59,10 +59,10 @@ async def test_going_to_an_index_a_dtype_and_unwritten_bytes(tmp_path, backend):
             ("17", "m[0, 17] = 17"),
             ("other[4] as uint32", f"other[4] = {0x3F800000}"),
             ("as int16", "float32 [100] as int16"),
-            ("m[300, 0]", "m has the shape [300, 2000], so no element [300, 0]"),
+            ("m[300, 0]", "m has no element [300, 0]: its shape is [300, 2000]"),
             ("othr", "did you mean other?"),
             ("as float33", "did you mean float32?"),
-            ("m[x]", "an index is a whole number"),
+            ("m[x]", "an index must be a whole number"),
         ):
             await user.types(f"\n{typed}\n")
             await user.sees(seen)
@@ -96,7 +96,7 @@ async def test_every_kind_of_memory_can_be_read(tmp_path, backend, made, facts):
         await user.presses("v", "i")
         await user.sees("paused", facts, "a[0] = ··")
         await user.presses(".")
-        await user.sees("786426", "786429", "786432", "786435 ··", "written: line 5 on")
+        await user.sees("786426", "786429", "786432", "786435 ··", "written by line 5 on")
 
 
 async def test_looking_adds_no_order_and_trims_no_pool(tmp_path, backend):
@@ -120,7 +120,7 @@ async def test_looking_adds_no_order_and_trims_no_pool(tmp_path, backend):
         await user.presses("i")
         await user.sees("a[0] = 5")
         await user.presses("r")
-        await user.sees("✓ 1 passed", "the case has been cleaned up")
+        await user.sees("✓ 1 passed", "The buffers have been freed")
 
 
 async def test_the_last_touch_is_known_through_views_rows_and_graphs(tmp_path, backend):
@@ -142,7 +142,7 @@ async def test_the_last_touch_is_known_through_views_rows_and_graphs(tmp_path, b
         await user.types("nnnnnnn")
         await user.sees("step 7 of 7")
         await user.presses("i")
-        await user.sees("Values cannot be read during a capture", "written: line 6")
+        await user.sees("Values cannot be read during a capture", "written by line 6 on")
         await user.presses("r")
         await user.sees("a[0] = 2, expected 1", "written by line 6", "more ranges: 76 after")
         await user.sees("6 - fill: {buffer: a, value: 2", panel="finding")
@@ -168,15 +168,15 @@ async def test_it_says_where_values_are_not_kept(tmp_path):
     write(tmp_path, "steps: [device.sync]", "then.yaml")
     async with opened(tmp_path) as user:
         await user.presses("a")
-        await user.sees("1 passed", "1 failed", "i opens")
+        await user.sees("1 passed", "1 failed", "press i to inspect")
         await user.presses("i")
-        await user.sees("has been cleaned up", "m[155, 7] = 7, expected 310007")
+        await user.sees("have been freed", "m[155, 7] = 7, expected 310007")
         await user.presses("v")
-        await user.sees("written by line 5", "1 failed", gone="cleaned up")
+        await user.sees("written by line 5", "1 failed", gone="freed")
         await user.presses("b")
-        await user.sees("Those of an earlier step are not kept", gone="310006")
+        await user.sees("Values at earlier steps are not kept", gone="310006")
         await user.presses(">", "x")
-        await user.sees("has been cleaned up", "1 failed")
+        await user.sees("have been freed", "1 failed")
     saved = tmp_path / "run.jsonl"
     assert cli("run", scenario, "--backend", "sim", "--save", saved).code == 1
     async with using(Viewer(replay(saved), saved.name)) as user:

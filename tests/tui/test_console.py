@@ -18,7 +18,7 @@ async def test_mistakes_are_shown_and_what_is_saved_passes_headless(tmp_path, si
         await user.types("fill nobody\nstream.destroy s reset=none\nfree apple\n")
         await user.sees("dangling-stream:", "apple → s: DANGLING")
         await user.types("stream.create t\nstream.associate apple stream=t\nstream.destroy t\n")
-        await user.sees("apple → none: reset when t was destroyed")
+        await user.sees("apple → no stream, since t was destroyed")
         await user.types("check apple size=1 MiB expect=check-failed\n")
         await user.presses("up", "up", "enter")
         await user.sees("step 11 of 11")

@@ -49,7 +49,7 @@ async def test_a_pool_and_a_zone_say_what_they_hold_back(tmp_path):
         await user.sees(
             "cache holds 32 MiB, and 5 MiB of it is used",
             "free 27 MiB",
-            "1 MiB of that is held back until the host has waited",
+            "1 MiB of that cannot be reused until the host synchronizes",
         )
 
 

@@ -25,14 +25,14 @@ async def test_a_finding_is_shown_with_its_lines_lanes_and_memory(size):
             "maker>>>(a);", "right>>>(a, c);", "fix: make stream 3 wait", panel="detail"
         )
         await user.presses("4")
-        await user.sees("does not wait for A", "device ≤ 768 KiB", panel="timeline")
+        await user.sees("does not wait for A", "peak 768 KiB of device memory", panel="timeline")
         lanes = {row[:8]: row for row in user.rows("timeline")}
         assert "✗A" in lanes["stream 1"] and "no wait ▶✗B" in lanes["stream 3"]
 
 
 async def test_a_recorded_graph_opens_into_its_nodes():
     async with using(RecordingViewer(RECORDINGS / "graph_fork.rec")) as user:
-        await user.sees("✗AB graph", "2 nodes; Enter opens it")
+        await user.sees("✗AB graph", "2 nodes; press Enter to see them")
         await user.presses("4", "enter")
         await user.sees("branch 1 ✗A produce", "no wait ▶✗B consume", "reads 256 KiB")
         await user.presses("escape")
@@ -43,7 +43,7 @@ async def test_a_kernels_fault_is_shown_with_its_address():
     async with using(RecordingViewer(RECORDINGS / "triton_int32_offset.rec"), (200, 50)) as user:
         await user.sees("1. kernel-fault at triton_int32_offset.py:21", "the address is 0x", "✗A")
         await user.presses("r")
-        await user.sees("not reduced: a scenario has no step for a kernel-fault")
+        await user.sees("not reduced: a kernel-fault cannot be written as a scenario")
 
 
 async def test_a_fault_can_have_three_kernels(tmp_path):
@@ -58,9 +58,9 @@ async def test_each_process_has_a_timeline(tmp_path):
         calls = [*BEFORE, *[work(1, process + 1, "write")] * 3]
         made += [e.Events(process, calls), e.Sources(process, [], {}, {0: f"kernel{process}"})]
     async with using(RecordingViewer(saved([*made, e.End(0)], tmp_path))) as user:
-        await user.sees("process 1, one of 2", "kernel0")
+        await user.sees("process 1 (2 recorded)", "kernel0")
         await user.presses("4", "p")
-        await user.sees("process 2, one of 2", "kernel1", gone="kernel0")
+        await user.sees("process 2 (2 recorded)", "kernel1", gone="kernel0")
 
 
 @pytest.mark.parametrize("path", sorted(RECORDINGS.glob("*.rec")), ids=lambda path: path.stem)
@@ -100,8 +100,8 @@ async def test_a_long_recording_keeps_its_brief_peak_and_what_is_unjudged(tmp_pa
     peak = [e.Allocate(0, "managed", 1 << 40, 1 << 30, 0), e.Free(0, 1 << 40, 0)]
     events = [*peak, *[work(1, 1, "write")] * 5000, e.Unjudged(2, "texture")]
     async with using(RecordingViewer(recording(events, tmp_path))) as user:
-        await user.sees("0 findings", "unjudged (1, first at a.cu:2)", "3 lanes idle", "of 5,005")
-        await user.sees("managed ≤ 1 GiB ▆__", gone="Reduce")
+        await user.sees("0 findings", "unjudged (1, first at a.cu:2)", "3 idle lanes", "of 5,005")
+        await user.sees("managed memory ▆__", "1 GiB of managed memory", gone="Reduce")
 
 
 async def test_an_empty_recording_does_not_look_like_a_pass(tmp_path):

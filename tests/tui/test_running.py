@@ -16,8 +16,8 @@ RACE = """
       - fill: {buffer: a, stream: producer}
       - copy: {from: a, to: b, stream: consumer}
 """
-SOUND = """
-    name: Sound
+CORRECT = """
+    name: Correct
     matrix: {n: [1, 2]}
     steps:
       - alloc: {name: a, size: $n * 1 MiB}
@@ -54,16 +54,16 @@ PLUGIN = '''
 '''
 
 
-async def test_run_all_rests_on_the_failure_and_reruns_it_once_mended(tmp_path):
-    write(tmp_path, SOUND, "a/sound.yaml")
+async def test_run_all_rests_on_the_failure_and_reruns_it_once_fixed(tmp_path):
+    write(tmp_path, CORRECT, "a/correct.yaml")
     race = write(tmp_path, RACE, "b/race.yaml")
     async with opened(tmp_path) as user:
         await user.presses("a")
-        await user.sees("✓ 2 passed", "✗ 1 failed", "✓ Sound 2/2", "✗ Handoff")
+        await user.sees("✓ 2 passed", "✗ 1 failed", "✓ Correct 2/2", "✗ Handoff")
         await user.sees("✓ 7» - fill", "✗ 8» - copy", panel="steps")
         await user.sees("✗A fill a", "✗B copy b", panel="timeline")
         await user.presses("6", "s")
-        await user.sees("stream-race on line 8", panel="results", gone="Sound")
+        await user.sees("stream-race on line 8", panel="results", gone="Correct")
 
         race.write_text(race.read_text().replace("stream: consumer", "stream: producer"))
         await user.sees("· Handoff", "✓ 2 passed")
@@ -94,15 +94,15 @@ async def test_the_app_outlives_a_crash_and_a_cancelled_hang(tmp_path):
     plugin = write(tmp_path, PLUGIN, "rough.py")
     write(tmp_path, "name: Dies\nsteps:\n  - gadget\n  - die", "a.yaml")
     write(tmp_path, "name: Hangs\nsteps:\n  - device.sync\n  - hang", "b.yaml")
-    write(tmp_path, SOUND, "c.yaml")
+    write(tmp_path, CORRECT, "c.yaml")
     async with opened(tmp_path, plugins=[plugin]) as user:
         await user.presses("r")
         await user.sees("! 1 error", "9 Finding: crash", "mine gadget knobs 11")
         await user.sees("the worker died of SIGSEGV", panel="finding")
         await user.presses("down", "r")
-        await user.sees("running in line 4", "▶ 4 - hang running")
+        await user.sees("running at line 4", "▶ 4 - hang running")
         await user.presses("x")
-        await user.sees("■ cancelled in line 4", "■ 4 - hang", "■ Hangs", "! 1 error")
+        await user.sees("■ cancelled at line 4", "■ 4 - hang", "■ Hangs", "! 1 error")
         await user.presses("down", "r")
         await user.sees("✓ 2 passed")
         await user.presses("f")
@@ -110,7 +110,7 @@ async def test_the_app_outlives_a_crash_and_a_cancelled_hang(tmp_path):
 
 
 async def test_a_small_terminal_shows_a_mismatch_and_reaches_every_panel(tmp_path):
-    write(tmp_path, SOUND, "a.yaml")
+    write(tmp_path, CORRECT, "a.yaml")
     write(
         tmp_path,
         """
@@ -124,7 +124,7 @@ async def test_a_small_terminal_shows_a_mismatch_and_reaches_every_panel(tmp_pat
     )
     async with opened(tmp_path, (80, 24)) as user:
         await user.types("/wrong\n")
-        await user.sees("[bold]Wrong[/] \\x1b[2J", "filter: wrong", gone="Sound")
+        await user.sees("[bold]Wrong[/] \\x1b[2J", "filter: wrong", gone="Correct")
         await user.presses("a", "2")
         await user.sees("index 1 2 3 4 5 6 7 got 1 1 1 1 9 1 1 expected 1 1", panel="finding")
         for key, text in (
@@ -132,7 +132,7 @@ async def test_a_small_terminal_shows_a_mismatch_and_reaches_every_panel(tmp_pat
             ("4", "write a"),
             ("5", "kernel_cache"),
             ("6", "mismatch on line 5"),
-            ("7", "The simulator has no times"),
+            ("7", "the simulator measures no times"),
             ("8", "a[5] = 9, expected 1"),
             ("?", "Run up to the cursor"),
         ):
@@ -140,7 +140,7 @@ async def test_a_small_terminal_shows_a_mismatch_and_reaches_every_panel(tmp_pat
             await user.sees(text)
 
 
-async def test_an_invalid_file_is_mended_in_the_editor(tmp_path, monkeypatch):
+async def test_an_invalid_file_is_fixed_in_the_editor(tmp_path, monkeypatch):
     write(tmp_path, "name: Typo\nsteps:\n  - aloc: {name: a, size: 1}")
     monkeypatch.setenv("EDITOR", "sed -i s/aloc/alloc/")
     async with opened(tmp_path) as user:
@@ -153,7 +153,7 @@ async def test_an_invalid_file_is_mended_in_the_editor(tmp_path, monkeypatch):
 
 
 async def test_switching_the_back_end_from_the_palette(tmp_path):
-    write(tmp_path, SOUND)
+    write(tmp_path, CORRECT)
     async with opened(tmp_path) as user:
         await user.presses("a")
         await user.sees("✓ 2 passed", "Simulated NVIDIA")

@@ -68,7 +68,9 @@ async def test_the_missing_wait_of_forty_streams_is_found(tmp_path, size):
     write(tmp_path, FORTY)
     async with opened(tmp_path, size) as user:
         await user.presses("r", "4")
-        await user.sees("does not wait for A: copy b22 on s22", "lanes idle", panel="timeline")
+        await user.sees(
+            "does not wait for A: copy b22 on s22", "idle lanes hidden", panel="timeline"
+        )
         await user.sees(
             "A 22 - copy: {from: b$k", "on s22 in turn 2.22 (chunk = 1, k = 21)",
             "B 22 - copy: {from: b$k", "stream-race: reads it on s23", "(chunk = 1, k = 22)",
@@ -85,7 +87,7 @@ async def test_the_missing_wait_of_forty_streams_is_found(tmp_path, size):
         await user.presses("0", ".")
         await user.sees("calls 1 to 190 of 190")
         await user.presses("!")
-        await user.sees("✗B copy b23", "(. folds)", "s0 ·" if size[1] == 50 else " more")
+        await user.sees("✗B copy b23", "(press . to hide)", "s0 ·" if size[1] == 50 else " more")
 
 
 async def test_selected_work_says_what_it_runs_after(tmp_path):
@@ -106,10 +108,10 @@ async def test_selected_work_says_what_it_runs_after(tmp_path):
         await user.presses("end")
         await user.sees(
             "copies a[0 : 1 KiB] and writes a[2 KiB : 3 KiB]; 2 KiB in all",
-            "runs after fill a on s, line 6: the host waited, line 7",
+            "runs after fill a on s, line 6: the host waited at line 7",
         )
         await user.presses("up")
-        await user.sees("runs after fill a on default, line 5: the default stream's rule")
+        await user.sees("runs after fill a on default, line 5: the default stream's implicit sync")
         await user.presses("home")
         await user.sees("runs after no other work")
         await user.presses("g")  # the cursor of Steps has come along
@@ -122,10 +124,10 @@ async def test_a_launch_opens_into_its_nodes(tmp_path):
         await user.presses("r", "4")
         await user.sees("[capture", "(fill a)", "end]", "▸launch step", "? s", "✗A launch step")
         await user.presses("left")
-        await user.sees("2 nodes", "on s, line 15: a graph's launches run in turn")
+        await user.sees("2 nodes", "on s, line 15: launches of one graph run in order")
         await user.presses("enter")
         await user.sees("the nodes of step", "▏fill a", "✗A copy b", gone="✗B")
-        await user.sees("runs after fill a on s, line 8: the wait, line 10")
+        await user.sees("runs after fill a on s, line 8: the wait at line 10")
         lanes = {row[:1]: row for row in user.rows("timeline") if "●" in row}
         assert lanes["s"].index("●") == lanes["t"].index("╰")
         assert lanes["t"].index("●") == lanes["s"].index("╭")

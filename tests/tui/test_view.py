@@ -6,6 +6,7 @@ import pytest
 
 from support import ROOT, cli, write
 from terminal import using
+from workbench.files import Output
 from workbench.reports.saved_run import SavedRun, read_run
 from workbench.runner.errors import UsageError
 from workbench.tui.catalog import Entry
@@ -85,14 +86,14 @@ async def test_what_run_saves_can_be_stepped_through(tmp_path):
 
 def test_a_run_appears_only_once_it_is_whole(tmp_path):
     header, *events = map(json.loads, LATEST.read_text().splitlines())
-    listener = SavedRun(path := tmp_path / "run.jsonl")
+    listener = SavedRun(Output(path := tmp_path / "run.jsonl"))
     for event in read_run(LATEST):
         assert not path.exists()
         listener(event)
     assert [json.loads(line) for line in path.read_text().splitlines()] == [header, *events]
     assert list(tmp_path.iterdir()) == [path]
     with pytest.raises(UsageError, match="it is a folder"):
-        SavedRun(tmp_path)
+        Output(tmp_path).check()
 
 
 @pytest.mark.parametrize(

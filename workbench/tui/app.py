@@ -35,13 +35,15 @@ _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
 
 class Workbench(Viewer, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("r", "run", "Run", "Run this case or branch, or go on from a pause"),
-        key("a", "run_all", "All", "Run all that is shown; benchmarks need a filter"),
+        key("r", "run", "Run", "Run the selected case or folder, or continue a paused case"),
+        key("a", "run_all", "Run all", "Run all listed cases (benchmarks only if a filter is set)"),
         key("f", "run_failed", "", "Run the failed cases again"),
         key("g", "run_to_cursor", "", "Run up to the cursor in Steps"),
-        key("v", "run_and_keep", "", "Run to the end, and keep the buffers to look into"),
-        key("x", "cancel", "Cancel", "Cancel the run, even inside a step, and free its memory"),
-        key("colon", "console", "Console", "Type operations and see them happen"),
+        key("v", "run_and_keep", "", "Run to the end, and keep the buffers for inspection"),
+        key("x", "cancel", "Cancel", "Cancel the run, even during a step, and free its buffers"),
+        key(
+            "colon", "console", "Console", "Open the console, to type steps and run them one by one"
+        ),
         key("e", "edit", "", "Open the file in $EDITOR"),
         key("o", "open", "", "Open a folder of scenarios"),
         key("B", "backend", "", "Switch to another back end"),
@@ -67,7 +69,7 @@ class Workbench(Viewer, inherit_bindings=False):
         self._console = Console(self._offer, self._enter)
         self._typed = 0  # lines of the console that have not run yet
         self._batch: list[Entry] = []  # the view follows these, until the user picks a case
-        self._failed: set[tuple[str, str]] = set()  # by name, to outlast the edit that mends them
+        self._failed: set[tuple[str, str]] = set()  # by name, to outlast an edit of the file
 
     def prompts(self) -> ComposeResult:
         yield from super().prompts()
@@ -137,7 +139,8 @@ class Workbench(Viewer, inherit_bindings=False):
         shown = self.scenarios.matching
         wanted = [entry for entry in shown if self.scenarios.words or not entry.by_request]
         if left_out := len(shown) - len(wanted):
-            self.notify(f"{counted(left_out, 'benchmark')} left out. To run them: /bench, then a.")
+            how = "To run them, type /bench and Enter, then press a."
+            self.notify(f"{counted(left_out, 'benchmark')} left out. {how}")
         self._run(wanted)
 
     def action_run_failed(self) -> None:
@@ -148,7 +151,7 @@ class Workbench(Viewer, inherit_bindings=False):
             self.action_seek(by)
         elif (entry := self.entry) and entry.result:
             self.clear_notifications()
-            self.notify("This case has ended. Press g to start it again, up to the cursor.")
+            self.notify("This case has ended. Press g to run it again up to the cursor.")
         elif entry:
             self._watch()
             self._submit(lambda controller: controller.step(entry))
@@ -176,12 +179,12 @@ class Workbench(Viewer, inherit_bindings=False):
         def open_folder(text: str) -> None:
             paths = [_path(text).resolve()] * bool(text)
             if not all(map(os.path.exists, paths)):
-                raise ValueError(f"there is no {text}")
+                raise ValueError(f"{text} does not exist")
             remember(paths=[*map(str, paths)])
             self._submit(lambda controller: controller.open(paths))
             self._submit(lambda controller: self.call_from_thread(self._select_first))
 
-        about = "A folder or a file, which is shown first. With none, the last one is closed."
+        about = "Type a folder or a scenario file. Leave it empty to close the one you opened last."
         await self.push_screen(Prompt("Open", about, "tests/gpu", open_folder))
 
     def _select_first(self) -> None:
@@ -220,7 +223,7 @@ class Workbench(Viewer, inherit_bindings=False):
 
     def action_edit(self) -> None:
         if not self.entry or not self.entry.path:
-            self.notify("This has no file. In the console, save FILE writes one.")
+            self.notify("There is no file to edit. To write one from the console, type save FILE.")
             return
         try:
             editor = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "vi")

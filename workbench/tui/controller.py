@@ -119,7 +119,7 @@ class Controller:
             if not self._cancelled():
                 self.catalog.machine = None
                 self.catalog.notice = f"{self.worker.backend} is unavailable"
-                raise Refused(f"{error}\nPress B for another back end.") from None
+                raise Refused(f"{error}\nPress B to choose another back end.") from None
 
     def switch(self, backend: str) -> None:
         """Results go too: one back end's must not stand under another's name."""
@@ -181,7 +181,7 @@ class Controller:
             except WorkerLost as lost:
                 self._close(lost=True)
                 if not self._cancelled():
-                    raise Refused(f"the worker {lost} while {wanted.buffer} was read") from None
+                    raise Refused(f"reading {wanted.buffer} failed: the worker {lost}") from None
 
     def open(self, paths: Sequence[Path]) -> None:
         self._library.recent = list(paths)

@@ -44,7 +44,7 @@ class Elements:
         if len(indices) != len(shape) or not all(
             -n <= i < n for i, n in zip(indices, shape, strict=True)
         ):
-            raise ValueError(f"{self.name} has the shape {self.shape}, so no element {indices}")
+            raise ValueError(f"{self.name} has no element {indices}: its shape is {self.shape}")
         return sum(i % shape[at] * math.prod(shape[at + 1 :]) for at, i in enumerate(indices))
 
 
@@ -58,12 +58,12 @@ def parse_address(text: str, buffers: dict[str, Data], current: Elements) -> tup
     if name and name not in buffers:
         raise ValueError(f"there is no buffer {name}. {did_you_mean(name, buffers) or ''}")
     if dtype and dtype not in (*DTYPES, HEX):
-        raise ValueError(f"{dtype} is no dtype: {suggest(dtype, (HEX, *DTYPES))}")
+        raise ValueError(f"{dtype} is not a dtype: {suggest(dtype, (HEX, *DTYPES))}")
     elements = Elements(buffers[name or current.name], dtype or ("" if name else current.dtype))
     if not elements.count:
         raise ValueError(f"{elements.name} is smaller than one {dtype}")
     if not all(re.fullmatch(r"\s*-?\d+\s*", each) for each in indices.split(",") if indices):
-        raise ValueError(f"an index is a whole number, not {indices}")
+        raise ValueError(f"an index must be a whole number, not {indices}")
     return elements, elements.index([*map(int, indices.split(","))] if indices else [0])
 
 

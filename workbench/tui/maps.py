@@ -67,7 +67,7 @@ class Maps:
         free = f"{rough_size(sum(holes))} in {counted(len(holes), 'hole')}"
         free += f": {listed(map(rough_size, holes), most=6)}" * (len(holes) > 1)
         if deferred := facts.get("deferred"):
-            free += f". {rough_size(deferred)} of that is held back until the host has waited"
+            free += f". {rough_size(deferred)} of that cannot be reused until the host synchronizes"
         return [
             *self._hanging(head("zone"), row((region["name"], "bold"), about)),
             row(head(""), strip(spans, region["size"], self._width)),
@@ -78,7 +78,7 @@ class Maps:
     def pool(self, pool: Data, blocks: list[tuple[str, int]]) -> list[Text]:
         held, used = pool["facts"]["held"], pool["facts"]["used"]
         about = f" holds {rough_size(held)}, and {rough_size(used)} of it is used"
-        free = f"{rough_size(held - used)}, in holes that the driver does not show"
+        free = f"{rough_size(held - used)} (the driver does not report where)"
         return [
             *self._hanging(head("pool"), row((pool["name"], "bold"), about)),
             *(self.side_by_side("", blocks, max(held, used), "·") if held else ()),
@@ -102,7 +102,7 @@ class Maps:
         for at, (grants, run) in enumerate(runs[:_MOST_GRANTS]):
             part = f"{rough_size(run[0][0])} to {rough_size(run[-1][1])}: " * (len(runs) > 1)
             rows += self._hanging(head("" if at else "access"), plain(part + grants))
-        return rows + and_more(len(runs) - _MOST_GRANTS, "runs of grants")
+        return rows + and_more(len(runs) - _MOST_GRANTS, "ranges with their own access")
 
 
 def _holes(blocks: list[Span], size: int, unit: int) -> Iterator[int]:
@@ -117,4 +117,4 @@ def _grants(mapping: Data) -> str:
         for mode, word in (("rw", "read and write:"), ("r", "read only:"))
         if (places := [place(who) for who, given in mapping["grants"] if given == mode])
     ]
-    return "; ".join(parts) or "nobody"
+    return "; ".join(parts) or "none granted"

@@ -12,6 +12,8 @@ from textual.binding import BindingType
 from textual.widgets import Static
 from textual.worker import get_current_worker
 
+from workbench.files import Output
+from workbench.formats import Format
 from workbench.record import file, report
 from workbench.record.events import Damaged, Record
 from workbench.record.suppressions import Suppression
@@ -32,7 +34,7 @@ class RecordingViewer(Themed, inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#findings"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("r", "reduce", "Reduce to a test", "Write the finding as a scenario"),
+        key("r", "reduce", "Reduce to a test", "Reduce the selected finding to a short scenario"),
         key("4", "timeline", "Timeline", "Go to the timeline, or back to the findings"),
         *Themed.BINDINGS,
     ]
@@ -122,12 +124,13 @@ class RecordingViewer(Themed, inherit_bindings=False):
 
     @work(thread=True)
     def _reduce(self, finding: Finding, output: Path) -> None:
-        from workbench.reduce.file import check_output, reduce, write
+        from workbench.reduce.file import check_output, reduce
         from workbench.reduce.steps import NotReducible
 
         try:
-            check_output(output, [self._recording])
-            write(reduced := reduce(self._recording, finding), output)
+            check_output(written := Output(output, Format.REDUCED), [self._recording])
+            reduced = reduce(self._recording, finding)
+            written.write(reduced.text)
             outcome = plain(f"✓ wrote {output}: {reduced.summary}", "bold green")
         except (NotReducible, UsageError, Damaged, OSError) as error:
             outcome = plain(f"✗ not reduced: {error}", "bold red")

@@ -26,7 +26,7 @@ class Themed(App[None], inherit_bindings=False):
     TITLE = "workbench"
     CSS_PATH = "workbench.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("z", "zoom", "", "Give this panel the whole screen, or give it back"),
+        key("z", "zoom", "", "Make this panel fill the screen, or restore it"),
         key("t", "flip_theme", "", "Switch between the light and dark themes"),
         key("question_mark", "help", "Help", "Show the keys"),
         key("q,ctrl+q,ctrl+c", "quit", "Quit", "Quit"),

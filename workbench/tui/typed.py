@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 COMMANDS = {
     "save": "save FILE: write what was typed as a scenario",
-    "clear": "clear: start again with fresh devices",
+    "clear": "clear: discard the typed steps, and start again",
     "repeat": "repeat times=3 as=k steps=[{fill: a}]: run steps several times",
 }
 _SETTINGS = {

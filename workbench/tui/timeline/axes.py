@@ -182,7 +182,7 @@ class OrderAxis(Axis):
     def extent(self) -> str:
         before = self.timeline.dropped
         shown = f"{before + self.first + 1:,} to {before + self.end:,}"
-        scale = f", {self._per_cell:,} a cell" * self.crowded
+        scale = f", {self._per_cell:,} calls per column" * self.crowded
         return f"calls {shown} of {before + len(self.calls):,}{scale}"
 
     def zoom(self, by: int, x: int, call: int | None = None) -> None:

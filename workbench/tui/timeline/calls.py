@@ -123,7 +123,10 @@ class Timeline(ABC):
         lane, graph, previous = self.lane_of[call], self.captured.get(call), NONE
         if (waited := self.waited[call]) != NONE:
             launches = self.kinds[call] == Kind.GRAPH
-            yield waited, "a graph's launches run in turn" if launches else "it waits for that"
+            yield (
+                waited,
+                "launches of one graph run in order" if launches else "it waits for that call",
+            )
         overlaps = call in self.early
         for earlier in self._made(lane, call):
             if overlaps and self.kinds[earlier] >= Kind.MEMORY:
@@ -138,7 +141,7 @@ class Timeline(ABC):
                 yield earlier, "program order" if lane is self.host else "stream order"
                 break
             if (record := self.waited[earlier]) != NONE:
-                yield self._last_work(record), f"the wait, {self.place(earlier)}"
+                yield self._last_work(record), f"the wait at {self.place(earlier)}"
             elif self.kinds[earlier] == Kind.SYNC:
                 yield earlier, "the host waited"
         if graph is None and lane is not self.host:
@@ -156,14 +159,14 @@ class Timeline(ABC):
             if (other.kind, other.device) == (partner, lane.device):
                 ran = (each for each in self._made(other, call, since) if each not in self.captured)
                 if (latest := next(ran, None)) is not None:
-                    yield self._last_work(latest), "the default stream's rule"
+                    yield self._last_work(latest), "the default stream's implicit sync"
         for earlier in self._made(self.host, call, since):
             if self.kinds[earlier] == Kind.SYNC:
                 waited = self.waited[earlier]
                 if waited == NONE:
                     yield earlier, "the host waited"
                 else:
-                    yield self._last_work(waited), f"the host waited, {self.place(earlier)}"
+                    yield self._last_work(waited), f"the host waited at {self.place(earlier)}"
 
     def _last_work(self, call: int) -> int:
         """The work that a record stands for, or else the record."""

@@ -102,7 +102,7 @@ class CaseTimeline(Timeline):
             calls = self._work.get((part.n, part.stream), ())
             if (call := next((c for c in calls if c not in self.times), None)) is not None:
                 self.times[call] = part.start, part.end
-        self.timed = "each step timed alone, end to end"
+        self.timed = "each step separately, drawn one after another"
         if loop := self._snapshot.timed_loop:
             self.timed = (
                 f"the repeat on line {loop['line']}, overlap {loop['metrics']['overlap']:.2f}"
@@ -147,7 +147,7 @@ class CaseTimeline(Timeline):
         if work.get("bytes"):
             facts.append(f"{rough_size(work['bytes'])} in all")
         if "earlier" in work:
-            facts.append("refused, so it never ran")
+            facts.append("not run, because of the race")
         if call in self.times:
             facts.append(f"took {time_text(self.times[call][1] - self.times[call][0])}")
         return facts + ["captured, not run"] * (call in self.captured)

@@ -70,7 +70,7 @@ class RecordedTimeline(Timeline):
         return own.line if own else 0
 
     def place(self, call: int) -> str:
-        return self._origin(call).place if self._calls[call].stack else "no line known"
+        return self._origin(call).place if self._calls[call].stack else "an unknown line"
 
     def source(self, call: int) -> str:
         return self._origin(call).text.strip()

@@ -34,7 +34,7 @@ class View:
         self._boxes: dict[int, list[Box]] = {}  # by row of the screen
         self._fold_row = 0
         self._follow = True  # whether the selected call's lane is to be brought into view
-        self._amounts = {f"{k} ≤ {rough_size(a.peak)}": a for k, a in timeline.amounts.items()}
+        self._amounts = {f"{kind} memory": amount for kind, amount in timeline.amounts.items()}
         longest = max(map(len, (*self._amounts, *(s.name for s in timeline.streams))), default=0)
         self.margin = min(max(longest + 2, 8), _WIDEST_NAME, room // 3) + 1
         self.axis: Axis = OrderAxis(timeline, max(room - self.margin, 8))
@@ -118,7 +118,7 @@ class View:
         spare = height - 2 - len(amounts)  # the ruler, and the count of lanes
         if len(about) > (most := max(spare - len(lanes), spare // 2, 1)):
             about[most - 1 :] = [
-                plain(f"and {len(about) - most + 1} more rows: z shows them", MUTED)
+                plain(f"and {len(about) - most + 1} more rows (press z to show)", MUTED)
             ]
         shown = self._scroll(max(spare - len(about), 2))
         roomy = 2 * len(lanes) + max(len(about), _USUAL_ABOUT) <= spare + 1
@@ -163,15 +163,20 @@ class View:
         return row(self._head(plain(unit, MUTED)), (text, MUTED))
 
     def _hidden(self, shown: range, idle: int) -> Text:
-        parts = [f"↑ {shown.start:,} more"] * bool(shown.start)
-        parts += [f"↓ {below:,} more"] if (below := len(self._lanes) - shown.stop) else []
+        parts = [f"↑ {counted(shown.start, 'more lane')}"] * bool(shown.start)
+        if below := len(self._lanes) - shown.stop:
+            parts.append(f"↓ {counted(below, 'more lane')}")
         if idle:
-            arrow, verb = ("▾", "folds") if self.unfolded else ("▸", "shows")
-            parts.append(f"{arrow} {counted(idle, 'lane')} idle here (. {verb})")
+            lanes = counted(idle, "idle lane")
+            parts.append(
+                f"▾ {lanes} shown (press . to hide)"
+                if self.unfolded
+                else f"▸ {lanes} hidden (press . to show)"
+            )
         if isinstance(self.axis, TimeAxis):
             parts.append(f"measured: {self.timeline.timed}")
         elif self.timeline.dropped and self.axis.box(0):
-            parts.append(f"for the {self.timeline.dropped:,} earlier calls, step back")
+            parts.append(f"step back to see the {self.timeline.dropped:,} earlier calls")
         return plain("   ".join(parts), MUTED)
 
     def _amount_rows(self) -> list[Text]:
@@ -181,7 +186,8 @@ class View:
         for name, amount in self._amounts.items():
             values = [v for width, *calls in columns for v in [amount.most(*calls)] * width]
             rows.append(row(self._head(plain(name, MUTED)), (levels(values, amount.peak), "cyan")))
-        return rows
+        peaks = ", ".join(f"{rough_size(a.peak)} of {name}" for name, a in self._amounts.items())
+        return rows + [row(self._head(plain("peak", MUTED)), (peaks, MUTED))] * bool(rows)
 
     def _before(self, call: int) -> list[tuple[int, str]]:
         return list(islice(self.timeline.runs_after(call), _MOST_BEFORE + 1))
@@ -190,11 +196,13 @@ class View:
         timeline, call = self.timeline, self.selected
         if call is None:
             return []
-        facts = timeline.facts(call) + ["Enter opens it"] * (timeline.kinds[call] == Kind.GRAPH)
+        facts = timeline.facts(call) + ["press Enter to see them"] * (
+            timeline.kinds[call] == Kind.GRAPH
+        )
         rows = [row((timeline.describe(call), "bold"), "  ", (timeline.source(call), "cyan"))]
         for earlier, later in timeline.races:
             if call in (earlier, later):
-                how = "does not wait for A" if call == later else "is not waited for by B"
+                how = "does not wait for A" if call == later else "races with B"
                 other = timeline.describe(earlier + later - call)
                 rows.append(plain(f"✗ {how}: {other}", "bold red"))
         rows += [plain("; ".join(facts))] * bool(facts)
@@ -203,8 +211,8 @@ class View:
             for earlier, why in before[:_MOST_BEFORE]
         ]
         if len(before) > _MOST_BEFORE:
-            rows.append(plain("and after earlier calls", MUTED))
+            rows.append(plain("and after more calls, which are not listed", MUTED))
         elif not before:
-            kept = " that is kept" * bool(timeline.dropped)
+            kept = " on this timeline" * bool(timeline.dropped)
             rows.append(plain(f"runs after no other work{kept}", MUTED))
         return rows

@@ -9,7 +9,7 @@ from textual.widgets import OptionList
 
 _BACKENDS = {
     "auto": "a GPU if there is one, else the simulator",
-    "sim": "the simulator, as the vendor a case requires",
+    "sim": "the simulator, as whichever vendor each case requires",
     "sim:nvidia": "the simulator, as NVIDIA",
     "sim:amd": "the simulator, as AMD",
     "cuda": "NVIDIA GPUs",

@@ -32,11 +32,13 @@ def _bytes(start: int, end: int) -> str:
 class BufferPanel(Panel):
     TITLE = "8 Buffer"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("right", "along(1)", "", "Move among the values; Home and End too", "←→↑↓"),
+        key(
+            "right", "along(1)", "", "Move through the values; Home and End go to the ends", "←→↑↓"
+        ),
         key("enter", "ask", "Go to", "Go to a buffer, an index or a dtype", "enter"),
-        key("right_parenthesis", "other(1)", "Buffer", "The previous or next buffer", "( )"),
-        key("full_stop", "range(1)", "Range", "The previous or next range of bytes", ", ."),
-        key("d", "dtype", "dtype", "Read the bytes as another dtype"),
+        key("right_parenthesis", "other(1)", "Buffer", "Go to the previous or next buffer", "( )"),
+        key("full_stop", "range(1)", "Range", "Go to the previous or next byte range", ", ."),
+        key("d", "dtype", "dtype", "Show the same bytes as another dtype"),
         key("exclamation_mark", "mismatch", "First wrong", "Go to the first wrong element"),
         Binding("left", "along(-1)", show=False),
         Binding("left_parenthesis", "other(-1)", show=False),
@@ -139,7 +141,10 @@ class BufferPanel(Panel):
                 elements, index = parse_address(text, self._buffers, current)
                 self._go(elements.name, elements.dtype, index * elements.width)
 
-        about = "A buffer, an index, a dtype, or several. -1 is the last, and hex gives bytes."
+        about = (
+            "Type a buffer, an index, a dtype, or all three. "
+            'The index -1 is the last element, and "as hex" shows raw bytes.'
+        )
         await self.app.push_screen(Prompt("Go to", about, "b[3, 17] as float32", go))
 
     def on_click(self, event: events.Click) -> None:
@@ -153,7 +158,7 @@ class BufferPanel(Panel):
     def draw(self) -> list[Text] | str:
         self._grid_rows, self._ranges = range(0), []
         if not (elements := self._elements):
-            return "A case's buffers can be looked into here, once it has made some."
+            return "A buffer's values appear here once the case has allocated a buffer."
         self._offset = min(self._offset, (elements.count - 1) * elements.width)
         index, height = self._offset // elements.width, self.scrollable_content_region.height
         above = [self._names(elements.name), *self._facts(elements)]
@@ -178,16 +183,16 @@ class BufferPanel(Panel):
     def _why_not_kept(self) -> str:
         entry = self.scene.entry
         if not self.fetch or not entry:
-            return "A saved run keeps no values, but for those around a mismatch."
+            return "A saved run keeps no values, except those around a mismatch."
         if self.scene.past:
-            return "Those of an earlier step are not kept. > goes to the latest step."
+            return "Values at earlier steps are not kept. Press > to go to the latest step."
         if entry.status == "running":
-            return "They can be read once the case pauses or fails."
+            return "Values can be read once the case pauses or fails."
         if entry.held:
             return ""
         if entry.case:
-            return "Not kept: the case has been cleaned up. v runs it again and keeps them."
-        return "Not kept: the console's next line makes its buffers again."
+            return "The buffers have been freed. Press v to run the case again and keep them."
+        return "The buffers have been freed. They are restored when you type the next step."
 
     def _page(self, elements: Elements) -> "Page | None":
         """The latest of this buffer. If the cursor has moved since, another is on its way."""
@@ -233,7 +238,7 @@ class BufferPanel(Panel):
             (f"{facts['dtype']} {facts['shape']}", "bold"),
             (f" as {elements.dtype}" * (elements.dtype != facts["dtype"]), "bold cyan"),
             f", {rough_size(facts['size'])}, {where}, {stream}{' (destroyed)' * bool(gone)}",
-            f", {'a view ' * buffer['view']}made at line {buffer['line']}",
+            f", {'a view ' * buffer['view']}created at line {buffer['line']}",
         )
         rows = self.hanging(head(""), about)
         if region and region["memory"] == "mapped":
@@ -246,7 +251,7 @@ class BufferPanel(Panel):
         value, wanted = page["values"][index - page["first"]], page["expected"].get(index)
         text = row((f"{elements.name}{elements.subscript(index)} = {value}", "bold"))
         if wanted:
-            first = " (the first that is wrong)" * (index == self._mismatch.get("first"))
+            first = " (the first wrong element)" * (index == self._mismatch.get("first"))
             text.append(plain(f", expected {wanted}{first}", "bold red"))
         rows, offset = self.hanging(Text(), text), index * elements.width
         own = (e for e in page["ranges"] if e.start < offset + elements.width and offset < e.end)
@@ -265,7 +270,7 @@ class BufferPanel(Panel):
         for at, each in enumerate(ranges[first : first + most], first):
             touches = zip(("written", "read"), (each.written, each.read), strict=True)
             words = [each.state] * bool(each.state)
-            words += [f"{verb}: line {by[0]} {by[1]}" for verb, by in touches if by]
+            words += [f"{verb} by line {by[0]} {by[1]}" for verb, by in touches if by]
             title = f"{' ›'[at == own]} bytes {_bytes(each.start, each.end)} "  # noqa: RUF001
             rows += self.hanging(
                 plain(title, "bold" if at == own else MUTED), plain("; ".join(words))
@@ -285,5 +290,5 @@ class BufferPanel(Panel):
             if buffer == name
         )
         return [
-            row(head("" if at else "latest"), text) for at, text in enumerate(islice(touches, 5))
+            row(head("" if at else "last use"), text) for at, text in enumerate(islice(touches, 5))
         ]

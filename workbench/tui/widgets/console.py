@@ -69,7 +69,7 @@ class Console(Vertical):
             for at, word in enumerate(offer.words[: chosen + 40])
         ]
         about = self._offer(line.rstrip()).help if cycling else offer.help
-        about = about or "Tab completes. save FILE keeps these steps, and clear starts again."
+        about = about or 'Tab completes. "save FILE" saves the steps, and "clear" discards them.'
         rows = [
             fitted(row(*words[max(chosen - 3, 0) :]), self.app.size.width - 4),
             plain(about, MUTED),

@@ -49,9 +49,9 @@ class FindingPanel(Panel):
 
     def settle(self) -> None:
         more = self._count - self.scrollable_content_region.height
-        hints = [f"{counted(more, 'more row')}: press 9"] * (more > 0 and not self.has_focus)
+        hints = [f"press 9 for {counted(more, 'more row')}"] * (more > 0 and not self.has_focus)
         if (finding := self._finding()) and "window" in finding.get("detail", {}):
-            hints.append("i opens the buffer there")
+            hints.append("press i to inspect the buffer")
         self.caption(plain(", ".join(hints)))
 
     def _beside(self, head: str, text: Text, style: str = "") -> list[Text]:

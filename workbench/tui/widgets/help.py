@@ -13,8 +13,9 @@ from textual.widgets import Static
 from workbench.tui.look import MARKS, plain, row
 
 _ON_LANES = (
-    "▆ work  ▒ copy  ± alloc or free  ▸ graph  (captured)  † destroyed",
-    "● record  ○ wait  ◆ the host waits  ? query  ╌▶ a missing wait",
+    "▆ kernel  ▒ copy  ± alloc or free  ▸ graph launch  (captured work)",
+    "● event record  ○ stream waits  ◆ host waits  ? host queries",
+    "╌▶ missing wait  † destroyed stream",
 )
 
 

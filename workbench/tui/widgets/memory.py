@@ -32,7 +32,7 @@ class _Part(NamedTuple):
 class Memory(ListPanel):
     TITLE = "3 Memory"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter,space", "fold", "Open or fold", "Open or fold a device", "enter")
+        key("enter,space", "fold", "Expand", "Expand or collapse a device", "enter")
     ]
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class Memory(ListPanel):
     def draw(self) -> list[Text] | str:
         machine, snapshot = self.scene.machine, self.scene.snapshot
         if not machine:
-            return "Each device's memory appears here once a back end is up."
+            return "Each device's memory appears here once the back end has started."
         self._maps, self._regions = Maps(self.room, self.hanging), snapshot.of_kind("region")
         self._held = held = self._holdings()
         self._most = max((sum(size for _, size in items) for items in held.values()), default=0)

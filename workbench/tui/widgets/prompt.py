@@ -67,6 +67,6 @@ class SaveFirst(Prompt):
     def __init__(self, example: str, answer: Callable[[str], None]) -> None:
         about = (
             "The console has steps that are not saved. "
-            "Enter saves them to this file and quits. Ctrl-Q quits without them."
+            "Enter saves them to this file and quits. Ctrl-Q quits without saving."
         )
         super().__init__("Quit", about, example, answer)

@@ -41,7 +41,7 @@ class Findings(ListPanel):
 
     def item(self, index: int) -> Text:
         if not self.findings:
-            return plain("None." if self._checked.verdict else "Checking...", MUTED)
+            return plain("No findings." if self._checked.verdict else "Checking...", MUTED)
         finding = self.findings[index]
         times = f"  {finding.count:,} times" * (finding.count > 1)
         return row(("✗ ", "bold red"), f"{index + 1}. {report.title(finding)}", (times, MUTED))
@@ -91,7 +91,7 @@ class Lanes(TimelinePanel):
     def load(self, processes: dict[int, RecordedTimeline]) -> None:
         self._processes, self.nothing = processes, "No call was recorded."
         for number, timeline in processes.items() if len(processes) > 1 else ():
-            timeline.title = f"process {number + 1}, one of {len(processes)}"
+            timeline.title = f"process {number + 1} ({len(processes)} recorded)"
         self._turn_to(min(processes, default=0))
 
     def _turn_to(self, process: int) -> None:

@@ -66,15 +66,15 @@ class Resources(Panel):
                 )
         endings = {
             "live": lambda name: row(" → ", (name, "bold")),
-            "reset": lambda name: plain(f" → none: reset when {name} was destroyed", "green"),
-            "dangling": lambda name: plain(f" → {name}: DANGLING, it was destroyed", "bold red"),
+            "reset": lambda name: plain(f" → no stream, since {name} was destroyed", "green"),
+            "dangling": lambda name: plain(f" → {name}: DANGLING (stream destroyed)", "bold red"),
         }
         rows = [
             part
             for (stream, how), names in list(users.items())[-_MOST:]
             for part in self.hanging(Text(), row(listed(names, most=5), endings[how](stream)))
         ]
-        return rows + and_more(len(users) - _MOST, "associations")
+        return rows + and_more(len(users) - _MOST, "streams")
 
     def _thing(self, thing: Data, name_width: int, kind_width: int) -> list[Text]:
         head = row(

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 
 from workbench.reports.wording import metrics_text
 from workbench.runner.events import CaseResult
-from workbench.text import time_text
+from workbench.text import counted, time_text
 from workbench.tui.catalog import BAD, Catalog, Entry
 from workbench.tui.look import MARKS, MUTED, fitted, key, plain, row
 from workbench.tui.widgets.panel import ListPanel
@@ -25,7 +25,7 @@ def _outcome(result: CaseResult) -> Text:
     if timed := [step["metrics"] for step in steps if "timer" in step["metrics"]]:
         return plain(metrics_text(timed[-1]).partition(", ")[0].partition(" (")[0], "green")
     unjudged = sum("unjudged" in step for step in steps)
-    return plain(f"{unjudged} unjudged" * bool(unjudged), "yellow")
+    return plain(f"{counted(unjudged, 'step')} unjudged" * bool(unjudged), "yellow")
 
 
 class Results(ListPanel):

@@ -39,7 +39,7 @@ class Scrubber(Widget):
         last = max(history.last, snapshot.position)
         within = entry.next_line and entry.status != "paused" and not self.scene.past
         text.append(
-            f"in line {entry.next_line}" if within else f"step {snapshot.position:,} of {last:,}"
+            f"at line {entry.next_line}" if within else f"step {snapshot.position:,} of {last:,}"
         )
         if not within and (event := snapshot.event):
             counters = "".join(f" {k}={v}" for k, v in event.get("counters", {}).items())

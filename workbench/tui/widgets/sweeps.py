@@ -31,8 +31,8 @@ class Sweeps(Panel):
     def draw(self) -> list[Text] | str:
         rows = [text for sweep in self.of_scene() for text in (*self._plot(sweep), Text())]
         return rows[:-1] or (
-            "Run a matrix with a measured step on a GPU, and its cases are plotted here. "
-            "The simulator has no times."
+            "This panel compares the measured steps of a scenario across its matrix. "
+            "Run such a scenario on a GPU: the simulator measures no times."
         )
 
     def _plot(self, sweep: Sweep) -> list[Text]:

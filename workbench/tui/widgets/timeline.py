@@ -22,13 +22,13 @@ class TimelinePanel(Panel):
     TITLE = "Timeline"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("right", "step(1)", "Select", "Select a call, on any lane", "←→↑↓"),
-        key("plus,equals_sign", "zoom_by(1)", "Zoom", "Zoom in or out; so does the wheel", "+-"),
-        key("l,shift+right", "pan(1)", "Pan", "Pan; so does dragging", "h l"),
-        key("0", "whole", "All", "Show all calls"),
+        key("plus,equals_sign", "zoom_by(1)", "Zoom", "Zoom in or out, or use the wheel", "+-"),
+        key("l,shift+right", "pan(1)", "Pan", "Pan left or right, or drag with the mouse", "h l"),
+        key("0", "whole", "Fit", "Zoom out until all calls fit"),
         key("exclamation_mark", "finding", "Finding", "Go to the finding's accesses"),
-        key("enter", "open", "Open", "Open a graph's launch into its nodes, or close it"),
-        key("m", "flip_axis", "Time", "Switch between the order of the calls and measured time"),
-        key("full_stop", "unfold", "", "Show or fold the idle lanes"),
+        key("enter", "open", "Open", "Show the nodes of the selected graph launch, or go back"),
+        key("m", "flip_axis", "Time", "Switch the axis between call order and measured time"),
+        key("full_stop", "unfold", "", "Show or hide the lanes that have no call in view"),
         Binding("left", "step(-1)", show=False),
         Binding("home", f"step(-{_FAR})", show=False),
         Binding("end", f"step({_FAR})", show=False),
@@ -144,7 +144,7 @@ class TimelinePanel(Panel):
                 self._views.append(self._fresh(nodes))
                 self._change(lambda view: None)
             else:
-                self.notify("No nodes of this graph are kept.")
+                self.notify("This graph's nodes are not available.")
 
     def action_close(self) -> None:
         del self._views[1:]
