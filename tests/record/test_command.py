@@ -1,5 +1,6 @@
 """`workbench record` with the real shim, over a stand-in driver."""
 
+import gzip
 import json
 import platform
 import signal
@@ -8,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from checking import check
 from standing_in import lines, script, verdict
 from support import COMMAND, cli, write
 from workbench.record import build
@@ -176,10 +178,35 @@ def test_a_full_disk_is_an_error_after_the_report(record):
     )
 
 
-def test_the_program_is_not_overwritten(record, tmp_path):
-    outcome = record("print('ran')", "--save", "program.py")
-    assert (outcome.code, "ran" in outcome.output) == (2, False)
-    assert "print" in (tmp_path / "program.py").read_text()
+def test_a_file_that_the_program_writes_is_not_replaced(record, tmp_path):
+    outcome = record(EARLY_READ + "open('model.pt', 'w').write('weights')", "--save", "model.pt")
+    (kept,) = tmp_path.glob("model.pt.*")
+    assert (tmp_path / "model.pt").read_text() == "weights"
+    assert outcome.code == 1 and outcome.output.endswith(f"so the output is in {kept}\n")
+    assert lines(check(kept, tmp_path)) == [[3, 4]]
+
+
+def test_no_file_holds_an_argument(record, tmp_path):
+    program = script(tmp_path, EARLY_READ)
+    files = "--save", "x.rec", "--junit", "x.xml"
+    outcome = record([*program, "--hf-token", "SECRET"], *files)
+    assert outcome.report["program"] == program
+    recording = gzip.decompress((tmp_path / "x.rec").read_bytes().partition(b"\n")[2])
+    for content in (recording, (tmp_path / "x.xml").read_bytes()):
+        assert b"program.py" in content and b"SECRET" not in content
+
+
+@pytest.mark.parametrize("word", ["python p.py --hf-token SECRET", "HF_TOKEN=SECRET"])
+def test_nor_does_the_error_for_a_command_that_cannot_start(word, record):
+    error = record([word, "python"]).report["error"]
+    assert "cannot run" in error and "SECRET" not in error
+
+
+def test_a_green_report_does_not_outlive_a_kill(record, tmp_path):
+    assert record("wait(s)", "--junit", "x.xml").code == 0
+    outcome = record(["sh", "-c", "kill -9 $PPID"], "--junit", "x.xml")
+    assert (outcome.code, list(outcome.report)) == (-9, ["format", "program", "error"])
+    assert ElementTree.parse(tmp_path / "x.xml").getroot().get("errors") == "1"
 
 
 @pytest.mark.parametrize(
@@ -206,7 +233,7 @@ def test_what_is_missing_gives_3_and_the_fix(env, fix, record, tmp_path):
     env = {name: value.format(tmp_path) for name, value in env.items()}
     outcome = record("wait(s)", "--save", "r.rec", env=env)
     assert (outcome.code, fix in outcome.output) == (3, True), outcome.output
-    assert not list(tmp_path.glob("*.rec*")) and not outcome.report
+    assert not list(tmp_path.glob("*.rec*")) and fix in outcome.report["error"]
 
 
 def test_a_tool_that_takes_the_shims_place_gives_3(record):

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 from junitparser import JUnitXml
 
-from support import COMMAND, ROOT, cli, write
+from support import COMMAND, cli, write
 from workbench.cli import main
 from workbench.reports.saved_run import read_run
 from workbench.tui.replay import replay
@@ -17,7 +17,6 @@ from workbench.tui.replay import replay
 OK = "steps: [{alloc: {name: a, size: 8}}]"
 KINDS = ("json", "junit", "trace", "save")
 REPORTS = [f"--{kind}={kind}.out" for kind in KINDS]
-GREEN = (ROOT / "tests/samples/report-format-1.json").read_text()
 MINE = {
     "ok.yaml": OK,
     "other.yaml": "not: [even valid",
@@ -37,6 +36,13 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "link").symlink_to("other.yaml")
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="module")
+def green(tmp_path_factory):
+    home = tmp_path_factory.mktemp("green")
+    assert cli("run", write(home, OK), "--backend=sim", *REPORTS, cwd=home).code == 0
+    return {kind: (home / f"{kind}.out").read_text() for kind in KINDS}
 
 
 @pytest.mark.parametrize(
@@ -79,19 +85,20 @@ def assert_all_state(folder, words):
         ("--no-such-option", 2, "No such option"),
         ("ok.yaml --set n=1", 2, "no scenario has a variable n"),
         ("ok.yaml --backend cuda", 3, "unavailable"),
-        ("ok.yaml -k nothing", 5, "No case is selected"),
+        ("ok.yaml -k nothing", 2, "no case matches"),
     ],
 )
-def test_an_older_report_gives_way_to_the_error(folder, monkeypatch, line, code, words):
+def test_an_older_report_gives_way_to_the_error(folder, green, monkeypatch, line, code, words):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     for kind in KINDS:
-        write(folder, GREEN, f"{kind}.out")
+        write(folder, green[kind], f"{kind}.out")
     assert CliRunner().invoke(main, ["run", *line.split(), *REPORTS]).exit_code == code
     assert_all_state(folder, words)
 
 
-def test_an_older_report_does_not_outlive_a_kill(folder, trouble, eventually):
-    assert cli("run", "ok.yaml", "--backend=sim", *REPORTS).code == 0
+def test_an_older_report_does_not_outlive_a_kill(folder, green, trouble, eventually):
+    for kind in KINDS:
+        write(folder, green[kind], f"{kind}.out")
     path = write(folder, "steps: [touch: stuck, await: never]")
     with subprocess.Popen([*COMMAND, "run", path, "--backend=sim", *trouble, *REPORTS]) as process:
         eventually((folder / "stuck").exists)
@@ -100,9 +107,9 @@ def test_an_older_report_does_not_outlive_a_kill(folder, trouble, eventually):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_disk_that_fills_leaves_no_part_of_a_report(folder, kind):
+def test_a_disk_that_fills_leaves_no_part_of_a_report(folder, green, kind):
     path = write(folder, "steps:\n" + "  - device.sync\n" * 300)
-    write(folder, GREEN, "report")
+    write(folder, green[kind], "report")
 
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))

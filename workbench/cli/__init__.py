@@ -15,6 +15,11 @@ COMMANDS = (
 )  # fmt: skip
 
 
+def _command(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"workbench.cli.{name}").command
+    return command
+
+
 class _Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
@@ -38,10 +43,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"workbench.cli.{cmd_name}").command
-        return command
+        return _command(cmd_name) if cmd_name in COMMANDS else None
 
 
 @click.group(
@@ -61,6 +63,6 @@ def main(ctx: click.Context) -> None:
             stream.reconfigure(errors="backslashreplace")
     if ctx.invoked_subcommand is None:
         interactive = sys.stdin.isatty() and sys.stdout.isatty()
-        ctx.invoke(
-            importlib.import_module(f"workbench.cli.{'tui' if interactive else 'run'}").command
-        )
+        command = _command(name := "tui" if interactive else "run")
+        with command.make_context(name, [], ctx) as inner:
+            command.invoke(inner)

@@ -1,5 +1,6 @@
 """`workbench accept`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ from workbench.cli import common, run
 from workbench.cli.common import Exit
 
 
-@click.command("accept", cls=run.Command)
+@click.command("accept", cls=common.Reporting, outputs=partial(run.outputs_of, accept=True))
 @run.options
 def command(**given: Any) -> None:
     """Test each GPU of this node, and say whether it is good, bad or not judged.

@@ -1,18 +1,22 @@
 """What several commands share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from workbench.backends.choose import NAMES
+from workbench.formats import Format, check_input
+from workbench.model.findings import Finding
 from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.text import printable
 
 if TYPE_CHECKING:
+    from workbench.outputs import Outputs
     from workbench.runner.plugins import Registry
     from workbench.scenario.loader import ScenarioFile
 
@@ -24,6 +28,63 @@ class Exit(IntEnum):
     UNAVAILABLE = 3
     NOTHING = 5
     INTERRUPTED = 130
+
+
+class InputFile(click.Path):
+    """If it is one of the workbench's own files, then in one of these formats."""
+
+    def __init__(self, *formats: Format) -> None:
+        super().__init__(exists=True, dir_okay=False, path_type=Path)
+        self._formats = formats
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path: Any = super().convert(value, param, ctx)
+        try:
+            check_input(path, *self._formats)
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
+        return path
+
+
+class Reporting(click.Command):
+    """A command whose reports say why, if it ends with no verdict."""
+
+    def __init__(
+        self, *args: Any, outputs: "Callable[[Mapping[str, Any]], Outputs]", **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._outputs = outputs
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError as error:
+            lenient = click.Context(
+                self, resilient_parsing=True, ignore_unknown_options=True, **self.context_settings
+            )
+            super().parse_args(lenient, args)
+            self._outputs(lenient.params).fail(_why(error))
+            raise
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """The callback gets `outputs`. It is a function, since its imports take a while."""
+        outputs = cache(partial(self._outputs, dict(ctx.params)))
+        ctx.params["outputs"] = outputs
+        try:
+            return super().invoke(ctx)
+        except BaseException as error:
+            outputs().fail(_why(error))
+            raise
+
+
+def _why(error: BaseException) -> Finding:
+    if isinstance(error, click.UsageError):
+        return Finding("invalid-argument", error.format_message())
+    if isinstance(error, Leaving) and error.message:
+        kind = "driver-error" if error.code == Exit.UNAVAILABLE else "invalid-argument"
+        return Finding(kind, error.message)
+    reason = error if isinstance(error, Exception) else "it was interrupted"
+    return Finding("crash", f"the run gave no verdict: {reason}")
 
 
 def _variables(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -44,7 +105,7 @@ plugin_option = click.option(
     "--plugin",
     "plugins",
     multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=InputFile(),
     help="Also load this Python file as a plugin.",
 )
 set_option = click.option(
@@ -60,7 +121,7 @@ keyword_option = click.option(
     "keyword",
     default="",
     metavar="TEXT",
-    help="Only cases whose file, name or parameters hold this.",
+    help="Only cases with this text in their file name, name or parameters.",
 )
 tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with one of these tags.")
 

@@ -1,7 +1,7 @@
 """`workbench compare`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,9 +10,12 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit
+from workbench.cli.run import outputs_of
+from workbench.formats import Format
 from workbench.text import counted, listed
 
 if TYPE_CHECKING:
+    from workbench.outputs import Outputs
     from workbench.reports.samples import Run
 
 
@@ -27,13 +30,8 @@ def _share(ctx: click.Context, param: click.Parameter, text: str | None) -> floa
     raise click.BadParameter("write a percentage under 100, such as 5%")
 
 
-@click.command("compare")
-@click.argument(
-    "reports",
-    nargs=-1,
-    required=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-)
+@click.command("compare", cls=common.Reporting, outputs=outputs_of)
+@click.argument("reports", nargs=-1, required=True, type=common.InputFile(Format.RUN_REPORT))
 @click.option(
     "--tolerance",
     metavar="PERCENT",
@@ -49,18 +47,23 @@ def _share(ctx: click.Context, param: click.Parameter, text: str | None) -> floa
     help="Write one page with the differences and the reports.",
 )
 def command(
-    reports: tuple[Path, ...], tolerance: float | None, fleet: bool, html: Path | None
+    reports: tuple[Path, ...],
+    tolerance: float | None,
+    fleet: bool,
+    html: Path | None,
+    outputs: "Callable[[], Outputs]",
 ) -> None:
     """Find regressions in the JSON reports of `run` and `accept`.
 
-    Each later report is held against the first. In a single report, the nodes and devices are
-    held against each other. A GPU whose driver, firmware or links differ from the others' is named.
+    Each later report is compared with the first. In a single report, the nodes and devices are
+    compared with each other. It also names a GPU whose driver, firmware or links differ.
     """
     from workbench.reports.compare import CHANGED, ODD, REGRESSED, UNDECIDED, among, between
     from workbench.reports.odd import odd_sections
     from workbench.reports.samples import read_report
 
     with common.exit_codes():
+        outputs().claim(reports)
         read = [read_report(path) for path in reports]
     with _reading(reports):
         odd = odd_sections([report.data for report in read])
@@ -106,16 +109,13 @@ def command(
     if html:
         from jinja2 import UndefinedError
 
-        from workbench.reports import files
         from workbench.reports.html.page import page
 
         with _reading(reports, UndefinedError):
-            files.check_spares(html, reports)
-            files.check_writable(html)
             data = {str(path): report.data for path, report in zip(reports, read, strict=True)}
             text = page(data, sections, comparison=(summary, passed))
-        with files.replacing(html) as file:
-            file.write(text)
+        outputs().by_option["html"].write(text)
+        outputs().settle("html")
     common.leave(Exit.OK if passed else Exit.FAILED)
 
 

@@ -53,14 +53,15 @@ def command(
     from workbench.backends.cpp.dialects import DIALECTS
     from workbench.backends.cpp.listing import NotExportable
     from workbench.export.program import export
-    from workbench.reports.files import ReportError, check_spares, check_writable, replacing
+    from workbench.files import Output
+    from workbench.formats import Format
 
     registry = common.load_plugins(plugins)
     files = common.load_files([file], registry, variables)
     cases = files[0].cases
     if output:
         with common.exit_codes():
-            check_spares(output, common.inputs_of(files, registry))
+            Output(output, Format.EXPORT).check(common.inputs_of(files, registry))
     if mistake_at:
         cases = [case for case in cases if case.line <= mistake_at <= case.end_line] or cases
     case = _choose(cases, keyword)
@@ -76,26 +77,21 @@ def command(
             )
     except NotExportable as reason:
         common.leave(Exit.USAGE, f"Error: {file}: {reason}")
-    if not output:
+    if output:
+        Output(output, Format.EXPORT).write(program)
+    else:
         click.echo(program.encode(errors="backslashreplace"), nl=False)
-        return
-    try:
-        with common.exit_codes():
-            check_writable(output)
-        with replacing(output) as written:
-            written.write(program)
-    except ReportError as error:
-        common.leave(Exit.USAGE, f"Error: {error}")
 
 
 def _choose(cases: "list[Case]", keyword: str) -> "Case":
+    from workbench.runner.suite import matching
+
+    with common.exit_codes():
+        chosen = matching(cases, keyword)
     # A whole title wins, or a case whose title begins another's could never be chosen.
     wanted = keyword.lower()
-    chosen = [case for case in cases if wanted == case.title.lower()]
-    chosen = chosen or [case for case in cases if wanted in case.title.lower()]
-    chosen = chosen or [case for case in cases if wanted in case.file.lower()]
-    if not chosen:
-        common.leave(Exit.NOTHING, f"No case is selected. The file has:{_titles(cases)}")
+    in_title = [case for case in chosen if wanted in case.title.lower()]
+    chosen = [case for case in in_title if wanted == case.title.lower()] or in_title or chosen
     if len(chosen) > 1:
         problem = f"Error: a program holds one case, and there are {len(chosen)}."
         advice = "Choose one with -k TEXT or --set NAME=VALUE:"

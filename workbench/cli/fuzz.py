@@ -13,6 +13,8 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit, say
+from workbench.files import Output
+from workbench.formats import Format
 from workbench.text import counted
 
 if TYPE_CHECKING:
@@ -52,22 +54,20 @@ def command(
     out: Path,
     record: Path | None,
 ) -> None:
-    """Hold a back end to the simulator on random scenarios.
+    """Compare a back end with the simulator on random scenarios.
 
     Their final bytes and facts must agree. A case that does not is shrunk and saved.
     """
     from workbench.fuzz import campaign, report
     from workbench.fuzz.target import Target
-    from workbench.reports.files import check_spares, check_writable, replacing
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     seed = secrets.randbelow(1_000_000) if seed is None else seed
     tally, kept, saved = campaign.Tally(), [], []
     with common.exit_codes(), Target(backend, plugins) as target:
-        for path in filter(None, [out / "fuzz.yaml", record]):
-            check_writable(path)
+        Output(_unused(out, "fuzz")).check()
         if record:
-            check_spares(record, plugins)
+            Output(record, Format.FUZZ_RECORD).check(plugins)
         say(f"fuzzing {target.title} against the simulator, with --seed {seed}")
         if target.machine["simulated"]:
             reason = target.machine.get("notice", "both are simulated")
@@ -91,8 +91,8 @@ def command(
                 _save(target, seed, outcome, saved[-1])
                 say(f"saved {saved[-1]}")
         if record:
-            with replacing(record) as file:
-                print(json.dumps(report.record(target, seed, kept), indent=1), file=file)
+            text = json.dumps(report.record(target, seed, kept), indent=1)
+            Output(record, Format.FUZZ_RECORD).write(f"{text}\n")
         for outcome, path in zip(tally.failures, saved, strict=True):
             _shrink(target, seed, outcome, path)
     common.leave(Exit.FAILED if tally.failures else Exit.OK)
@@ -106,10 +106,8 @@ def _unused(folder: Path, stem: str) -> Path:
 
 def _save(target: "Target", seed: int, outcome: "Outcome", path: Path) -> None:
     from workbench.fuzz.report import reproducer
-    from workbench.reports.files import replacing
 
-    with replacing(path) as file:
-        file.write(reproducer(target, seed, outcome))
+    Output(path, Format.FUZZED).write(reproducer(target, seed, outcome))
 
 
 def _shrink(target: "Target", seed: int, outcome: "Outcome", path: Path) -> None:

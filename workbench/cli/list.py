@@ -21,13 +21,12 @@ def command(
     keyword: str,
     tags: tuple[str, ...],
 ) -> None:
-    """List the cases that run would run."""
+    """List the cases that `workbench run` would run."""
     from workbench.runner.suite import select
 
     files = common.load_files(paths, common.load_plugins(plugins), variables)
-    cases = select(files, keyword, tags, bundled=not paths)
+    with common.exit_codes():
+        cases = select(files, keyword, tags, bundled=not paths)
     for case in cases:
         tagged = f"  ({', '.join(case.tags)})" if case.tags else ""
         common.say(one_line(f"{case.file}:{case.line}  {case.title}{tagged}"))
-    if not cases:
-        common.leave(common.Exit.NOTHING, "No case is selected.")

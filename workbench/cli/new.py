@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from workbench.cli import common
+from workbench.files import Output
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCHEMA_FILE = "workbench.schema.json"
@@ -73,9 +74,7 @@ def _write(files: Mapping[Path, str]) -> None:
     for path in filter(os.path.lexists, files):
         common.leave(common.Exit.USAGE, f"Error: {path} exists, so nothing was written")
     for path, text in files.items():
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="utf-8", errors="replace")
-        except OSError as error:
-            common.leave(common.Exit.USAGE, f"Error: cannot write {path}: {error.strerror}")
+        with common.exit_codes():
+            Output(path).check()
+        Output(path).write(text)
         common.say(f"wrote {path}")

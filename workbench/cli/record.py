@@ -1,6 +1,6 @@
 """workbench record"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,23 +8,26 @@ from typing import TYPE_CHECKING
 import click
 
 from workbench.cli.check import (
-    check_outputs,
     conclude,
     json_option,
     junit_option,
     no_defaults_option,
+    outputs_of,
     strict_option,
     suppress_option,
 )
-from workbench.cli.common import Exit, exit_codes, leave
+from workbench.cli.common import Exit, Reporting, exit_codes, leave
 
 if TYPE_CHECKING:
     from workbench.record.events import Record
     from workbench.record.file import Writer
+    from workbench.record.outputs import RecordOutputs
     from workbench.record.verdict import Question
 
 
-@click.command("record", context_settings={"allow_interspersed_args": False})
+@click.command(
+    "record", cls=Reporting, outputs=outputs_of, context_settings={"allow_interspersed_args": False}
+)
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
 @click.option("--save", type=click.Path(path_type=Path), help="Keep the recording in this file.")
 @click.option("--calls-only", is_flag=True, help="Leave what kernels touch unmeasured.")
@@ -35,15 +38,14 @@ if TYPE_CHECKING:
 @strict_option
 def command(
     program: tuple[str, ...],
-    save: Path | None,
     calls_only: bool,
-    json_path: Path | None,
-    junit: Path | None,
     suppress: tuple[Path, ...],
     no_defaults: bool,
     strict: bool,
+    outputs: "Callable[[], RecordOutputs]",
+    **paths: Path | None,
 ) -> None:
-    """Run a CUDA program as it is, and find the races between its streams and with the CPU.
+    """Run a CUDA program, unmodified, and find the races between its streams and with the CPU.
 
     The report goes to stderr.
     """
@@ -52,24 +54,22 @@ def command(
     from workbench.record.file import Writer
     from workbench.record.program import Program
     from workbench.record.verdict import judge
-    from workbench.reports.files import replacing_bytes
 
     with exit_codes(), ExitStack() as saving:
-        outputs = {"--save": save, "--json": json_path, "--junit": junit}
-        check_outputs(outputs, [*map(Path, program), *suppress])
+        outputs().claim([*(Path(word.rpartition("=")[2]) for word in program), *suppress])
         entries = suppressions.load(suppress, defaults=not no_defaults)
         try:
             running = Program(program, calls_only=calls_only)
             records: Iterable[Record | Question] = saving.enter_context(closing(running.run()))
-            if save:
-                file = saving.enter_context(replacing_bytes(save))
+            if save := outputs().by_option.get("save"):
+                file = saving.enter_context(save.open_bytes())
                 records = _saved(records, saving.enter_context(closing(Writer(file))))
             verdict = judge(records, entries)
         except Unavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")
         try:
             code = conclude(
-                verdict, json_path, junit, strict=strict, err=True, interrupted=running.interrupted
+                verdict, outputs(), strict=strict, err=True, interrupted=running.interrupted
             )
         finally:
             saving.close()  # the recording is kept even if the report cannot be written

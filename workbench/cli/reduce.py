@@ -32,16 +32,18 @@ def command(
     no_defaults: bool,
     backend: str,
 ) -> None:
-    """Write a finding of a recording as two short scenarios: the bug, and its mend."""
+    """Write a finding of a recording as two short scenarios: the bug, and its fix."""
+    from workbench.files import Output
+    from workbench.formats import Format
     from workbench.record import file, report, suppressions
     from workbench.record.verdict import judge
-    from workbench.reduce.file import check_output, reduce, write
+    from workbench.reduce.file import check_output, reduce
     from workbench.reduce.steps import NotReducible
     from workbench.text import counted
 
     with reading(recording, "reduce"):
         if output:
-            check_output(output, [recording, *suppress])
+            check_output(Output(output, Format.REDUCED), [recording, *suppress])
         verdict = judge(
             file.records(recording), suppressions.load(suppress, defaults=not no_defaults)
         )
@@ -55,7 +57,7 @@ def command(
         except NotReducible as reason:
             leave(Exit.FAILED, f"Error: cannot reduce finding {number}: {reason}")
         if output:
-            write(reduced, output)
+            Output(output, Format.REDUCED).write(reduced.text)
         else:
             click.echo(reduced.text.encode(), nl=False)
         say(report.title(findings[number - 1]), err=not output)

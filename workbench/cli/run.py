@@ -2,9 +2,8 @@
 
 import re
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +11,9 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit
-from workbench.model.findings import Finding
 
 if TYPE_CHECKING:
-    from workbench.reports.outputs import Outputs
+    from workbench.reports.outputs import RunOutputs
     from workbench.runner.batch import Options
     from workbench.runner.dispatcher import Dispatcher
     from workbench.runner.events import Listener
@@ -30,22 +28,10 @@ _TIME = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(d|h|min|m|s)")
 _SECONDS = {"d": 86400, "h": 3600, "min": 60, "m": 60, "s": 1}
 
 
-class Command(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, list(args))
-        except click.UsageError as error:
-            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
-            super().parse_args(lenient, args)
-            _outputs(lenient.params, accept=self.name == "accept").state(_why(error))
-            raise
+def outputs_of(given: Mapping[str, Any], *, accept: bool = False) -> "RunOutputs":
+    from workbench.reports.outputs import RunOutputs
 
-
-def _outputs(given: dict[str, Any], *, accept: bool) -> "Outputs":
-    from workbench.reports.outputs import Outputs
-
-    paths = {flag: given.get(flag) for flag in _REPORTS}
-    return Outputs(paths, given.get("backend") or "auto", accept=accept)
+    return RunOutputs(given, accept=accept)
 
 
 def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> float:
@@ -119,7 +105,7 @@ def options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-@click.command("run", cls=Command)
+@click.command("run", cls=common.Reporting, outputs=outputs_of)
 @options
 def command(**given: Any) -> None:
     """Run scenarios without the UI. With no PATHS, run the bundled ones."""
@@ -131,31 +117,14 @@ def command(**given: Any) -> None:
 
 
 def start(given: dict[str, Any], *, accept: bool) -> "Dispatcher":
-    """Run with these options. If the run cannot start, its reports say why."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
-    # Not yet, as its imports would hold up the worker.
-    outputs = cache(partial(_outputs, given, accept=accept))
-    try:
-        return _run(outputs, accept, **{k: v for k, v in given.items() if k not in _REPORTS})
-    except BaseException as error:
-        outputs().state(_why(error))
-        raise
-
-
-def _why(error: BaseException) -> Finding:
-    if isinstance(error, click.UsageError):
-        return Finding("invalid-argument", error.format_message())
-    if isinstance(error, common.Leaving) and error.message:
-        kind = "driver-error" if error.code == Exit.UNAVAILABLE else "invalid-argument"
-        return Finding(kind, error.message)
-    reason = error if isinstance(error, Exception) else "it was interrupted"
-    return Finding("crash", f"the run did not start: {reason}")
+    return _run(accept=accept, **{k: v for k, v in given.items() if k not in _REPORTS})
 
 
 def _run(
-    outputs: "Callable[[], Outputs]",
+    outputs: "Callable[[], RunOutputs]",
     accept: bool,
     backend: str,
     paths: tuple[Path, ...],
@@ -189,13 +158,12 @@ def _run(
         if accept and registry.broken:
             common.leave(Exit.USAGE, "Error: a plugin did not load, so the suite may lack a part")
         files = common.load_files(paths, registry, variables, accept=accept)
-        cases = select(files, keyword, tags, bundled=not (paths or accept))
-        listeners = outputs().open(common.inputs_of(files, registry))
+        outputs().claim(common.inputs_of(files, registry))
+        cases = select(files, keyword, tags, bundled=not (paths or accept), accept=accept)
+        listeners = outputs().listeners()
         listeners += [*registry.listeners, ConsoleReport(quiet, settings["duration"])]
-        if not cases:
-            common.leave(Exit.NOTHING, "No case is selected.")
-        detail = bool(outputs().paths.keys() & {"trace", "save"} or registry.listeners)
-        plotted = outputs().paths.keys() & {"html", "prometheus"}
+        detail = bool(outputs().by_option.keys() & {"trace", "save"} or registry.listeners)
+        plotted = outputs().by_option.keys() & {"html", "prometheus"}
         telemetry = bool(accept or cluster or plotted or settings["duration"])
         options = Options(**settings, detail=detail, telemetry=telemetry, accept=accept)
         if worker:

@@ -8,7 +8,9 @@ import click
 
 from workbench.cli import common
 from workbench.cli.common import Exit
+from workbench.formats import SCENARIOS, Format, check_input, format_of
 
+SAVED = (Format.RECORDING, Format.SAVED_RUN)
 _QUIT_TIMEOUT = 0.25
 
 
@@ -25,7 +27,17 @@ def need_terminal() -> None:
 def command(
     paths: tuple[Path, ...], backend: str, plugins: tuple[Path, ...], variables: dict[str, str]
 ) -> None:
-    """Open the terminal UI. With no PATHS, it shows the bundled scenarios."""
+    """Open the terminal UI. With no PATHS, it shows the bundled scenarios.
+
+    A recording or a saved run opens as in `workbench view`.
+    """
+    if len(paths) == 1 and format_of(paths[0]) in SAVED:
+        from workbench.cli import view
+
+        click.get_current_context().invoke(view.command, run=paths[0], suppress=())
+    with common.exit_codes():
+        for path in paths:
+            check_input(path, *SCENARIOS)
     need_terminal()
     if variables:  # a misspelled one would otherwise change nothing, in silence
         from workbench.runner.suite import load_suite

@@ -15,7 +15,5 @@ from workbench.text import counted
 def command(paths: tuple[Path, ...], plugins: tuple[Path, ...], variables: dict[str, str]) -> None:
     """Check scenario files without a device."""
     files = common.load_files(paths, common.load_plugins(plugins), variables)
-    if not files:
-        common.leave(common.Exit.NOTHING, "No scenario file was found.")
     cases = sum(len(file.cases) for file in files)
     common.say(f"Valid: {counted(cases, 'case')} in {counted(len(files), 'file')}")

@@ -7,21 +7,20 @@ import click
 
 from workbench.cli import common
 from workbench.cli.check import no_defaults_option, suppress_option
-from workbench.cli.tui import need_terminal
+from workbench.cli.tui import SAVED, need_terminal
+from workbench.formats import Format, format_of
 
 
 @click.command("view")
-@click.argument("run", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("run", metavar="FILE", type=common.InputFile(*SAVED))
 @suppress_option
 @no_defaults_option
 def command(run: Path, suppress: tuple[Path, ...], no_defaults: bool) -> None:
     """Look at what `workbench record` or `workbench run` has saved. It needs no GPU."""
-    from workbench.record.file import is_recording
-
-    if is_recording(run):
+    if format_of(run) is Format.RECORDING:
         _view_recording(run, suppress, defaults=not no_defaults)
     elif suppress:
-        raise click.UsageError(f"--suppress is for recordings, and {run} is none")
+        raise click.UsageError(f"--suppress is for recordings, and {run} is not one")
     else:
         _view_run(run)
 

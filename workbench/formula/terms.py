@@ -67,7 +67,7 @@ def dtype_of(name: DTypeLike) -> Dtype:
     if isinstance(name, str) and name in ML_FLOATS:
         import ml_dtypes  # only now, as it takes most of a second
 
-        return np.dtype(getattr(ml_dtypes, name))
+        name = getattr(ml_dtypes, name)
     return np.dtype(name)
 
 

@@ -13,7 +13,7 @@ from workbench.runner.batch import Options, run_case
 from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.events import CaseResult
 from workbench.runner.plugins import Registry
-from workbench.runner.suite import find_files
+from workbench.runner.suite import check_paths, find_files
 from workbench.runner.worker import Worker
 from workbench.scenario.loader import Case, load_file
 
@@ -27,10 +27,11 @@ class Scenarios:
         self.registry = Registry([here / f for f in config.getoption("workbench_plugin") or ()])
         try:
             self._backend = check_backend(config.getoption("workbench_backend"))
+            check_paths(paths)
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None
         for path in paths:
-            if not path.exists() or not any(find_files([path], self.registry)):
+            if not path.exists():
                 raise pytest.UsageError(f"--workbench: there is no scenario at {path}")
         self._files = {path.resolve(): None for path, _ in find_files(paths, self.registry)}
         self._options = Options(strict=config.getoption("workbench_strict"))

@@ -41,13 +41,6 @@ class Writer:
             raise self._error
 
 
-def is_recording(path: Path) -> bool:
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_NAME)) == _NAME
-
-
 def records(path: Path) -> Iterator[Record]:
     with path.open("rb") as file:
         yield from read(file)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from workbench.record.command_line import names
 from workbench.record.hints import hint
 from workbench.record.origins import Origin, Site
 from workbench.record.report import ERRORS, PROFILER, fault_address, message, unknown
@@ -66,10 +67,15 @@ def _excused_json(reason: str, excused: Excused) -> dict[str, Any]:
     }
 
 
+def error_json(message: str) -> dict[str, Any]:
+    """It has no counts, which a script would take for a pass."""
+    return {"format": FORMAT, "program": [], "error": message}
+
+
 def as_json(verdict: Verdict) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "program": verdict.program,
+        "program": names(verdict.program),
         "exit": verdict.exit,
         "summary": {
             "findings": len(verdict.findings),

@@ -4,22 +4,33 @@ from collections import Counter
 from xml.etree.ElementTree import Element
 
 from workbench.record import report
+from workbench.record.command_line import names
 from workbench.record.verdict import Finding, Verdict
-from workbench.reports.junit import add_element, document_text, unique_name
+from workbench.reports.junit_xml import add_element, document_text, unique_name
+
+_PROGRAM = "the program runs to its end"
+
+
+def error_junit(kind: str, message: str) -> str:
+    root = Element("testsuites", name="gpu-workbench")
+    suite = add_element(root, "testsuite", name="gpu-workbench")
+    case = add_element(suite, "testcase", classname="record", name=_PROGRAM, time=0)
+    add_element(case, "error", message, type=kind, message=message)
+    return document_text(root)
 
 
 def as_junit(verdict: Verdict, *, strict: bool, interrupted: bool) -> str:
     root = Element("testsuites", name="gpu-workbench")
-    suite = add_element(root, "testsuite", name=" ".join(verdict.program))
-    names: Counter[str] = Counter()
+    suite = add_element(root, "testsuite", name=" ".join(names(verdict.program)))
+    taken: Counter[str] = Counter()
 
     def case(name: str, finding: Finding | None = None) -> Element:
-        name = unique_name(name, names)
+        name = unique_name(name, taken)
         own = finding and finding.sites[-1].origin.own
         place = {"file": own.file, "line": own.line} if own and own.line else {}
         return add_element(suite, "testcase", classname="record", name=name, time=0, **place)
 
-    program, summary = case("the program runs to its end"), report.summary(verdict)
+    program, summary = case(_PROGRAM), report.summary(verdict)
     if interrupted:
         add_element(program, "error", summary, type="interrupted", message="it was interrupted")
     elif verdict.exit or verdict.blind or not verdict.recorded:

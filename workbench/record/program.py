@@ -1,6 +1,7 @@
 """Running the program with the shim in it."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from workbench.backends.driver import Unavailable
 from workbench.record import build
+from workbench.record.command_line import names
 from workbench.record.events import End, Record, Start
 from workbench.record.receiver import Receiver, lineage
 from workbench.record.verdict import Question
@@ -32,7 +34,7 @@ class Program:
         self.interrupted = False
 
     def run(self) -> Generator[Record | Question, None, None]:
-        yield Start([printable(word) for word in self._command], "cuda")
+        yield Start([printable(word) for word in names(self._command)], "cuda")
         # A socket's path has room for 107 bytes, which rules out some values of TMPDIR.
         short = len(os.fsencode(tempfile.gettempdir())) < 60
         with (
@@ -73,7 +75,9 @@ class Program:
         try:
             return subprocess.Popen(self._command, env=environment, close_fds=False)
         except OSError as error:
-            raise UsageError(f"cannot run {self._command[0]}: {error.strerror}") from None
+            # Reports hold this, and the word may be a whole command in quotes, or TOKEN=value.
+            name = re.sub(r"(?s)([\s=]).+", r"\1...", self._command[0])
+            raise UsageError(f"cannot run {name}: {error.strerror}") from None
 
     @contextmanager
     def _forwarding(self, child: "subprocess.Popen[bytes]") -> Iterator[None]:

@@ -9,19 +9,20 @@ from workbench.backends.choose import gpu_present
 from workbench.backends.cpp.dialects import DIALECTS
 from workbench.backends.cpp.listing import NotExportable
 from workbench.export.program import export
+from workbench.files import Output
 from workbench.record.file import records
 from workbench.record.verdict import Finding
 from workbench.reduce import memory, races
 from workbench.reduce.excerpt import excerpt_of
 from workbench.reduce.steps import NotReducible, Pair
 from workbench.reduce.text import is_unedited, text_of
-from workbench.reports.files import check_spares, check_writable, is_stream, replacing
 from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import load_suite
 from workbench.text import counted, read_text
 
 _MOST_STEPS = 10
+_WITHOUT_GPU = "Both pass on the simulator and can be exported to C++. They were not run on a GPU"
 _WRITERS = {
     "stream-race": races.pairs,
     "use-after-free": memory.use_after_free,
@@ -38,7 +39,7 @@ class Reduced(NamedTuple):
 
 def pair_for(recording: Path, finding: Finding) -> Pair:
     if finding.kind not in _WRITERS:
-        raise NotReducible(f"a scenario has no step for a {finding.kind}")
+        raise NotReducible(f"a {finding.kind} cannot be written as a scenario")
     pairs = list(_WRITERS[finding.kind](excerpt_of(finding, records(recording))))
     return next((pair for pair in pairs if len(pair.bug) <= _MOST_STEPS), pairs[-1])
 
@@ -48,8 +49,8 @@ def reduce(recording: Path, finding: Finding, backend: str = "auto") -> Reduced:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "reduced.yaml")).write_text(text, encoding="utf-8")
         tried = _try(path, backend)
-    sizes = f"a bug of {counted(len(pair.bug), 'step')} and a mend of {len(pair.mend)}"
-    return Reduced(text, f"{sizes}. {tried}")
+    bug, fixed = (counted(len(steps), "step") for steps in pair)
+    return Reduced(text, f"two scenarios, the bug ({bug}) and the fixed version ({fixed}). {tried}")
 
 
 def _try(path: Path, backend: str) -> str:
@@ -62,34 +63,24 @@ def _try(path: Path, backend: str) -> str:
         raise NotReducible(str(error)) from None
     gpu = gpu_present() if backend == "auto" else backend
     if not gpu or gpu.startswith("sim"):
-        return "Both pass on the simulator and export to C++. No GPU has run them"
+        return _WITHOUT_GPU
     try:
         _run(path, gpu)
     except BackendUnavailable as error:
         if backend != "auto":
             raise
-        return f"Both pass on the simulator and export to C++. No GPU has run them: {error}"
-    return "Both pass on the simulator and on this machine's GPU, and export to C++"
+        return f"{_WITHOUT_GPU}: {error}"
+    return "Both pass on the simulator and on this machine's GPU, and can be exported to C++"
 
 
 def _run(path: Path, backend: str) -> None:
     for case in api.run(path, backend, strict=True).cases:
         if case.status != "passed":
             why = case.finding.message if case.finding else case.reason
-            raise NotReducible(f"its scenario does not pass on {backend}: {why}")
+            raise NotReducible(f"the scenario made from it does not pass on {backend}: {why}")
 
 
-def check_output(path: Path, inputs: list[Path]) -> None:
-    if path.is_file() and not is_stream(path) and not _is_ours(path):
-        check_spares(path, inputs)
-    check_writable(path)
-
-
-def _is_ours(path: Path) -> bool:
-    text = read_text(path) if path.stat().st_size < 1 << 20 else "\n"
-    return not text or is_unedited(text)
-
-
-def write(reduced: Reduced, path: Path) -> None:
-    with replacing(path) as file:
-        file.write(reduced.text)
+def check_output(output: Output, inputs: list[Path]) -> None:
+    output.check(inputs)
+    if output.holds_earlier and not is_unedited(read_text(output.path)):
+        raise UsageError(f"{output.path} has been edited, so it is not replaced: name another file")

@@ -3,10 +3,9 @@
 import json
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
-from workbench.reports.files import check_writable, replacing
+from workbench.files import Output
 from workbench.reports.soak import drift
 from workbench.runner.events import CaseResult, Event, MachineData, summarize
 
@@ -48,10 +47,9 @@ class Collector:
 class FileReport(Collector, ABC):
     """A report that is made from the data, and written whole when the run ends."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, output: Output) -> None:
         super().__init__()
-        check_writable(path)
-        self._path = path
+        self._output = output
         self.sources: dict[str, str] = {}  # by file
 
     def __call__(self, event: Event) -> None:
@@ -59,9 +57,7 @@ class FileReport(Collector, ABC):
         if event["type"] == "case_started" and event["source"]:
             self.sources[event["heading"]["file"]] = event["source"]
         elif event["type"] == "run_finished":
-            text = self.text()
-            with replacing(self._path) as file:
-                file.write(text)
+            self._output.write(self.text())
 
     @abstractmethod
     def text(self) -> str: ...

@@ -1,26 +1,25 @@
-"""JUnit XML, as Jenkins and GitLab read it."""
+"""A run as JUnit XML."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import Element
 
+from workbench.files import Output
 from workbench.reports import wording
 from workbench.reports.json_report import FileReport
+from workbench.reports.junit_xml import add_element, document_text, unique_name
 from workbench.reports.naming import failure_lines, row_title
 from workbench.runner.events import CaseResult, MachineData, StepResult
 
-# XML 1.0 has no way to write these, not even as references.
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
 
 
 class JunitReport(FileReport):
     """One suite for each machine."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
         self._names: dict[str, Counter[str]] = defaultdict(Counter)  # by class
 
     def text(self) -> str:
@@ -80,38 +79,6 @@ class JunitReport(FileReport):
             add_element(case, "system-out", output)
 
 
-def unique_name(name: str, taken: Counter[str]) -> str:
-    """GitLab keeps only one of the cases that share a name, and could drop the failure."""
-    taken[name] += 1
-    while (count := taken[name]) > 1:
-        name = f"{name} #{count}"
-        taken[name] += 1
-    return name
-
-
-def document_text(root: Element) -> str:
-    """With the counts filled in."""
-    for element in (root, *root):
-        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
-            element.set(name, str(len(element.findall(f".//{tag}"))))
-    for suite in root:
-        suite.set("skipped", str(len(suite.findall(".//skipped"))))
-    indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
-
-
 def _output(steps: Sequence[StepResult], printed: str) -> str:
     lines = [remark for step in steps for remark in wording.step_remarks(step)]
     return "\n".join([*lines, printed]).strip()
-
-
-def add_element(
-    parent: Element, tag: str, text: str | None = None, /, **attributes: object
-) -> Element:
-    element = SubElement(parent, tag, {key: _clean(value) for key, value in attributes.items()})
-    element.text = text and _clean(text)
-    return element
-
-
-def _clean(value: object) -> str:
-    return _FORBIDDEN.sub(lambda match: ascii(match[0])[1:-1], str(value))

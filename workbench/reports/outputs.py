@@ -1,78 +1,50 @@
-"""The files that a run was asked to write. None keeps an earlier run's report."""
+"""The reports of `run`, `accept` and `compare`."""
 
-import os
 import socket
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
+from workbench.files import Output
+from workbench.formats import Format
 from workbench.model.findings import Finding
-from workbench.reports import files
+from workbench.outputs import Outputs
 from workbench.runner.dispatcher import Dispatcher
-from workbench.runner.errors import UsageError
-from workbench.runner.events import Event, Listener
+from workbench.runner.events import Listener
 from workbench.runner.rows import error_events, own_heading, unknown_machine
 
-# By flag. Each is imported only if it is asked for.
+# By option. Each is imported only if it is asked for.
 WRITERS = {
-    "json": "workbench.reports.json_report:JsonReport",
-    "junit": "workbench.reports.junit:JunitReport",
-    "trace": "workbench.reports.trace:TraceReport",
-    "save": "workbench.reports.saved_run:SavedRun",
-    "html": "workbench.reports.html.page:HtmlReport",
-    "prometheus": "workbench.reports.prometheus:PrometheusReport",
+    "json": (Format.RUN_REPORT, "json_report:JsonReport"),
+    "junit": (Format.JUNIT, "junit:JunitReport"),
+    "trace": (Format.TRACE, "trace:TraceReport"),
+    "save": (Format.SAVED_RUN, "saved_run:SavedRun"),
+    "html": (Format.HTML, "html.page:HtmlReport"),
+    "prometheus": (Format.PROMETHEUS, "prometheus:PrometheusReport"),
 }
 
 
-class Outputs:
-    def __init__(self, paths: Mapping[str, Path | None], backend: str, *, accept: bool) -> None:
-        self.paths = {flag: path for flag, path in paths.items() if path}
-        self._backend, self._accept = backend, accept
-        self._checked = self._started = False
+class RunOutputs(Outputs):
+    def __init__(self, given: Mapping[str, Any], *, accept: bool = False) -> None:
+        paths: dict[str, Path] = {option: given[option] for option in WRITERS if given.get(option)}
+        super().__init__({name: Output(path, WRITERS[name][0]) for name, path in paths.items()})
+        self._backend, self._accept = given.get("backend") or "auto", accept
 
-    def open(self, inputs: Iterable[Path]) -> list[Listener]:
-        """The listeners that write them. `inputs` is read only if there is a file to replace."""
-        paths = [path for path in self.paths.values() if not path.is_char_device()]
-        real = [os.path.realpath(path) for path in paths]
-        for name in real:
-            if real.count(name) > 1:
-                raise UsageError(f"two reports cannot both be written to {name}")
-        known = list(inputs) if any(map(os.path.exists, paths)) else []
-        for path in paths:
-            files.check_spares(path, known)
-        self._checked = True
-        listeners = [resolve_name(WRITERS[flag])(path) for flag, path in self.paths.items()]
-        # Now, since nothing can be written after SIGKILL.
-        older = {flag: path for flag, path in self.paths.items() if files.holds_report(path)}
-        # With no verdict, or a node would look bad for as long as it is being tested.
-        self._write(older, Finding("crash", "the run did not get to write this report"), False)
-        return [self._on_event, *listeners]
+    def listeners(self) -> list[Listener]:
+        """From a run's first event on, its reports say what became of it."""
+        return [lambda event: self.settle(*WRITERS), *map(self._writer, self.by_option)]
 
-    def _on_event(self, event: Event) -> None:
-        self._started = True
+    def _writer(self, option: str) -> Listener:
+        writer = resolve_name(f"workbench.reports.{WRITERS[option][1]}")
+        listener: Listener = writer(self.by_option[option])
+        return listener
 
-    def state(self, finding: Finding) -> None:
-        """Say in each why the run did not start. If it did, they say what became of it."""
-        if not self._started:
-            free = {flag: path for flag, path in self.paths.items() if self._is_free(path)}
-            self._write(free, finding, self._accept and finding.kind != "crash")
-
-    def _is_free(self, path: Path) -> bool:
-        """Before the inputs are known, any file but a report may be one of them."""
-        if files.is_stream(path):
-            return False
-        return self._checked or files.holds_report(path) or not os.path.exists(path)  # noqa: PTH110
-
-    def _write(self, paths: Mapping[str, Path], finding: Finding, accept: bool) -> None:
+    def write_error(self, option: str, finding: Finding) -> None:
         machine, heading = unknown_machine(socket.gethostname(), self._backend), own_heading("runs")
-        for flag, path in paths.items():
-            try:
-                with Dispatcher([resolve_name(WRITERS[flag])(path)], accept=accept) as dispatch:
-                    dispatch({"type": "run_started", "machine": machine, "cases": [heading]})
-                    for event in error_events(heading, machine, finding, 0):
-                        dispatch(event)
-            except (OSError, UsageError):
-                with suppress(OSError):  # on a full disk, none is better than an old one
-                    if files.holds_report(path):
-                        path.resolve().unlink()
+        # A crash gives no verdict, or a node would look bad for as long as it is being tested.
+        accept = self._accept and finding.kind != "crash"
+        with Dispatcher([self._writer(option)], accept=accept) as dispatch:
+            dispatch({"type": "run_started", "machine": machine, "cases": [heading]})
+            for event in error_events(heading, machine, finding, 0):
+                dispatch(event)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from workbench.reports.files import check_writable, replacing
+from workbench.files import Output
 from workbench.runner.errors import UsageError
 from workbench.runner.events import Event
 
@@ -22,9 +22,8 @@ _LONGEST_HEADER = 4096
 class SavedRun:
     """A listener that wants detail. It streams, so a long run costs no memory."""
 
-    def __init__(self, path: Path) -> None:
-        check_writable(path)
-        self._path = path
+    def __init__(self, output: Output) -> None:
+        self._output = output
         self._draft = ExitStack()
         self._file: TextIO | None = None
         self._sources: dict[str, str] = {}
@@ -41,7 +40,7 @@ class SavedRun:
             self._sources[name] = source
         try:
             if not self._file:
-                self._file = self._draft.enter_context(replacing(self._path))
+                self._file = self._draft.enter_context(self._output.open())
                 self._file.write(_line({"kind": KIND, "format": FORMAT}))
             self._file.write(_line(data))
         except OSError:

@@ -5,10 +5,9 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
-from workbench.reports.files import check_writable, replacing, writing
+from workbench.files import Output
 from workbench.reports.naming import row_title
 from workbench.runner.events import CaseStarted, Event, MachineData, StepFinished
 
@@ -21,9 +20,8 @@ _Point = tuple[int, int]  # a track and a time
 
 
 class TraceReport:
-    def __init__(self, path: Path) -> None:
-        check_writable(path)
-        self._path = path
+    def __init__(self, output: Output) -> None:
+        self._output = output
         # A long loop makes more entries than memory should hold.
         self._entries = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed when the run ends
         self._comma = ""
@@ -49,14 +47,14 @@ class TraceReport:
             self._entries.write(f"{self._comma}\n{json.dumps(entry)}")
         except OSError:
             self._lost = True
-            with writing(self._path), self._entries:
+            with self._output.naming_errors(), self._entries:
                 raise
         self._comma = ","
 
     def _finish(self, interrupted: bool) -> None:
         axes = {_ORDER if machine["simulated"] else _TIME for machine in self._machines}
         about = {"axis": "; ".join(sorted(axes)), "interrupted": interrupted}
-        with writing(self._path), self._entries, replacing(self._path) as file:
+        with self._output.naming_errors(), self._entries, self._output.open() as file:
             self._entries.seek(0)
             file.write('{"traceEvents": [')
             shutil.copyfileobj(self._entries, file)

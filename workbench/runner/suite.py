@@ -1,17 +1,20 @@
 """From paths to the cases to run."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from workbench.formats import SCENARIOS, check_input
 from workbench.runner.errors import UsageError
 from workbench.runner.plugins import Registry
 from workbench.scenario import document
 from workbench.scenario.loader import Case, ScenarioFile, load_file
 from workbench.scenario.nodes import Node, Problem
-from workbench.text import did_you_mean
+from workbench.text import did_you_mean, listed, suggest
 
 BENCH_TAG = "bench"
+_HEALTH_TAG = "health"
 
 
 def bundled_folder() -> Path:
@@ -76,6 +79,7 @@ def load_suite(
     accept: bool = False,
 ) -> list[ScenarioFile]:
     """`variables` replace those of the scenarios, and are YAML."""
+    check_paths(paths)
     overrides = overrides_of(variables or {})
     files = [
         load_file(path, registry.operations, registry.resources, overrides, file=shown)
@@ -83,10 +87,10 @@ def load_suite(
     ]
     if not any(file.problems for file in files):
         known = {name for file in files for name in file.variables}
-        for name in sorted(overrides.keys() - known):
+        for name in sorted(overrides):
             longer = [f"did you mean {other}?" for other in sorted(known) if other.startswith(name)]
             hint = did_you_mean(name, known) or next(iter(longer), None)
-            raise UsageError(f"no scenario has a variable {name}{f': {hint}' if hint else ''}")
+            _require(name in known, f"no scenario has a variable {name}", hint)
     return files
 
 
@@ -105,21 +109,56 @@ def _override(name: str, text: str) -> Node:
     return Node(nodes[0].value if nodes else None, 0, 0)
 
 
+def check_paths(paths: Sequence[Path]) -> None:
+    for path in paths:
+        check_input(path, *SCENARIOS)
+        if path.is_dir():
+            _require(
+                _search(path), f"there is no scenario in {path}", "a scenario's name ends in .yaml"
+            )
+
+
 def select(
     files: Sequence[ScenarioFile],
     keyword: str = "",
     tags: Sequence[str] = (),
     *,
     bundled: bool = False,
+    accept: bool = False,
 ) -> list[Case]:
     """Cases whose file or title holds the keyword, with any of the tags."""
+    cases = [case for file in files for case in file.cases]
+    known = sorted({tag for case in cases for tag in _tags(case)})
+    for tag in tags:
+        hint = suggest(tag, known) if known else "these scenarios have no tags"
+        _require(tag.lower() in known, f"no case has the tag {tag!r}", hint)
     wanted = {tag.lower() for tag in tags}
+    chosen = [case for case in matching(cases, keyword) if not wanted or _tags(case) & wanted]
+    _require(chosen, f"no case that matches {keyword!r} has the tag {listed(tags, 'or')}")
+    if bundled and BENCH_TAG not in wanted:
+        chosen = [case for case in chosen if BENCH_TAG not in _tags(case)]
+        _require(chosen, "only benchmarks match", f"add the tag {BENCH_TAG} to run them")
+    # Or a GPU could be called good while its error counters rise.
+    always = [case for case in cases if accept and _HEALTH_TAG in _tags(case)]
+    kept = set(map(id, [*chosen, *always]))
+    return [case for case in cases if id(case) in kept]
 
-    def chosen(case: Case) -> bool:
-        own = {tag.lower() for tag in case.tags}
-        if bundled and BENCH_TAG in own - wanted:
-            return False
-        named = keyword.lower() in f"{case.file} {case.title}".lower()
-        return named and (not wanted or bool(own & wanted))
 
-    return [case for file in files for case in file.cases if chosen(case)]
+def matching(cases: Sequence[Case], keyword: str) -> list[Case]:
+    _require(cases, "the scenarios hold no case")
+    texts = [f"{case.file} {case.title}".lower() for case in cases]
+    found = [case for case, text in zip(cases, texts, strict=True) if keyword.lower() in text]
+    words = () if found else sorted(set(re.findall(r"\w+", " ".join(texts))))
+    hint = did_you_mean(keyword, words) or "workbench list shows them all"
+    _require(found, f"no case matches {keyword!r}", hint)
+    return found
+
+
+def _tags(case: Case) -> set[str]:
+    return {tag.lower() for tag in case.tags}
+
+
+def _require(matched: object, problem: str, hint: str | None = None) -> None:
+    """Each path, tag, keyword and variable must match: else a slip would leave tests out unseen."""
+    if not matched:
+        raise UsageError(f"{problem}: {hint}" if hint else problem)
