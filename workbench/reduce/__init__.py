@@ -1,1 +1,1 @@
-"""From one finding of a recording to two short scenarios: the bug, and its mend."""
+"""From one finding of a recording to two short scenarios: the bug, and its fix."""

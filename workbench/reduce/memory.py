@@ -37,7 +37,7 @@ def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
 def out_of_bounds(excerpt: Excerpt) -> Iterator[Pair]:
     (access,), end = excerpt.accesses, excerpt.finding.first.block.size
     if access.run[0] < 0:
-        raise NotReducible("a scenario has no step that starts before its buffer")
+        raise NotReducible("an access before the start of a buffer cannot be written as a scenario")
     run, (_, size) = cut_down([access.run, (end - 1, end)])
     draft = Draft(excerpt, size)
     stream = draft.stream_of(access)
@@ -62,13 +62,13 @@ def overlap(excerpt: Excerpt) -> Iterator[Pair]:
     reading = {"from": draft.buffer, "from_offset": source[0] or None, "size": size}
     writing = {"to": draft.buffer, "to_offset": target[0] or None, "stream": stream}
     between, fix = draft.name("between"), f"the fix, at {access.site.origin.place}"
-    mend = [
+    fixed = [
         Step("alloc", {"name": between, "size": size}, fix),
         Step("copy", reading | {"to": between, "stream": stream}, fix),
         Step("copy", {"from": between} | writing, fix),
     ]
     bug = Step("copy", reading | writing, line(access.site.origin), "overlap")
-    yield Pair([*before, bug], [*before, *mend])
+    yield Pair([*before, bug], [*before, *fixed])
 
 
 def unmapped(excerpt: Excerpt) -> Iterator[Pair]:
@@ -81,11 +81,11 @@ def unmapped(excerpt: Excerpt) -> Iterator[Pair]:
         "vmm.reserve", {"name": buffer, "size": "$granule"}, draft.allocation(access).label
     )
     handle, fix = draft.name("handle"), fix_before(access)
-    mend = [
+    fixed = [
         Step("vmm.create", {"name": handle, "size": "$granule"}, fix),
         Step("vmm.map", {"buffer": buffer, "handle": handle}, fix),
         Step("vmm.access", {"buffer": buffer, "locations": [0]}, fix),
         *[draft.values(access, stream)] * needs_values(access),
     ]
     before = [*draft.setup, reserve]
-    yield Pair([*before, use._replace(expect="unmapped")], [*before, *mend, use])
+    yield Pair([*before, use._replace(expect="unmapped")], [*before, *fixed, use])

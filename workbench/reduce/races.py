@@ -1,4 +1,4 @@
-"""A race, and the wait that mends it."""
+"""A race, and the wait that fixes it."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -28,7 +28,7 @@ def pairs(excerpt: Excerpt) -> Iterator[Pair]:
         yield _between_nodes(excerpt, graph=False)
         return
     if first.stream is second.stream and not first.launch and not second.launch:
-        # A batch, or a programmatic launch. In a scenario, only two streams are in no order.
+        # A batch, or a programmatic launch. A scenario needs two streams for unordered work.
         yield _between_nodes(excerpt, graph=False)
         return
     capturable = first.mode != "allocate"  # captures come first, and need the buffer
@@ -158,5 +158,5 @@ def _between_nodes(excerpt: Excerpt, *, graph: bool) -> Pair:
             ),
         ]
     before = [*draft.setup, *inside, earlier]
-    mend = [*before, *_order(event, trunk, branch, fix), *_late_values(draft, branch), racing, *end]
-    return Pair([*before, racing._replace(expect="stream-race")], mend)
+    fixed = [*before, *_order(event, trunk, branch, fix), *_late_values(draft, branch), racing]
+    return Pair([*before, racing._replace(expect="stream-race")], [*fixed, *end])

@@ -38,7 +38,7 @@ def fix_before(access: Access) -> str:
 
 
 def cut_down(runs: Iterable[Run]) -> list[Run]:
-    """They overlap as before, but no part is long, and the first begins at 0."""
+    """Shorten the runs and move the first to 0, so that they still overlap as they did."""
     runs = list(runs)
     edges = sorted({edge for run in runs for edge in run})
     moved = {edges[0]: 0}
@@ -56,7 +56,7 @@ def is_copy(access: Access) -> bool:
 
 
 def needs_values(access: Access) -> bool:
-    """A copy passes unwritten bytes on, and all other readers are refused them."""
+    """In a scenario, only a copy may read bytes that were never written."""
     return races_as(access) in ("read", "atomic") and not is_copy(access)
 
 
@@ -77,9 +77,9 @@ class Draft:
         return names.unused(wanted, self._taken)
 
     def label(self, stack: int, needed_by: Access) -> str:
-        """What has no line of its own names the access that needs it."""
+        """A step with no source line of its own names the access that needs it."""
         origin = self.excerpt.origin(stack)
-        return line(origin) if origin.own else f"for {needed_by.site.origin.place}"
+        return line(origin) if origin.own else f"needed for {needed_by.site.origin.place}"
 
     def new_stream(self, wanted: str, label: str, *, nonblocking: bool = True) -> str:
         arguments = {"name": (name := self.name(wanted)), "nonblocking": nonblocking or None}
@@ -88,7 +88,7 @@ class Draft:
         return name
 
     def stream(self, made: events.CreateStream, access: Access, used_at: Origin | None) -> str:
-        """All are put on one device, so those of others must escape its default stream's order."""
+        """A scenario has one device, so another device's streams become non-blocking streams."""
         if made.stream not in self._streams:
             home = self.excerpt.accesses[0].stream
             foreign = home is not None and made.device != home.device
@@ -165,7 +165,7 @@ class Draft:
         return Step("copy", arguments, line(access.site.origin))
 
     def captured(self, step: Step, access: Access, stream: str) -> tuple[list[Step], Step]:
-        """The steps that make a graph of this one, and its launch."""
+        """The steps that capture this step into a graph, and the step that launches the graph."""
         assert access.launch
         label, graph = self.label(0, access), self.name("graph")
         on = self.new_stream("capture", label) if stream == "default" else stream
@@ -180,4 +180,4 @@ class Draft:
 
 class Pair(NamedTuple):
     bug: list[Step]
-    mend: list[Step]
+    fixed: list[Step]

@@ -18,7 +18,7 @@ def text_of(finding: Finding, pair: Pair) -> str:
     title = report.title(finding)
     documents = [
         (f"Bug: {title}", report.message(finding), pair.bug),
-        (f"Mend: {title}", hint(finding), pair.mend),
+        (f"Fix: {title}", hint(finding), pair.fixed),
     ]
     text = "---\n".join(
         f"name: {_text(name.replace('$', '$$'))}\ndescription: {_text(description)}\n"
