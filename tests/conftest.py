@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import time
 import uuid
 from contextlib import suppress
@@ -11,6 +12,9 @@ from hypothesis import settings
 
 from workbench.runner.worker import Worker
 
+# Containers often set it, and each of some thousand processes would compile the source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the commands that tests send it to.

@@ -1,9 +1,10 @@
-"""`new`, `--version` and shell completion."""
+"""`new`, `--version`, shell completion, and what the commands need installed."""
 
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from importlib import metadata
 from pathlib import Path
 
@@ -11,12 +12,30 @@ import pytest
 from click.testing import CliRunner
 
 import workbench
-from support import cli
+from support import ROOT, cli, write
 from workbench.cli import main
 
 
 def test_version():
     assert metadata.version("gpu-workbench") in cli("--version").output
+
+
+def test_ml_dtypes_is_imported_only_for_its_own_dtypes(tmp_path):
+    """It takes most of a second. Here the command and its worker find one that says so."""
+    write(tmp_path, "raise SystemExit('ml_dtypes was imported')", "ml_dtypes.py")
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    for dtype, imported in (("float16", False), ("bfloat16", True)):
+        path = write(tmp_path, f"steps: [alloc: {{name: a, count: 4, dtype: {dtype}}}, fill: a]")
+        outcome = cli("run", path, "--backend=sim", "--junit", tmp_path / "r.xml", env=env)
+        assert (bool(outcome.code), "was imported" in outcome.output) == (imported, imported)
+
+
+def test_the_record_extra_leaves_cuda_12_packages_alone():
+    """PyTorch's CUDA 12 builds pin cuda-bindings and cuda-toolkit. Their nvidia-* end in -cu12."""
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert all(name.startswith("nvidia-") for name in extras["record"])
 
 
 def test_a_new_scenario_passes_and_points_at_its_schema(tmp_path):

@@ -17,6 +17,7 @@ from workbench.cli.check import (
     suppress_option,
 )
 from workbench.cli.common import Exit, Reporting, exit_codes, leave
+from workbench.runner.errors import BackendUnavailable
 
 if TYPE_CHECKING:
     from workbench.record.events import Record
@@ -49,7 +50,6 @@ def command(
 
     The report goes to stderr.
     """
-    from workbench.backends.driver import Unavailable
     from workbench.record import suppressions
     from workbench.record.file import Writer
     from workbench.record.program import Program
@@ -65,7 +65,7 @@ def command(
                 file = saving.enter_context(save.open_bytes())
                 records = _saved(records, saving.enter_context(closing(Writer(file))))
             verdict = judge(records, entries)
-        except Unavailable as error:
+        except BackendUnavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")
         try:
             code = conclude(

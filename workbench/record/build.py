@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import platformdirs
 
-from workbench.backends.cuda import nvrtc
-from workbench.backends.driver import Program, Unavailable
-from workbench.model.findings import Finding
+from workbench.record.nvrtc import Nvrtc
+from workbench.runner.errors import BackendUnavailable
 
 SOURCES = Path(__file__).with_name("shim")
 _EXTRA = "install the record extra: pip install 'gpu-workbench[record]'"
@@ -33,11 +32,13 @@ def architectures() -> set[str]:
     """Of this machine's GPUs."""
     elsewhere = "`workbench check` reads recordings on any machine"
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        raise Unavailable(f"it needs Linux on x86-64; {elsewhere}")
+        raise BackendUnavailable(f"it needs Linux on x86-64; {elsewhere}")
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        raise Unavailable(f"there is no NVIDIA driver: install 580 or later; {elsewhere}") from None
+        raise BackendUnavailable(
+            f"there is no NVIDIA driver: install 580 or later; {elsewhere}"
+        ) from None
 
     def ask(function: Callable[..., int], *arguments: int) -> int:
         answer = ctypes.c_int()
@@ -45,10 +46,10 @@ def architectures() -> set[str]:
         return answer.value
 
     if ask(driver.cuDriverGetVersion) < 13000:
-        raise Unavailable("the NVIDIA driver is too old: install 580 or later")
+        raise BackendUnavailable("the NVIDIA driver is too old: install 580 or later")
     if error := driver.cuInit(0):
         fix = "check nvidia-smi and CUDA_VISIBLE_DEVICES"
-        raise Unavailable(f"the driver finds no GPU (CUDA error {error}): {fix}")
+        raise BackendUnavailable(f"the driver finds no GPU (CUDA error {error}): {fix}")
     return {
         "sm_{}{}".format(
             *(ask(driver.cuDeviceGetAttribute, a, device) for a in _COMPUTE_CAPABILITY)
@@ -65,7 +66,7 @@ def _folder_with(wheel: str, name: str) -> Path:
     for file in files:
         if file.name == name:
             return Path(file.locate()).resolve().parent
-    raise Unavailable(f"{wheel} is missing: {_EXTRA}")
+    raise BackendUnavailable(f"{wheel} is missing: {_EXTRA}")
 
 
 def _cache(*settings: object) -> Path:
@@ -86,7 +87,7 @@ def _make(target: Path, write: Callable[[Path], object]) -> None:
             draft.replace(target)
     except OSError as error:
         fix = "set XDG_CACHE_HOME to a folder with room"
-        raise Unavailable(f"cannot write {target}: {error.strerror}: {fix}") from None
+        raise BackendUnavailable(f"cannot write {target}: {error.strerror}: {fix}") from None
 
 
 def shim() -> Shim:
@@ -125,34 +126,27 @@ def _compile(*arguments: str | Path) -> str:
         )
     except OSError:
         fix = "install g++, or name one in CXX"
-        raise Unavailable(f"there is no C++ compiler ({compiler[0]}): {fix}") from None
+        raise BackendUnavailable(f"there is no C++ compiler ({compiler[0]}): {fix}") from None
     if done.returncode:
         log = "\n".join(done.stderr.splitlines()[:20])
-        raise Unavailable(f"{compiler[0]} cannot compile the shim, which needs C++17:\n{log}")
+        raise BackendUnavailable(
+            f"{compiler[0]} cannot compile the shim, which needs C++17:\n{log}"
+        )
     return done.stderr
 
 
 def patches(architectures: Iterable[str]) -> Path:
     """The folder that has the patch and the drain kernel for each architecture."""
-    try:
-        folder = _cache(nvrtc.version())
-    except Unavailable:
-        raise Unavailable(f"NVRTC does not load: {_EXTRA}") from None
+    nvrtc = _folder_with("nvidia-cuda-nvrtc", "libnvrtc.so.13")
+    folder = _cache(metadata.version("nvidia-cuda-nvrtc"))
+
+    def compiled(name: str, arch: str, *options: str) -> None:
+        def write(draft: Path) -> None:
+            draft.write_bytes(Nvrtc(nvrtc).cubin(SOURCES / f"{name}.cu", arch, *options))
+
+        _make(folder / f"{name}-{arch}.cubin", write)
+
     for arch in architectures:
-        if nvrtc.too_old(arch):
-            raise Unavailable(f"kernels cannot be measured on {arch}: use --calls-only")
-        _cubin(folder, "patch", arch, "-Xptxas=--compile-as-tools-patch")
-        _cubin(folder, "drain", arch)
+        compiled("patch", arch, "-Xptxas=--compile-as-tools-patch")
+        compiled("drain", arch)
     return folder
-
-
-def _cubin(folder: Path, name: str, arch: str, *options: str) -> None:
-    source = (SOURCES / f"{name}.cu").read_text()
-    program = Program(
-        source, (), options=(f"-I{SOURCES}", "--no-cache", *options), filename=f"{name}.cu"
-    )
-    try:
-        target = folder / f"{name}-{arch}.cubin"
-        _make(target, lambda draft: draft.write_bytes(nvrtc.build(program, arch).image))
-    except Finding as finding:
-        raise Unavailable(f"{finding.message}: use --calls-only") from None

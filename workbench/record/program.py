@@ -10,13 +10,12 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from workbench.backends.driver import Unavailable
 from workbench.record import build
 from workbench.record.command_line import names
 from workbench.record.events import End, Record, Start
 from workbench.record.receiver import Receiver, lineage
 from workbench.record.verdict import Question
-from workbench.runner.errors import UsageError
+from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.text import printable
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")
@@ -47,7 +46,9 @@ class Program:
             with self._forwarding(child):
                 try:
                     yield from receiver.receive(partial(_has_ended, child, Path(folder), receiver))
-                except Unavailable:  # nothing can be recorded, so the rest of the run is no use
+                except (
+                    BackendUnavailable
+                ):  # nothing can be recorded, so the rest of the run is no use
                     _stop(child)
                     raise
                 finally:  # whatever became of us, the program runs to its end
@@ -123,8 +124,8 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
             child.wait(_PATIENCE)
 
 
-def _taken_by(tool: object) -> Unavailable:
-    return Unavailable(
+def _taken_by(tool: object) -> BackendUnavailable:
+    return BackendUnavailable(
         f"another tool is attached to CUDA ({tool}), and there can be only one: "
         "if the program uses a profiler, run it without; unset CUDA_INJECTION64_PATH if it is set"
     )
