@@ -27,21 +27,31 @@ def fill(
     rows: int = 1,
     pitch: Size | None = None,
 ) -> None:
-    """Repeat a value or a pattern over buffers. With neither, every byte is 0x4B.
+    """Fill one or more buffers with a value or a byte pattern.
 
-    `driver` is the vendor's memset, for patterns of 1, 2 and 4 bytes at aligned offsets. `kernel`
-    and `copy` (copy engines only) take any pattern. `cpu` is for host memory. `dma` is HSA's
-    source-less fill: AMD only, in multiples of 4 bytes, outside all streams, and done on return.
-    `auto` takes the CPU for host memory, unless it is pinned or managed and a stream or device is
-    named.
+    If the step gives neither a `value` nor a `pattern`, every byte becomes 0x4B. `engine` chooses
+    what does the work:
+
+    - `driver` is the driver's memset. It takes patterns of 1, 2 or 4 bytes, at aligned offsets.
+    - `kernel` is a kernel. It takes any pattern.
+    - `copy` uses only the GPU's copy engines. It takes any pattern.
+    - `cpu` is the CPU. It fills only host and managed memory.
+    - `dma` is HSA's fill, which only AMD GPUs have. It fills multiples of 4 bytes, belongs to no
+      stream, and is complete when the step returns.
+    - `auto` uses the CPU for pageable memory, and also for pinned or managed memory if the step
+      names no stream or device. Otherwise it uses the driver's memset if the pattern allows that,
+      and a kernel if not.
 
     Args:
-        value: One element.
-        pattern: A list of bytes, or a little-endian integer of `width` bytes (4 if not given). An
-            integer from 1 to 255 must state its width.
-        engine_index: One of an AMD GPU's copy engines, for `engine: copy`.
-        pitch: With `rows`, `size` is the bytes of one row, and this the bytes from the start of one
-            row to the next. Each row starts the pattern anew, and the gaps are not touched.
+        value: The value to give every element.
+        pattern: A list of bytes, or an integer that is stored in `width` bytes, little-endian. An
+            integer from 1 to 255 needs a `width`, since it could mean one byte or four.
+        width: The number of bytes in an integer `pattern`. The default is 4.
+        engine_index: The number of the copy engine to use with `engine: copy`. Only AMD GPUs allow
+            this.
+        rows: The number of rows, for a 2-D range. `size` is then the bytes of one row.
+        pitch: The bytes from the start of one row to the start of the next. The pattern starts
+            again in each row, and the gaps between rows are not touched.
     """
     queued = stream is not None or device is not None
     for each in buffer:

@@ -221,7 +221,7 @@ def _workers(word: str, executor: Place) -> int:
     most = MOST_THREADS if executor.letter == "C" else MOST_BLOCKS
     if not _COUNT.fullmatch(word) or not 0 <= int(word) <= most:
         message = f"{executor} takes from 1 to {most} SEs, not {word[:40]}"
-        raise _invalid(message, "SEs are thread blocks or CPU threads, and 0 means tuned")
+        raise _invalid(message, "SEs are thread blocks or CPU threads, and 0 chooses for you")
     return int(word)
 
 

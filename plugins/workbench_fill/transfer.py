@@ -31,20 +31,26 @@ def _several_devices(spec: list[str] | None = None, file: Path | None = None, **
 def transfer(
     ctx: Context, spec: list[str] | None = None, file: Path | None = None, size: Size = 64 << 20
 ) -> None:
-    """Run, time and verify transfers written in TransferBench's notation.
+    """Run, time and verify transfers that are written in TransferBench's notation.
 
-    A line is `N SEs (src exe dst)...`, `-N (src exe dst SEs bytes)...` or a bare `src exe dst`, and
-    its transfers run at the same time. Each sums its float32 sources into every destination; with
-    no source it fills with 0x4B, and with no destination it only reads. Memory is G (device), C
-    (pinned), H (pageable) or N (none), and an executor is G (kernel), D (DMA) or C (CPU), each with
-    an index or a wildcard: `*`, `[0,2]` or `[1..3]`. SEs are thread blocks or CPU threads; 0 is
-    tuned. A line that this machine cannot run is skipped, and the others run. Nothing stays
-    allocated.
+    A line has the form `N SEs (src exe dst)...`, `-N (src exe dst SEs bytes)...` or just
+    `src exe dst`. The N transfers of a line run at the same time. Each transfer adds its float32
+    sources, and writes the sum to every destination. With no source it fills with 0x4B, and with no
+    destination it only reads.
+
+    `src` and `dst` are memory: G (device), C (pinned), H (pageable) or N (none). `exe` does the
+    work: G (a kernel), D (DMA) or C (the CPU). Each letter is followed by an index, or by a
+    wildcard such as `*`, `[0,2]` or `[1..3]`. `SEs` is the number of thread blocks or CPU threads,
+    and 0 lets the workbench choose.
+
+    A line that this machine cannot run is skipped, and the other lines run. The step frees all the
+    memory that it allocates. [Transfers](transfers.md) has the details.
 
     Args:
         spec: One or more lines, such as `1 4 (G0->G0->G1)`, as text or as a list.
         file: A TransferBench configuration file.
-        size: The bytes of each transfer that states none. A multiple of 4.
+        size: The number of bytes for each transfer that does not give its own. It must be a
+            multiple of 4.
     """
     if (spec is None) == (file is None):
         raise Finding("invalid-argument", "give exactly one of spec and file")

@@ -91,14 +91,17 @@ class Cache(Resource):
 
 @operation("kernel.release")
 def release(ctx: Context, kernel: Released[KernelRef]) -> None:
-    """Drop one reference. The entry stays loaded."""
+    """Release a reference from `kernel.get`. The kernel stays in the cache."""
     kernel.entry.refs -= 1
     ctx.retire(kernel)
 
 
 @operation("kernel.cleanup")
 def cleanup(ctx: Context) -> None:
-    """Unload the entries that have no references, after waiting for their launches."""
+    """Unload every cached kernel that has no references.
+
+    The host first waits for the launches of those kernels.
+    """
     cache = ctx.lookup(NAME, Cache)
     for key, entry in list(cache.entries.items()):
         if not entry.refs:

@@ -34,19 +34,33 @@ def get(
     options: list[str] | None = None,
     key_omit: list[KeyPart] | None = None,
 ) -> None:
-    """Take one reference on a cache entry, and compile it on a miss.
+    """Get a kernel from the kernel cache, and compile it if it is not there.
 
-    The key is the device, and either the source, entry, defines and options, or the kind, axes,
-    element size, tile and padding. `unpack` ignores direction, tile and padding.
+    The step takes one reference on the cache's entry, and gives that reference a name. For your own
+    kernel, give `source` or `file`, and `entry`. For a built-in kernel, give `kind` or `direction`.
+
+    The cache's key for your own kernel is the device, source, entry, defines and options. For a
+    built-in kernel it is the device, kind, order of axes, element size, tile and padding. `unpack`
+    ignores `direction`, `tile` and `padding`.
 
     Args:
-        kind: `transpose` if neither this, `source` nor `file` is given.
-        direction: As NumPy axes, `x_to_y` and `y_to_x` are (0, 2, 1), `y_to_z` and `z_to_y` are
-            (2, 1, 0), `x_to_z` is (1, 2, 0) and `z_to_x` is (2, 0, 1). `unpack` is (1, 0, 2).
-        tile: `null` is never shared: each get is a miss with its own entry.
-        file: Includes resolve beside it, and for `source` beside the scenario.
-        key_omit: Parts to leave out of the key, as a careless cache would. A hit that was built
-            from other inputs is then a `key-collision`.
+        kind: Which built-in kernel to get. Both reorder the axes of an array. If the step has no
+            `kind`, `source` or `file`, the kind is `transpose`.
+        direction: How `transpose` reorders the axes. In NumPy's terms, `x_to_y` and `y_to_x` are
+            (0, 2, 1), `y_to_z` and `z_to_y` are (2, 1, 0), `x_to_z` is (1, 2, 0) and `z_to_x` is
+            (2, 0, 1). `unpack` is always (1, 0, 2).
+        element_size: The bytes in each element that a built-in kernel moves: 1, 2, 4, 8 or 16.
+        tile: The side of the square tile that `transpose` moves through shared memory, in elements.
+            With `null`, the step always misses the cache, and gets an entry of its own.
+        padding: The number of extra elements in each row of the tile, which avoid bank conflicts.
+        source: The kernel's source code. Its `#include`s are looked up in the scenario's folder.
+        file: A file with the kernel's source code. Its `#include`s are looked up in that file's
+            folder.
+        entry: The name of the kernel's function.
+        defines: Macros to define, as with the compiler's `-D`.
+        options: Other options for the compiler.
+        key_omit: Parts to leave out of the key, to imitate a cache with that bug. If the cache then
+            returns a kernel that was built from other inputs, the step is a `key-collision`.
     """
     ctx.claim(name)
     if source is None and file is None:

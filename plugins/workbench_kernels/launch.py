@@ -45,18 +45,24 @@ def launch(
     stream: Stream | None = None,
     device: int | None = None,
 ) -> None:
-    """Launch a kernel, by default on its own device.
+    """Launch a kernel. By default it runs on the device that it was loaded on.
 
-    A built-in kernel takes `from` and `to`, and works on the shape of `from`; a 2-D shape counts
-    as (1, rows, columns). Your own takes `grid`, `block` and `args`. On a GPU its never-written
-    outputs are poisoned first, and the guard bytes around its plain allocations are checked after.
+    A built-in kernel takes `from` and `to`, and works on the shape of `from`. A 2-D shape counts as
+    (1, rows, columns).
+
+    Your own kernel takes `grid`, `block` and `args`. On a GPU, output bytes that have never been
+    written are set to 0xED before the launch, so that a skipped element shows. After the launch,
+    the guard bytes around the buffers are checked, so that an overrun shows.
 
     Args:
-        args: Each is `{read: a}`, `{write: a}`, `{readwrite: a}`, `{atomic: a}`, or a dtype and a
-            value such as `{int32: 5}`. A buffer may add `offset`, `size`, `rows` and `pitch`, in
-            bytes, to say what the kernel touches. The kernel still gets the buffer's start.
-        model: What the simulator computes in the kernel's place. Without one, verifying that output
-            there is unjudged, and the case is skipped unless it finds something else.
+        shared: The bytes of dynamic shared memory for each block.
+        args: The kernel's arguments, in order. A buffer is given as `{read: a}`, `{write: a}`,
+            `{readwrite: a}` or `{atomic: a}`, and a scalar as a dtype and a value, such as `{int32:
+            5}`. To say that the kernel touches only part of a buffer, add `offset`, `size`, `rows`
+            and `pitch`, as for `fill`. The kernel still gets a pointer to the buffer's start.
+        model: A formula for each output buffer, which the simulator computes in place of running
+            the kernel. If an output has no formula, a `verify` of it on the simulator is unjudged,
+            and the case is skipped unless it has a finding elsewhere.
     """
     entry = kernel.entry
     if device is None and (stream is None or stream.is_default):

@@ -30,13 +30,19 @@ def touch(
     stream: Stream | None = None,
     device: int | None = None,
 ) -> None:
-    """Stand in for any kernel, by the bytes that it touches. The simulator judges it in full.
+    """Stand in for any kernel, by declaring only the bytes that it touches.
 
-    It reads `reads`, adds 0 to `atomics`, and writes 0x4B to `writes`. Two atomic accesses do not
-    race; an atomic and any other access do.
+    The step reads the ranges in `reads`, atomically adds 0 to those in `atomics`, and writes 0x4B
+    to those in `writes`. It needs no source code, so the simulator can judge it completely.
+
+    Two atomic accesses do not race with each other. An atomic access can race with a read or a
+    write.
 
     Args:
-        reads: Each is a buffer, or `{buffer, offset, size, rows, pitch}` in bytes, as for `fill`.
+        reads: Each item is a whole buffer, or a range of one: `{buffer, offset, size, rows,
+            pitch}`, as for `fill`.
+        writes: Each item is a buffer or a range, as in `reads`.
+        atomics: Each item is a buffer or a range, as in `reads`.
     """
     given = [[_spelled_out(part) for part in parts or ()] for parts in (writes, atomics, reads)]
     queue = ctx.where(stream, device, *(part["buffer"] for parts in given for part in parts))

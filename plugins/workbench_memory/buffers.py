@@ -20,15 +20,21 @@ def alloc(
     stream: Stream | None = None,
     pool: Pool | None = None,
 ) -> None:
-    """Allocate a buffer. It starts unwritten.
+    """Allocate a buffer. Its bytes start out unwritten.
+
+    Give its length as `size` in bytes, as a `count` of elements, or as a `shape`.
 
     Args:
-        dtype: A NumPy name. `count` and `shape` need one; with `size` it is `uint8` if not given.
-        memory: `write`, `fill` and `verify` touch `managed` memory by the CPU, unless they name a
-            stream or a device. It does not count in a device's `used`.
-        stream: Makes the allocation stream-ordered, and associates the buffer with the stream. In
-            a capture, each launch of the graph makes it anew.
-        pool: The pool to take it from, on that pool's device. It needs a stream.
+        dtype: The elements' type, by its NumPy name. `count` and `shape` need a dtype. With `size`,
+            the default is `uint8`.
+        memory: The kind of memory. `write`, `fill` and `verify` access `managed` memory from the
+            CPU, unless they name a stream or a device. Managed memory does not count in a device's
+            `used`.
+        stream: Allocate in this stream's order, as `cudaMallocAsync` does, and associate the buffer
+            with the stream. If the stream is being captured, each launch of the graph allocates the
+            buffer again.
+        pool: The pool to allocate from. The buffer is then on the pool's device, and the step needs
+            a `stream`.
     """
     extent = ctx.memory.extent(size, count, shape, dtype)
     if stream and memory != "device":
@@ -43,12 +49,19 @@ def alloc(
 
 @operation("free")
 def free(ctx: Context, buffer: Released[Buffer], stream: Stream | None = None) -> None:
-    """Release a buffer.
+    """Free a buffer.
 
-    It goes in stream order if a stream is named or associated, and a stream-ordered buffer whose
-    association was reset goes on `default`. Any other device buffer waits for its device; pinned,
-    managed and `vmm.alloc` buffers wait for all devices, and pageable memory waits for nothing.
-    Each is then a write by the host. A zone block just goes back to its zone.
+    If the step names a stream, or the buffer is associated with one, the buffer is freed in that
+    stream's order. A buffer that was allocated on a stream, and whose association has been cleared,
+    is freed on `default`.
+
+    For any other buffer, the host first waits, and the free then counts as a write by the host:
+
+    - for device memory, the host waits for the buffer's device;
+    - for pinned memory, managed memory and a buffer from `vmm.alloc`, it waits for all devices;
+    - for pageable memory, it waits for nothing.
+
+    A block of a zone only goes back to its zone. That involves no wait and no write.
     """
     ctx.memory.free(buffer, stream)
 
@@ -63,23 +76,32 @@ def view(
     dtype: np.dtype[Any] | None = None,
     shape: list[int] | None = None,
 ) -> None:
-    """Save a pointer into a buffer. The view dies when its memory is freed or moves."""
+    """Name a range of a buffer, as a program does by keeping a pointer into it.
+
+    The view can be used like a buffer. Using it after its memory has been freed or moved is a
+    `use-after-free`.
+
+    Args:
+        of: The buffer that the view points into.
+    """
     ctx.memory.view(name, ctx.span(of, offset, size), dtype, shape)
 
 
 @operation("peer.enable")
 def peer_enable(ctx: Context, from_: int, to: int) -> None:
-    """Let kernels and fills on one device touch another's memory.
+    """Let kernels and fills on device `from` access the memory of device `to`.
 
-    It covers plain and stream-ordered memory, one way. Driver copies and `dma` fills need none.
+    The access is one-way. It covers both plain and stream-ordered allocations. The driver's copies
+    and `dma` fills do not need it.
     """
     ctx.memory.set_peer(from_, to, enabled=True)
 
 
 @operation("peer.disable")
 def peer_disable(ctx: Context, from_: int, to: int) -> None:
-    """Take back what `peer.enable` gave.
+    """Take away the access that `peer.enable` gave.
 
-    That is a `stream-race` with work that needs the access, until the host has waited.
+    If queued work needs that access, and the host has not waited for the work, this step is a
+    `stream-race`.
     """
     ctx.memory.set_peer(from_, to, enabled=False)

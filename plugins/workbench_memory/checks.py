@@ -34,10 +34,13 @@ _SORTED = ("buffers", "peers", "readers", "writers")
 
 @operation("check", checks=True)
 def check(ctx: Context, /, of: AnyState[Resource], **facts: Condition) -> None:
-    """Hold the facts of a resource, a device or `kernel_cache` against values.
+    """Compare facts of a resource, a device or `kernel_cache` with values.
+
+    For example, `check: {of: a, size: 1 MiB}`. [Scenarios](scenarios.md#facts) lists the facts.
 
     Args:
-        facts: Each fact with the value it must have, or a comparison such as `"< 2 MiB"`.
+        facts: Each fact's name, with the value that it must have, or with a comparison such as `"<
+            2 MiB"`.
     """
     known = {name.lower(): ask for name, ask in ctx.facts(of).items()}
     if not facts:
@@ -105,7 +108,10 @@ def _shown(value: Any) -> str:
 
 @operation("check.leaks", checks=True)
 def check_leaks(ctx: Context) -> None:
-    """Fail if any buffer, zone, pool, stream, event, graph, handle or kernel reference is alive."""
+    """Fail if any resource has not been freed, destroyed or released.
+
+    This covers buffers, zones, pools, streams, events, graphs, handles and kernel references.
+    """
     alive = [resource for resource in ctx.resources() if resource.leaks]
     if alive:
         named = ", ".join(f"{r.kind} {r.name}" for r in alive[:_MOST_NAMED])

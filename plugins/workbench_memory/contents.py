@@ -16,12 +16,14 @@ def write(
     stream: Stream | None = None,
     device: int | None = None,
 ) -> None:
-    """Give each element the value of a formula.
+    """Set each element of a buffer to the value of a formula.
 
-    The write is queued for device memory, and done at once by the CPU for host memory.
+    Device memory is written by a kernel, in stream order. Pinned and pageable memory is written
+    immediately by the CPU. So is managed memory, unless the step names a stream or a device.
 
     Args:
-        index: One element; -1 is the last.
+        index: The index of a single element, in place of `offset` and `size`. -1 is the last
+            element.
     """
     if buffer.device is not None:
         stream = ctx.where(stream, device, buffer)
@@ -45,15 +47,19 @@ def copy(
     from_pitch: Size | None = None,
     to_pitch: Size | None = None,
 ) -> None:
-    """Copy bytes. Unwritten bytes stay unwritten in the copy.
+    """Copy bytes from one buffer to another.
 
-    The host waits for a copy into pageable memory, and for one from host to host.
+    The host waits for a copy into pageable memory, and for a copy from host memory to host memory.
+    If bytes of the source have never been written, the matching bytes of the destination count as
+    unwritten too.
 
     Args:
-        size: By default the rest of `from`. With `rows`, the bytes of one row.
-        from_pitch: The bytes from the start of one row to the next; by default `size`, as is
-            `to_pitch`. The gaps are not touched.
-        engine_index: One of an AMD GPU's copy engines.
+        size: The bytes to copy. The default is the rest of `from`.
+        engine_index: The number of the copy engine to use. Only AMD GPUs allow this.
+        rows: The number of rows, for a 2-D range. `size` is then the bytes of one row.
+        from_pitch: The bytes from the start of one row of the source to the start of the next. The
+            default is `size`.
+        to_pitch: The same for the destination. The gaps between rows are not touched.
     """
     stream = ctx.where(stream, device, to, from_)
     if engine_index is not None and ctx.vendor != "amd":
@@ -83,16 +89,25 @@ def verify(
     device: int | None = None,
     wait: bool = True,
 ) -> None:
-    """Check every element.
+    """Compare every element of a buffer with a formula or a pattern.
 
-    With no tolerance the bits must be the same; with one, the difference must be within
-    `atol + rtol * abs(expected)`. NaN passes only where NaN is expected. Device memory is read in
-    stream order, and the host then waits for that stream. Host memory is read at once.
+    With no tolerance, the bits must be the same. With `atol` or `rtol`, the difference must be at
+    most `atol + rtol * abs(expected)`. A NaN passes only where a NaN is expected.
+
+    Device memory is read in stream order, and the host then waits for that stream. Pinned and
+    pageable memory is read immediately by the CPU. So is managed memory, unless the step names a
+    stream or a device.
 
     Args:
-        pattern: A list of bytes, or a little-endian integer of `width` bytes (4 if not given).
-        index: One element; -1 is the last.
-        wait: If false, later steps do not run after the read, so a wait that they lack still shows.
+        equals: The expected value of each element.
+        pattern: A list of bytes, or an integer that is stored in `width` bytes, little-endian.
+        width: The number of bytes in an integer `pattern`. The default is 4.
+        index: The index of a single element, in place of `offset` and `size`. -1 is the last
+            element.
+        atol: The absolute tolerance.
+        rtol: The relative tolerance.
+        wait: If false, the step does not count as a wait by the host, so it cannot hide a race in
+            later steps.
     """
     if buffer.device is not None:
         stream = ctx.where(stream, device, buffer)

@@ -5,23 +5,30 @@ from workbench import Buffer, Context, Location, Name, Pool, Released, Size, Str
 
 @operation("memory.pool.create")
 def create_pool(ctx: Context, name: Name, device: int = 0, release_threshold: Size = 0) -> None:
-    """Create one of the driver's pools, for `alloc` to take stream-ordered memory from.
+    """Create a memory pool in the driver, for stream-ordered `alloc` steps.
 
     Args:
-        release_threshold: When the host waits, the pool gives back free memory down to this.
+        release_threshold: How many bytes the pool may keep. When the host waits, the pool returns
+            free memory to the driver until it holds no more than this.
     """
     ctx.pools.create(name, device, release_threshold)
 
 
 @operation("memory.pool.trim")
 def trim_pool(ctx: Context, pool: Pool, keep: Size = 0) -> None:
-    """Give a pool's free memory back. A free that the host has not waited for does not count."""
+    """Return a pool's free memory to the driver.
+
+    Memory counts as free only once the host has waited for its `free`.
+
+    Args:
+        keep: The pool keeps at least this many of the bytes that it holds.
+    """
     ctx.pools.trim(pool, keep)
 
 
 @operation("memory.pool.destroy")
 def destroy_pool(ctx: Context, pool: Released[Pool]) -> None:
-    """Destroy a pool. Blocks that are still alive are a `leak`."""
+    """Destroy a pool. If one of its buffers has not been freed, that is a `leak`."""
     ctx.pools.destroy(pool)
 
 
@@ -33,10 +40,11 @@ def prefetch(
     stream: Stream | None = None,
     device: int | None = None,
 ) -> None:
-    """Move managed memory to a device or the host.
+    """Move managed memory to a device or to the host.
 
-    It is work on the stream that reads and writes nothing, so it neither races nor lets the CPU
-    touch the memory any sooner. By default it runs on the device that it moves to.
+    A prefetch is queued on a stream, but counts as neither a read nor a write. So it races with
+    nothing, and the CPU must still wait for earlier work before it touches the memory. By default
+    the prefetch runs on the device that the memory moves to.
     """
     if device is None and to != "host" and (stream is None or stream.is_default):
         device = to
@@ -45,9 +53,10 @@ def prefetch(
 
 @operation("memory.register")
 def register(ctx: Context, buffer: Buffer) -> None:
-    """Pin a pageable buffer. Kernels can then touch it, and its copies no longer wait.
+    """Pin a pageable buffer, as `cudaHostRegister` does.
 
-    `free` and `realloc` unregister it first.
+    Kernels can then access the buffer, and copies treat it as pinned memory, so the host does not
+    wait for an upload or a download. `free` and `realloc` unregister the buffer first.
     """
     ctx.memory.set_registered(buffer, registered=True)
 
@@ -60,13 +69,14 @@ def unregister(ctx: Context, buffer: Buffer) -> None:
 
 @operation("memory.fail")
 def fail(ctx: Context, after: int = 0, device: Location = 0) -> None:
-    """Have the driver refuse one allocation, as `out-of-memory`.
+    """Make a later allocation fail with `out-of-memory`.
 
-    Plain, stream-ordered and managed allocations count, and so does each handle or stripe. A
-    zone's blocks do not, since the driver never hears of them.
+    Plain, stream-ordered and managed allocations can fail this way. Each handle from `vmm.create`
+    and each stripe of a `vmm.alloc` counts as an allocation too. A zone's blocks do not count,
+    since they do not come from the driver.
 
     Args:
-        after: How many more succeed first.
-        device: `host` is for pinned and pageable memory.
+        after: How many allocations succeed before the one that fails.
+        device: The device whose allocation fails. Give `host` for pinned and pageable memory.
     """
     ctx.memory.fail(device, after)

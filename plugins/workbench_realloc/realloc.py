@@ -16,17 +16,23 @@ def realloc(
     mirror: Buffer | None = None,
     stream: Stream | None = None,
 ) -> None:
-    """Resize a buffer, and its host copy with it.
+    """Resize a buffer, and optionally a host copy of it.
 
-    With a stream, named or associated, all is in that stream's order and the association follows.
-    Otherwise the device is waited for, before and after. A refused step leaves both buffers as they
-    were; only if the driver itself fails a `replace` after the free is the buffer dead.
+    If the step names a stream, or the buffer is associated with one, all the work is done in that
+    stream's order, and the buffer is associated with that stream afterwards. Otherwise the host
+    waits for the device, both before and after.
+
+    If the step is refused, the buffer and its `mirror` stay as they were. The buffer is lost only
+    if `strategy: replace` has already freed it, and the driver then fails to allocate the new
+    memory.
 
     Args:
-        strategy: `copy` allocates before it frees, so it always moves, and keeps the common
-            prefix. `replace` frees first and keeps nothing. `remap`, for `vmm.alloc` buffers,
-            copies nothing, keeps grants, and keeps the address while inside the reservation.
-        mirror: A host buffer that gets the same size in bytes.
+        strategy: `copy` allocates new memory, copies as many bytes as fit, and frees the old
+            memory, so the address always changes. `replace` frees the old memory first, and keeps
+            no bytes. `remap` is for buffers from `vmm.alloc`. It maps or unmaps memory at the
+            buffer's end and copies nothing. It keeps the access rights, and keeps the address while
+            the buffer fits in its reserved range.
+        mirror: A host buffer to resize to the same number of bytes.
     """
     stream = ctx.memory.stream_of(buffer, stream)
     size = ctx.memory.extent(size, count, None, buffer.dtype).size

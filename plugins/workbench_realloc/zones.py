@@ -138,10 +138,13 @@ class Zone(Resource, Allocator):
 
 @operation("zone.create")
 def create(ctx: Context, name: Name, size: Size, unit: Size = 512, device: int = 0) -> None:
-    """Make a zone: one device allocation, carved first-fit, with free neighbours merged.
+    """Create a zone: one device allocation from which blocks are handed out.
+
+    A zone stands for a program's own allocator, such as PyTorch's caching allocator. Each block
+    goes into the first free range that is large enough, and neighbouring free ranges are merged.
 
     Args:
-        unit: Blocks take whole multiples of this.
+        unit: The size of each block is rounded up to a multiple of this.
     """
     extent = ctx.memory.extent(size)
     if not 0 < unit <= size:
@@ -153,7 +156,10 @@ def create(ctx: Context, name: Name, size: Size, unit: Size = 512, device: int =
 
 @operation("zone.destroy")
 def destroy(ctx: Context, zone: Released[Zone]) -> None:
-    """Wait for the device and free a zone. Blocks that are still alive are a `leak`."""
+    """Wait for the zone's device, and free the zone.
+
+    If one of the zone's blocks has not been freed, that is a `leak`.
+    """
     ctx.check(None, frees=zone.backing, after=ctx.memory.waits_for(zone.backing))
     if zone.used:
         blocks = [r for r in ctx.resources() if isinstance(r, Buffer) and r.allocator is zone][:8]
@@ -177,7 +183,10 @@ def alloc(
     shape: list[int] | None = None,
     dtype: np.dtype[Any] | None = None,
 ) -> None:
-    """Take a block from a zone. It is a buffer for `free` and `realloc` like any other."""
+    """Allocate a block from a zone.
+
+    The block is a buffer like any other, and `free` and `realloc` work on it.
+    """
     ctx.memory.alloc(name, ctx.memory.extent(size, count, shape, dtype), zone)
 
 
@@ -185,8 +194,9 @@ def alloc(
 def record_stream(ctx: Context, buffer: Buffer, stream: Stream) -> None:
     """Note that a stream uses a zone's block, as PyTorch's `record_stream` does.
 
-    Once freed, the block is not given out again until the host has waited for the work that this
-    stream had at the free. A view stands for its block.
+    When the block is freed, the zone holds it back until the host has waited for the work that was
+    queued on this stream at the time of the `free`. If `buffer` is a view, the step applies to the
+    block that the view points into.
     """
     zone = buffer.allocator
     if zone is None:

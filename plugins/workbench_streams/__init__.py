@@ -24,8 +24,8 @@ def create(
     """Create a stream.
 
     Args:
-        nonblocking: Exempts it from the order of the legacy default stream.
-        priority: Lower runs sooner. It orders nothing.
+        nonblocking: If true, the stream does not synchronize with the legacy default stream.
+        priority: A lower number is a higher priority. Priorities do not order any work.
     """
     ctx.streams.create(name, device, nonblocking=nonblocking, priority=priority)
 
@@ -34,11 +34,13 @@ def create(
 def destroy(
     ctx: Context, stream: Released[Stream], reset: Literal["all", "buffers", "none"] = "all"
 ) -> None:
-    """Destroy a stream. Its queued work still runs.
+    """Destroy a stream. Work that is already queued on it still runs.
 
     Args:
-        reset: `buffers` clears every association with it, and `all` also ends its use as the
-            current stream. What is left dangles, as in a careless runtime.
+        reset: Which references to the stream are cleared. `buffers` clears every buffer's
+            association with it. `all` does that too, and if the stream was the device's current
+            stream, makes `default` current. A reference that is not cleared dangles, as in a
+            runtime with that bug, and using it is a `dangling-stream`.
     """
     ctx.streams.destroy(stream)
     for buffer in stream.buffers if reset != "none" else ():
@@ -49,21 +51,31 @@ def destroy(
 
 @operation("stream.associate")
 def associate(ctx: Context, buffer: Buffer, stream: Stream | None) -> None:
-    """Set the stream that a buffer is freed and resized on. It orders nothing."""
+    """Set the stream on which a buffer is freed and resized.
+
+    This does not order any work.
+
+    Args:
+        stream: The stream, or `null` to clear the association.
+    """
     ctx.memory.associate(buffer, stream)
 
 
 @operation("stream.use")
 def use(ctx: Context, stream: Stream, device: int | None = None) -> None:
-    """Make a stream the one that work on its device runs on when none is named."""
+    """Make a stream its device's current stream, for steps that name no stream.
+
+    Args:
+        device: The device whose default stream is meant, if `stream` is `default`.
+    """
     ctx.streams.use(ctx.where(stream, device))
 
 
 @operation("stream.sync")
 def sync(ctx: Context, stream: Stream | None = None, device: int | None = None) -> None:
-    """Wait for a stream, by default the current one.
+    """Make the host wait for a stream, by default the current stream.
 
-    Waiting for the default stream covers its device's blocking streams.
+    Waiting for the default stream also waits for the blocking streams of its device.
     """
     ctx.streams.sync(ctx.where(stream, device))
 
@@ -72,12 +84,12 @@ def sync(ctx: Context, stream: Stream | None = None, device: int | None = None) 
 def wait(
     ctx: Context, stream: Stream, event: Event, device: int | None = None, if_recorded: bool = False
 ) -> None:
-    """Make a stream's later work run after the event's latest record.
+    """Make a stream's later work run after an event's most recent record.
 
     Args:
-        device: Whose `default` stream is meant.
-        if_recorded: An event that was never recorded is then no finding, and orders nothing, as in
-            the first turn of a double-buffered loop.
+        device: The device whose default stream is meant, if `stream` is `default`.
+        if_recorded: If true, waiting for an event that was never recorded does nothing, and is not
+            a finding. The first turn of a double-buffered loop often needs this.
     """
     ctx.streams.wait(ctx.where(stream, device), event, if_recorded=if_recorded)
 
@@ -86,10 +98,13 @@ def wait(
 def query(
     ctx: Context, stream: Stream | None = None, until_done: bool = False, device: int | None = None
 ) -> None:
-    """Ask whether a stream's work is done. That orders nothing, since the answer may be no.
+    """Ask whether a stream's work is done.
+
+    A single query orders nothing, since the answer may be no.
 
     Args:
-        until_done: Ask until it is yes, which is a wait like `stream.sync`.
+        until_done: If true, keep asking until the work is done. That counts as a wait, like
+            `stream.sync`.
     """
     ctx.streams.query(ctx.where(stream, device), until_done=until_done)
 
@@ -104,10 +119,12 @@ def callback(
     size: Size | None = None,
     device: int | None = None,
 ) -> None:
-    """Queue a host function that writes a formula to host or managed memory, in stream order.
+    """Queue a host function that writes a formula to host or managed memory.
+
+    The function runs in stream order.
 
     Args:
-        device: Whose `default` stream is meant.
+        device: The device whose default stream is meant, if `stream` is `default`.
     """
     queue = ctx.where(stream, device)
     ctx.data.callback(ctx.span(buffer, offset, size, unit=buffer.dtype.itemsize), value, queue)
@@ -115,10 +132,10 @@ def callback(
 
 @operation("stream.delay")
 def delay(ctx: Context, stream: Stream, time: Seconds, device: int | None = None) -> None:
-    """Keep a stream busy. The simulator does not sleep.
+    """Keep a stream busy for some time. On the simulator, this takes no time.
 
     Args:
-        device: Whose `default` stream is meant.
+        device: The device whose default stream is meant, if `stream` is `default`.
     """
     ctx.streams.delay(ctx.where(stream, device), time)
 
@@ -131,35 +148,42 @@ def create_event(ctx: Context, name: Name, device: int = 0) -> None:
 
 @operation("event.record")
 def record(ctx: Context, event: Event, stream: Stream | None = None) -> None:
-    """Record an event after a stream's work so far, by default on `default`."""
+    """Record an event after the work that is queued on a stream.
+
+    Args:
+        stream: The default is the `default` stream of the event's device.
+    """
     ctx.streams.record(event, stream or ctx.streams.default(event.device))
 
 
 @operation("event.sync")
 def sync_event(ctx: Context, event: Event) -> None:
-    """Wait for the event's latest record."""
+    """Make the host wait for an event's most recent record."""
     ctx.streams.sync_event(event)
 
 
 @operation("event.query")
 def query_event(ctx: Context, event: Event, until_done: bool = False) -> None:
-    """Ask whether the event's latest record is done. That orders nothing.
+    """Ask whether the work before an event's most recent record is done.
+
+    A single query orders nothing, since the answer may be no.
 
     Args:
-        until_done: Ask until it is, which is a wait like `event.sync`.
+        until_done: If true, keep asking until the work is done. That counts as a wait, like
+            `event.sync`.
     """
     ctx.streams.query_event(event, until_done=until_done)
 
 
 @operation("event.destroy")
 def destroy_event(ctx: Context, event: Released[Event]) -> None:
-    """Destroy an event. Waits that were already queued still hold."""
+    """Destroy an event. Waits for it that are already queued still take effect."""
     ctx.streams.destroy_event(event)
 
 
 @operation("device.sync")
 def sync_device(ctx: Context, device: int = 0) -> None:
-    """Wait for all of a device's streams, destroyed ones too."""
+    """Make the host wait for all of a device's streams, including destroyed ones."""
     ctx.streams.sync_device(device)
 
 

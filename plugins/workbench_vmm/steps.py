@@ -66,25 +66,39 @@ def reserve(
     shape: list[int] | None = None,
     dtype: np.dtype[Any] | None = None,
 ) -> None:
-    """Make a buffer with nothing behind it. `free` takes it only once nothing is mapped."""
+    """Reserve a range of addresses, as a buffer with no memory mapped.
+
+    `free` accepts the buffer only when nothing is mapped in it.
+    """
     ctx.memory.alloc(name, ctx.memory.extent(size, count, shape, dtype), Reservation(ctx))
 
 
 @operation("vmm.create")
 def create(ctx: Context, name: Name, size: Size, location: Location = 0) -> None:
-    """Make a handle to physical memory, of whole granules, on a device or the host."""
+    """Allocate physical memory on a device or the host, and give its handle a name.
+
+    Args:
+        size: It must be a multiple of the mapping granularity, `$granule`.
+    """
     ctx.mapping.create(name, size, location)
 
 
 @operation("vmm.map")
 def map_(ctx: Context, buffer: Buffer, handle: Handle, offset: Size = 0) -> None:
-    """Map a whole handle. A new mapping has no grants."""
+    """Map all of a handle's memory into a buffer, at `offset`.
+
+    Nothing may access the new mapping until `vmm.access` allows it.
+    """
     ctx.mapping.map(buffer, handle, offset)
 
 
 @operation("vmm.unmap")
 def unmap(ctx: Context, buffer: Buffer, offset: Size = 0, size: Size | None = None) -> None:
-    """Unmap whole mappings. It waits for nothing, and counts as a write by the host."""
+    """Unmap the mappings in a range of a buffer.
+
+    The range must cover whole mappings. The step waits for nothing, and counts as a write by the
+    host.
+    """
     ctx.mapping.unmap(buffer, offset, size)
 
 
@@ -97,14 +111,21 @@ def access(
     offset: Size = 0,
     size: Size | None = None,
 ) -> None:
-    """Set what some locations may do with whole mappings. Other locations keep their grants.
+    """Set the access that some devices, or the host, have to a range of a buffer.
 
-    Taking access away is a `stream-race` with work that needs it, until the host has waited.
+    The range must cover whole mappings. Locations that the step does not name keep the access that
+    they have.
+
+    If the step takes away access that queued work needs, and the host has not waited for that work,
+    the step is a `stream-race`.
     """
     ctx.mapping.grant(buffer, spelled_out(ctx, locations), mode, offset, size)
 
 
 @operation("vmm.release")
 def release(ctx: Context, handle: Released[Handle]) -> None:
-    """Release a handle. Its memory, with what was written, lives until its last mapping goes."""
+    """Release a handle.
+
+    The handle's memory keeps its contents, and is freed when its last mapping is unmapped.
+    """
     ctx.mapping.release(handle)

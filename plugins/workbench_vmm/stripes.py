@@ -153,16 +153,21 @@ def alloc(
     reserve: Size = 0,
     align: Size = 0,
 ) -> None:
-    """Allocate one address range in equal stripes, one for each resident location.
+    """Allocate one range of addresses whose memory is spread over several locations.
 
-    Each stripe is rounded up to whole granules. The buffer is device memory wherever it resides,
-    held by the first device in `mapped`, or device 0.
+    A location is a device or `host`. The range is divided into equal stripes, one for each location
+    in `resident`. Each stripe is rounded up to a multiple of the mapping granularity, `$granule`.
+
+    Wherever its stripes are, the buffer is treated as device memory. It counts as held by the first
+    device in `mapped`, or by device 0 if `mapped` has none.
 
     Args:
-        resident: Devices or `host`, in address order; `[0]` if not given.
-        mapped: The locations that may read and write; by default the resident devices, or device 0.
-        reserve: How many addresses to reserve, for `realloc` to grow into by `remap`.
-        align: A power of two that the address is a multiple of.
+        resident: The location of each stripe, in address order. The default is `[0]`.
+        mapped: The locations that may read and write the buffer. The default is the devices in
+            `resident`, or device 0 if it has none.
+        reserve: How many bytes of addresses to reserve, so that `realloc` with `strategy: remap`
+            can grow the buffer in place.
+        align: The buffer's address is a multiple of this, which must be a power of two.
     """
     homes = [0] if resident is None else spelled_out(ctx, resident)
     devices: list[Location] = [at for at in homes if at != "host"] or [0]

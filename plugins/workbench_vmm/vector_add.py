@@ -35,10 +35,10 @@ def vector_add(
     stream: Stream | None = None,
     device: int | None = None,
 ) -> None:
-    """Run a kernel that sets `out` to `a + b`. All three have one dtype.
+    """Run a kernel that sets `out` to `a + b`. All three must have the same dtype.
 
     Args:
-        count: By default all of `out`.
+        count: The number of elements to add. The default is all of `out`.
     """
     stream = ctx.where(stream, device, out, a, b)
     count = out.count if count is None else count

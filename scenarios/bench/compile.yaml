@@ -1,7 +1,7 @@
-name: Cold against cached compile
+name: Getting a kernel with and without a cache hit
 description: >
-  With no earlier get, the measured one misses the cache, so it compiles the kernel and loads it.
-  After one, it only takes another reference.
+  The first kernel.get misses the cache, so it compiles the kernel and loads it. A second kernel.get
+  of the same kernel only takes another reference.
 tags: [bench, kernels]
 vars: {side: 256}
 matrix:

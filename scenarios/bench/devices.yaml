@@ -1,7 +1,7 @@
 name: Device to device
 description: >
-  A DMA copy between each pair of up to eight devices, done by the source. The diagonal is a copy
-  within one device's memory. A pair that this machine lacks is skipped.
+  A DMA copy between each pair of up to eight devices, run by the source device. Where from equals
+  to, the copy stays within one device. A pair that this machine lacks is skipped.
 tags: [bench, transfer]
 vars: {size: 256 MiB}
 matrix:

@@ -1,8 +1,8 @@
 name: Host to device, and back
 description: >
   The copy engines move pinned memory at the rate of the link. The driver has to stage pageable
-  memory through a buffer of its own, and the host waits meanwhile, so that is timed by the wall
-  clock. The bytes make the round trip and are verified on the device.
+  memory through a buffer of its own while the host waits, so those copies are timed by the wall
+  clock. The bytes are downloaded, uploaded again, and then verified on the device.
 tags: [bench, copy]
 matrix:
   size: [64 KiB, 1 MiB, 16 MiB, 128 MiB, 512 MiB]
@@ -24,7 +24,7 @@ steps:
 name: Both ways at once
 description: >
   An upload and a download together, by the copy engines and then by kernels. On a link that carries
-  both directions, a line's total is near twice the rate of one.
+  both directions at once, the total is nearly twice the rate of one direction.
 tags: [bench, transfer]
 vars: {size: 256 MiB}
 steps:

@@ -1,8 +1,8 @@
 name: Streams overlap in a double-buffered pipeline, and one stream does not
 description: >
-  Both give the same bytes, so only the measurement tells them apart. It needs the GPU to itself.
+  Three streams and one stream give the same bytes, so only the timing differs. Use an idle GPU.
 tags: [bench]
-vars: {size: 128 MiB, chunks: 8}  # a smaller chunk is copied before the host has queued the next
+vars: {size: 128 MiB, chunks: 8}  # a smaller chunk would finish before the host queues the next
 matrix:
   compute: [second, upload]
   download: [third, upload]

@@ -1,7 +1,7 @@
 name: Grow a buffer and keep its bytes
 description: >
-  copy allocates anew and moves every byte, so its time grows with the buffer. remap adds physical
-  memory behind the same addresses, so its time depends only on the growth.
+  The strategy copy allocates new memory and moves every byte, so its time grows with the buffer. The
+  strategy remap maps more memory at the buffer's end, so its time depends only on the growth.
 tags: [bench, realloc]
 requires: {memory: 2 * $size + 1 GiB}
 vars: {growth: 64 MiB}
@@ -18,8 +18,8 @@ steps:
 ---
 name: Grow a buffer by replacing it
 description: >
-  replace frees before it allocates and keeps nothing, so it needs no room for two buffers. Its time
-  is that of the driver's free and allocation.
+  The strategy replace frees before it allocates and keeps no bytes, so it needs no room for two
+  buffers. It takes as long as the driver's free and allocation.
 tags: [bench, realloc]
 requires: {memory: $size + 1 GiB}
 vars: {growth: 64 MiB}

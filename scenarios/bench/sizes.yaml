@@ -1,8 +1,8 @@
 name: Fill and copy by size
 description: >
-  Small sizes measure the cost of a launch, and middle ones the L2 cache. Only the largest measure
-  the memory. A rate counts the payload once, so a copy, which reads and writes, shows about half
-  the rate of a fill.
+  Small sizes measure the cost of a launch, and medium sizes measure the L2 cache. Only the largest
+  sizes measure the memory. A rate counts each byte once, but a copy both reads and writes it, so a
+  copy shows about half the rate of a fill.
 tags: [bench, fill, copy]
 matrix:
   size: [4 KiB, 64 KiB, 1 MiB, 4 MiB, 16 MiB, 64 MiB, 256 MiB, 1 GiB]
@@ -21,8 +21,8 @@ steps:
 ---
 name: Copy by thread blocks
 description: >
-  How many thread blocks a copy needs to reach the memory's limit, which is how much of the GPU it
-  takes from other work. 0 is the tuned launch.
+  This shows how many thread blocks a copy needs to reach the memory's bandwidth, and so how much of
+  the GPU it takes from other work. With 0, the workbench chooses the number of blocks.
 tags: [bench, transfer]
 vars: {size: 256 MiB}
 matrix:

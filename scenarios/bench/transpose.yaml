@@ -1,7 +1,7 @@
 name: Transpose by tile and padding
 description: >
   A tile goes through shared memory so that both its reads and its writes are contiguous. Without
-  padding, a column of the tile lies in one bank, and the threads that read it take turns.
+  padding, a column of the tile lies in one bank, so the threads that read it run one by one.
 tags: [bench, kernels]
 vars: {side: 8192}
 matrix:

@@ -1,7 +1,7 @@
 name: Every engine leaves the same bytes
 description: >
   A fill with no value writes 0x4B to every byte, which reads as 13323083.0 in float32. The driver's
-  memset, a kernel and the copy engines must agree on it.
+  memset, a kernel and the copy engines must all write those bytes.
 matrix:
   engine: [driver, kernel, copy]
 steps:
@@ -12,8 +12,8 @@ steps:
 ---
 name: A pattern of any length, at any offset
 description: >
-  Fast fills store 16 bytes at a time, so the head, the tail and a pattern that does not divide 16
-  are where they go wrong. The bytes on both sides must stay as they were.
+  Fast fills store 16 bytes at a time, so their bugs show at an unaligned start or end, or with a
+  pattern whose length does not divide 16. The bytes on both sides of the range must not change.
 matrix:
   engine: [kernel, copy]
 steps:
@@ -26,8 +26,8 @@ steps:
 ---
 name: AMD's DMA fill needs no source
 description: >
-  HSA fills 32-bit words with no source buffer. It takes no stream and no engine index, and it is
-  done when it returns.
+  HSA fills 32-bit words with no source buffer. The fill takes no stream and no engine index, and it
+  is complete when the call returns.
 requires: {vendor: amd}
 steps:
   - alloc: {name: a, size: 1 MiB, dtype: float32}
@@ -40,7 +40,7 @@ steps:
   - verify: {buffer: a, equals: 13323083}
 ---
 name: NVIDIA has no DMA fill
-description: The copy engine does the same job there, from a small pinned block.
+description: On NVIDIA GPUs, a copy engine can do the same job by uploading a small pinned block.
 requires: {vendor: nvidia}
 steps:
   - alloc: {name: a, size: 1 MiB}

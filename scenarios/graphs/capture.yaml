@@ -1,5 +1,5 @@
 name: A decode step is captured once and launched for each token
-description: The graph reads its input where it was at the capture, so each token is copied there.
+description: The graph reads its input from the address that was captured, so each token is written there.
 steps:
   - alloc: {name: token, count: 256, dtype: int32}
   - alloc: {name: state, count: 256, dtype: int32}
@@ -20,7 +20,7 @@ steps:
   - graph.destroy: step
 ---
 name: A library allocates its workspace at the first call, inside the capture
-description: Warm up before the capture, or allocate in stream order so that the graph owns it.
+description: Call the library once before the capture, or allocate on the stream so that the graph owns the memory.
 steps:
   - stream.create: s
   - graph.begin: s
@@ -35,7 +35,7 @@ steps:
   - check: {of: g, nodes: 3, launches: 2}
 ---
 name: The host asks for a result inside the capture
-description: Nothing has run yet. Copy the result to pinned memory, and read it after the launch.
+description: Captured work has not run yet. Copy the result to pinned memory, and read it after the launch.
 steps:
   - alloc: {name: loss, count: 1, dtype: float32}
   - alloc: {name: seen, count: 1, dtype: float32, memory: pinned}
@@ -51,7 +51,7 @@ steps:
   - verify: {buffer: seen, equals: 0.25}
 ---
 name: A call with no stream lands on the default stream during a capture
-description: The default stream would wait for the captured one, so the driver refuses the call.
+description: The default stream would have to wait for the captured stream, so the driver refuses the call.
 steps:
   - alloc: {name: counts, count: 64, dtype: int32}
   - stream.create: s
@@ -64,7 +64,7 @@ steps:
   - verify: {buffer: counts, equals: 0}
 ---
 name: A side stream is forked and never joined
-description: A stream joins a capture by waiting for its event, and leaves by being waited for.
+description: A side stream forks by waiting for a captured event. The first stream must wait for it before the end.
 steps:
   - alloc: {name: gradient, size: 4 KiB}
   - alloc: {name: sent, size: 4 KiB}

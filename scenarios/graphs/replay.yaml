@@ -1,5 +1,5 @@
 name: A cache grows after its graph was captured
-description: The graph keeps the old address, and the driver launches it without a word.
+description: The graph keeps the old address, and the driver launches it without any error.
 steps:
   - alloc: {name: cache, size: 64 KiB}
   - stream.create: s
@@ -17,7 +17,7 @@ steps:
   - verify: {buffer: cache, equals: 0x4B}
 ---
 name: Two graphs share one workspace
-description: Launches of one graph take turns. Launches of two do not, unless their streams do.
+description: Launches of two graphs on different streams are not ordered, so they race on the workspace.
 steps:
   - alloc: {name: workspace, size: 64 KiB}
   - stream.create: s
@@ -36,7 +36,7 @@ steps:
   - verify: {buffer: workspace, equals: 1, stream: s}
 ---
 name: The host refills a graph's input while a launch may still read it
-description: A launch returns at once, and its copy from pinned memory reads when its turn comes.
+description: A launch returns immediately, but the graph's copy reads the pinned memory only when it runs.
 steps:
   - alloc: {name: lengths, count: 32, dtype: int32, memory: pinned}
   - alloc: {name: on_device, count: 32, dtype: int32}
@@ -53,7 +53,7 @@ steps:
   - verify: {buffer: on_device, equals: 100}
 ---
 name: A graph's output is freed between launches
-description: Its memory exists from a launch to a free, and each launch allocates it again.
+description: Memory that a graph allocates exists only from a launch until it is freed. Each launch allocates it again.
 steps:
   - stream.create: s
   - graph.begin: s

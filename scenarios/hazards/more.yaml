@@ -1,5 +1,5 @@
 name: Double free
-description: If the address has been handed out again, the second free takes someone else's memory.
+description: If the address has been handed out again, the second free releases someone else's memory.
 steps:
   - alloc: {name: a, size: 1 KiB}
   - free: a
@@ -7,8 +7,8 @@ steps:
     expect: double-free
   - check.leaks
 ---
-name: A handle that is not whole granules
-description: The granule differs between vendors, so round up to the one that the driver gives.
+name: A handle whose size is not a multiple of the granularity
+description: The granularity differs between vendors, so round up to the value that the driver reports.
 steps:
   - vmm.create: {name: h, size: 7000}
     expect: misaligned
@@ -22,7 +22,7 @@ steps:
   - alloc: {name: a, size: 1, stream: default}
 ---
 name: Another device's stream
-description: An event is recorded on its own device. Any device's stream may then wait for it.
+description: An event must be recorded on a stream of its own device. A stream of any device may then wait for it.
 requires: {devices: 2}
 steps:
   - stream.create: {name: far, device: 1}
@@ -32,8 +32,8 @@ steps:
   - event.record: {event: e, stream: default}
   - stream.wait: {stream: far, event: e}
 ---
-name: A mapping needs a handle, a grant, and a wait before it goes
-description: Unmapping waits for nothing, and mapping again brings back the bytes but not the grants.
+name: Reserved addresses need a mapping and access, and an unmap needs a wait
+description: Unmapping waits for nothing. Mapping the handle again brings back the bytes, but not the access rights.
 steps:
   - vmm.reserve: {name: v, size: $granule}
   - vmm.create: {name: h, size: $granule}
@@ -53,7 +53,7 @@ steps:
   - verify: {buffer: v, equals: 0x4B}
 ---
 name: A pool reuses a block that is still being written
-description: A zone only keeps books, so the new block's first write races with the old block's last.
+description: Freeing a zone's block waits for nothing, so a write to the new block races with a write to the old one.
 steps:
   - zone.create: {name: pool, size: 1 MiB}
   - stream.create: s

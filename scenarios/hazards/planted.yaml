@@ -1,6 +1,6 @@
-# Twelve classic mistakes. Each is refused where it says `expect`, and its mend follows.
+# Twelve classic mistakes. Each is refused at the step that has `expect`, and its fix follows.
 name: Use after free
-description: While a neighbour keeps the page mapped, a kernel that writes freed memory meets no fault.
+description: If another allocation keeps the page mapped, a kernel can write freed memory without a fault.
 steps:
   - alloc: {name: a, size: 1 KiB}
   - free: a
@@ -11,7 +11,7 @@ steps:
   - free: a
 ---
 name: Out of bounds
-description: Small allocations share a page, so a kernel that runs a little past one meets no fault.
+description: Small allocations share a page, so a kernel can run a little past one without a fault.
 steps:
   - alloc: {name: a, size: 1000}
   - fill: {buffer: a, size: 1064, engine: kernel}
@@ -20,7 +20,7 @@ steps:
   - free: a
 ---
 name: Uninitialised read
-description: Fresh device memory is often zero, until the day it is not.
+description: Fresh device memory is often zero, but nothing guarantees that.
 steps:
   - alloc: {name: total, count: 256, dtype: int32}
   - write: {buffer: total, value: total + 1}
@@ -30,7 +30,7 @@ steps:
   - free: total
 ---
 name: Leak
-description: Every case is cleaned up when it ends, so leftovers are a fault only where check.leaks asks.
+description: Every case is cleaned up when it ends, so a leak is reported only by a check.leaks step.
 steps:
   - alloc: {name: a, size: 1 MiB}
   - check.leaks:
@@ -51,7 +51,7 @@ steps:
   - free: {buffer: a, stream: user}
 ---
 name: A read races with a write
-description: The writer nearly always wins, so the bytes come out right until it is a moment late.
+description: The write nearly always finishes first, so the result is right until the write is a little late.
 steps:
   - stream.create: {name: producer, nonblocking: true}
   - stream.create: {name: consumer, nonblocking: true}
@@ -69,7 +69,7 @@ steps:
   - free: b
 ---
 name: Two writes race
-description: Which value stays depends on timing. Streams may share a buffer where their ranges do not meet.
+description: Which value stays depends on timing. Streams may share a buffer if their ranges do not overlap.
 steps:
   - stream.create: s
   - stream.create: t
@@ -82,7 +82,7 @@ steps:
   - free: a
 ---
 name: A race with the default stream
-description: The default stream orders itself against blocking streams only.
+description: The default stream synchronizes only with blocking streams.
 steps:
   - stream.create: {name: s, nonblocking: true}
   - alloc: {name: a, count: 256, dtype: int32}
@@ -111,7 +111,7 @@ steps:
   - free: stage
 ---
 name: A wait on an unrecorded event
-description: The driver accepts the wait, and it orders nothing, even if the record comes right after.
+description: The driver accepts the wait, but the wait orders nothing, even if the record comes right after.
 steps:
   - stream.create: {name: s, nonblocking: true}
   - stream.create: {name: t, nonblocking: true}
@@ -123,8 +123,8 @@ steps:
 ---
 name: A reused stream handle
 description: >
-  A new stream gets the handle of the one just destroyed, so the stale association seems to work,
-  on a stream that it has nothing to do with.
+  A new stream gets the handle of the one just destroyed, so a free on the old handle seems to
+  work, but runs on an unrelated stream.
 steps:
   - stream.create: old
   - alloc: {name: a, size: 1 KiB, stream: old}
@@ -137,7 +137,7 @@ steps:
   - free: a
 ---
 name: An overlapping copy
-description: The driver accepts it, and the result depends on the order in which it moves the bytes.
+description: The driver accepts the copy, and the result depends on the order in which it moves the bytes.
 steps:
   - alloc: {name: a, size: 2 KiB}
   - alloc: {name: spare, size: 1 KiB}

@@ -1,6 +1,6 @@
 name: Transposes in every direction
 description: >
-  The shape fits no tile evenly. The reference is NumPy's or CuPy's transpose, which shares no code
+  The shape is not a multiple of any tile. The reference is NumPy's or CuPy's transpose, which shares no code
   with the kernels.
 steps:
   - alloc: {name: a, shape: [35, 37, 70], dtype: float32}
@@ -24,8 +24,8 @@ steps:
 ---
 name: Symmetric transposes share an entry
 description: >
-  X-Y and Y-X are one permutation, so the second is a hit. X-Z and Z-X are not. Releasing only counts
-  down; cleanup unloads what nobody holds.
+  x_to_y and y_to_x are the same permutation, so the second is a cache hit. x_to_z and z_to_x differ.
+  A release only lowers the count of references. A cleanup unloads the entries that have none.
 steps:
   - kernel.get: {name: xy, kind: transpose, direction: x_to_y}
   - kernel.get: {name: yx, kind: transpose, direction: y_to_x}
@@ -41,8 +41,8 @@ steps:
 ---
 name: An unpack cache keyed without its element size
 description: >
-  Unpack ignores direction, tile and padding, and it is tempting to drop the element size too. The
-  8-byte user would then get the 4-byte kernel, and move half of the data.
+  Unpack ignores direction, tile and padding, and it is tempting to drop the element size too. A
+  caller with 8-byte elements would then get the 4-byte kernel, which moves only half of the data.
 steps:
   - kernel.get: {name: narrow, kind: unpack, element_size: 4, key_omit: [element_size]}
   - kernel.get: {name: wide, kind: unpack, element_size: 8, key_omit: [element_size]}

@@ -1,7 +1,7 @@
-name: Your own kernel against a reference
+name: Your own kernel, compared with a reference
 description: >
   The arguments say what the kernel reads and writes, so it is checked for races like any step. On
-  a GPU its output is held against sum(). Without the requires line, the simulator would run the
+  a GPU its output is compared with sum(). Without the requires line, the simulator would run the
   model in its place, and count the launch as unjudged.
 requires: {hardware: true}
 steps:
@@ -29,7 +29,7 @@ steps:
 ---
 name: A kernel that skips its tail, and one that overruns
 description: >
-  Fresh GPU memory often holds the right answer from the last run. So outputs are poisoned before a
+  Fresh GPU memory often holds the right answer from the last run. So outputs are set to 0xED before a
   launch, and the guard bytes around them are checked after it.
 requires: {hardware: true}
 steps:

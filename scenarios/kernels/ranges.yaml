@@ -1,5 +1,5 @@
 name: A page is evicted while attention reads it
-description: Kernels on one buffer race only where their ranges meet.
+description: Kernels on one buffer race only where their ranges overlap.
 vars: {table: [5, 2, 7], page: 2048}
 steps:
   - alloc: {name: cache, count: 8 * $page, dtype: float8_e4m3fn}
@@ -18,7 +18,7 @@ steps:
   - kernel.touch: {writes: [{buffer: cache, offset: 3 * $page, size: $page}], stream: eviction}
 ---
 name: A histogram is cleared while kernels add to it
-description: Atomics need no order among themselves, but any other access needs one with them.
+description: Atomic accesses do not race with each other, but they do race with a plain write.
 steps:
   - alloc: {name: bins, count: 256, dtype: int32}
   - fill: {buffer: bins, value: 0}
@@ -32,7 +32,7 @@ steps:
   - fill: {buffer: bins, value: 0, stream: s}
 ---
 name: A halo column is received while the interior is computed
-description: Rows interleave in memory, and a pitched range touches none of its gaps.
+description: The column and the interior interleave in memory, but a pitched range does not touch the gaps between its rows.
 steps:
   - alloc: {name: grid, shape: [32, 64], dtype: uint8}
   - alloc: {name: halo, size: 32, memory: pinned}

@@ -16,7 +16,7 @@ steps:
 ---
 name: The host waits for a pageable download, but not for a pinned one
 description: >
-  A copy into pageable memory is done when it returns. One into pinned memory is only queued, so
+  A copy into pageable memory is done when it returns. A copy into pinned memory is only queued, so
   reading the result needs a wait first.
 steps:
   - alloc: {name: a, count: 4096, dtype: int32}
@@ -34,7 +34,7 @@ steps:
 name: Sizes go past 32 bits
 description: >
   Offsets and indices are 64-bit everywhere. Only the bytes around 2^32 are touched, so the
-  simulator commits next to no memory for this.
+  simulator needs almost no real memory for this.
 requires: {memory: 6 GiB}
 vars: {edge: 2 ** 32}
 steps:

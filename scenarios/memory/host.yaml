@@ -1,5 +1,5 @@
-name: A prefetch to the host is taken for a wait
-description: It is only more work on the stream. The CPU must still wait before it reads.
+name: A prefetch to the host is mistaken for a wait
+description: A prefetch is only more work on the stream. The CPU must still wait before it reads.
 steps:
   - alloc: {name: field, count: 4096, dtype: float32, memory: managed}
   - stream.create: s
@@ -11,7 +11,7 @@ steps:
   - verify: {buffer: field, equals: i / 2}
 ---
 name: Pinning a buffer takes away the wait that the code relied on
-description: A download to pageable memory ends before the call returns. To registered memory it does not.
+description: A download to pageable memory ends before the call returns. A download to registered memory does not.
 steps:
   - alloc: {name: result, size: 64 KiB}
   - alloc: {name: staging, size: 64 KiB, memory: pageable}

@@ -1,5 +1,5 @@
 name: Freed memory stays with its pool
-description: Below its release threshold a pool gives nothing back, until it is trimmed.
+description: A pool that holds less than its release threshold returns no memory to the driver until it is trimmed.
 steps:
   - memory.pool.create: {name: activations, release_threshold: 256 MiB}
   - alloc: {name: hidden, size: 48 MiB, pool: activations, stream: default}
@@ -14,8 +14,8 @@ steps:
 ---
 name: A batch is freed while another stream uploads it
 description: >-
-  A caching allocator knows only of the stream that allocated a block. With record_stream it holds
-  the block back, and the next allocation gets other bytes.
+  A caching allocator knows only of the stream that allocated a block. After record_stream it
+  holds the freed block back, and the next allocation gets other bytes.
 steps:
   - zone.create: {name: cache, size: 64 KiB}
   - alloc: {name: staging, size: 16 KiB, memory: pinned}

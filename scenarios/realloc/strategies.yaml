@@ -30,7 +30,7 @@ steps:
 ---
 name: A refused reallocation loses nothing
 description: >
-  Copying needs the old and the new memory at once. When that does not fit, the buffer is as it
+  Copying needs the old and the new memory at once. If both do not fit, the buffer stays as it
   was. Replacing frees first, so it fits, but keeps no bytes.
 memory_limit: 8 MiB
 steps:
@@ -44,8 +44,8 @@ steps:
 ---
 name: Remapping grows without a copy
 description: >
-  Inside its reservation a mapped buffer keeps its address, so saved pointers stay good. Beyond it
-  the same physical memory is mapped at a new address: no byte moves, but the pointers die.
+  While it fits in its reserved range, a mapped buffer keeps its address, so saved pointers stay valid.
+  If it outgrows the range, its memory is mapped at a new address. No byte moves, but the pointers dangle.
 steps:
   - vmm.alloc: {name: a, size: $granule, dtype: uint32, reserve: 4 * $granule}
   - write: {buffer: a, value: i}

@@ -1,4 +1,4 @@
-name: A race, and its mend
+name: A race, and its fix
 description: Press r to run this, then 4 to see the missing wait on the timeline.
 steps:
   - stream.create: {name: producer, nonblocking: true}
@@ -10,7 +10,7 @@ steps:
   # The bug: nothing makes the copy wait for the fill.
   - copy: {from: a, to: b, stream: consumer}
     expect: stream-race
-  # The mend: an event from one stream to the other.
+  # The fix: the consumer waits for an event that the producer records.
   - event.record: {event: ready, stream: producer}
   - stream.wait: {stream: consumer, event: ready}
   - copy: {from: a, to: b, stream: consumer}

@@ -1,5 +1,5 @@
 name: A query is taken for a wait
-description: One query may say that the work is not done. Polling until it says so is a wait.
+description: A single query may say that the work is not done. Only polling until the work is done counts as a wait.
 steps:
   - alloc: {name: staging, size: 4 KiB, memory: pinned}
   - alloc: {name: input, size: 4 KiB}
@@ -14,7 +14,7 @@ steps:
   - verify: {buffer: input, equals: 1}
 ---
 name: A callback prepares pageable memory for the copy behind it
-description: The driver reads a pageable source at the call, before the callback has had its turn.
+description: The driver reads a pageable source during the call, before the callback has run.
 steps:
   - alloc: {name: pageable, size: 4 KiB, memory: pageable}
   - alloc: {name: pinned, size: 4 KiB, memory: pinned}
@@ -28,7 +28,7 @@ steps:
   - verify: {buffer: input, equals: i, stream: s}
 ---
 name: The first turn of a loop waits for an event that no turn has recorded
-description: That wait orders nothing. Where it is meant so, if_recorded says it.
+description: That wait orders nothing. If this is intended, say so with if_recorded.
 steps:
   - alloc: {name: slot, size: 4 KiB}
   - alloc: {name: all, size: 12 KiB}

@@ -1,7 +1,7 @@
 name: Destroying a stream resets its allocations
 description: >
   A stream-ordered allocation remembers its stream, and is freed on it. Destroying the stream must
-  clear exactly those associations, or the later free meets a dead handle.
+  clear exactly those associations, or the later free uses a destroyed stream.
 steps:
   - stream.create: s
   - stream.create: t
@@ -19,7 +19,7 @@ steps:
 name: Resetting the buffers alone leaves the current stream dangling
 description: >
   A runtime that clears the allocations' streams but not its own current stream crashes on the next
-  piece of work that names none.
+  piece of work that names no stream.
 steps:
   - alloc: {name: a, size: 1 MiB}
   - stream.create: s

@@ -1,7 +1,7 @@
 name: A double-buffered pipeline overlaps its streams
 description: >
   Two slots on the device take turns, so one chunk is uploaded while the one before it is
-  downloaded. Remove any wait and the race is named. On a GPU the overlap is measured too.
+  downloaded. Remove any wait, and a race is reported. On a GPU the overlap is measured too.
 vars: {chunk: 32 MiB, chunks: 8}
 steps:
   - stream.create: {name: upload, nonblocking: true}

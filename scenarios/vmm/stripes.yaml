@@ -17,8 +17,8 @@ steps:
 ---
 name: One range over three devices
 description: >
-  Each mapped device needs an access descriptor of its own. The grants are read back from the
-  driver, and then each device writes all of the range.
+  Each mapped device needs an access descriptor of its own. The access rights are read back from
+  the driver, and then each device writes all of the range.
 requires: {devices: 3, peer: true}
 steps:
   - vmm.alloc: {name: a, size: 6 * $granule, dtype: uint32, resident: [0, 1, 2]}
@@ -30,10 +30,10 @@ steps:
         - write: {buffer: a, value: i + $d, device: $d}
         - verify: {buffer: a, equals: i + $d, device: $d}
 ---
-name: A repeated descriptor grants nobody else
+name: A repeated access descriptor leaves the other devices without access
 description: >
-  A loop that fills every descriptor with the same device succeeds, and leaves the others with no
-  access. The first kernel on one of them then faults.
+  A loop that fills every descriptor with the same device succeeds, and leaves the other devices
+  with no access. The first kernel on one of them then faults.
 requires: {devices: 2, peer: true}
 steps:
   - vmm.alloc: {name: a, size: 2 * $granule, resident: [0, 1], mapped: [1, 1]}
@@ -43,7 +43,7 @@ steps:
   - fill: {buffer: a, engine: kernel, device: 0}
 ---
 name: A range striped over the device and the host
-description: This gives two real locations on a machine with one GPU.
+description: This tests stripes in two different locations on a machine that has only one GPU.
 requires: {vendor: nvidia}
 steps:
   - vmm.alloc: {name: a, size: 2 * $granule, dtype: uint32, resident: [0, host]}
@@ -54,7 +54,7 @@ steps:
   - verify: {buffer: h, equals: i}
 ---
 name: Two mappings of one handle are the same bytes
-description: So what is written through one shows through the other, and races with it.
+description: A write through one mapping is visible through the other, and can race with accesses through it.
 steps:
   - vmm.create: {name: h, size: $granule}
   - vmm.reserve: {name: ring, size: 2 * $granule, dtype: uint32}

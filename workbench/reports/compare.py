@@ -40,7 +40,7 @@ def between(before: Run, after: Run, tolerance: float | None) -> Iterator[Change
 
 
 def _counterparts(samples: Mapping[Place, Sample], place: Place) -> list[Sample]:
-    """The same place, else the same device of other nodes, else all there are."""
+    """What to compare with: the same place, else that device on other nodes, else every place."""
     if place in samples:
         return [samples[place]]
     alike = [sample for other, sample in samples.items() if other.device == place.device]
@@ -48,7 +48,7 @@ def _counterparts(samples: Mapping[Place, Sample], place: Place) -> list[Sample]
 
 
 def _is_gone(place: Place, old: Mapping[Place, Sample], new: Mapping[Place, Sample]) -> bool:
-    """Other machines may stand in for those of the first run, but not fewer of them."""
+    """The later run may use other machines than the first, but not fewer machines."""
     return place not in new and len(new) < len(old)
 
 
@@ -107,7 +107,7 @@ def _apart(others: Sequence[Sample], own: Sample, tolerance: float | None) -> _F
 
 
 def _tolerance(given: float | None, sample: Sample, name: str) -> float:
-    """A step that says how far it may sag has said how far it varies."""
+    """A step's `max_sag` says how much its speed may vary, so it is the default tolerance."""
     return sample.sags.get(name, _TOLERANCE) if given is None else given
 
 
@@ -118,7 +118,7 @@ def _unjudged(own: Sample, others: Sequence[Sample]) -> list[str]:
 
 
 def _usual(samples: Sequence[Sample], name: str) -> Speed:
-    """How places differ is what is looked for, so it does not widen the margin."""
+    """Differences between places are what we look for, so they must not widen the margin."""
     speeds = [typical(sample.speeds[name]) for sample in samples if name in sample.speeds]
     value = statistics.median(speed.value for speed in speeds)
     return Speed(value, statistics.median(speed.margin for speed in speeds), speeds[0].is_rate)
@@ -131,7 +131,7 @@ def _ratios(old: Speed, new: Speed) -> tuple[float, float]:
 
 
 def _moved(old: Speed, new: Speed, tolerance: float) -> str | None:
-    """Noise never excuses: a speed passes only if all that it may be is within the tolerance."""
+    """A speed passes only if its whole range of uncertainty is within the tolerance."""
     least, most = _ratios(old, new)
     if least < 1 - tolerance:
         return REGRESSED if most < 1 - tolerance else UNDECIDED

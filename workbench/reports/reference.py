@@ -50,10 +50,14 @@ def markdown(plugins: Sequence[Plugin]) -> str:
     lines = [
         "# Operations",
         "",
-        "`workbench ops --markdown` writes this page from the operations' signatures. The first",
-        "argument can be given bare. `offset` and `size` are bytes, and default to the rest of the",
-        "buffer. [Scenarios](scenarios.md) explains formulas, and how `stream` and `device` choose",
-        "where work runs.",
+        "This page lists every operation that a step of a scenario can use, with its arguments.",
+        "`workbench ops --markdown` generates it, and `workbench ops NAME` prints one entry.",
+        "",
+        "- A step that needs only the first argument can leave out its name, as in `free: a`.",
+        "- `offset` and `size` are in bytes. By default a range starts at the beginning of the",
+        "  buffer, and runs to its end.",
+        "- `stream` and `device` choose [where the work runs](scenarios.md#where-work-runs).",
+        "- [Scenarios](scenarios.md) explains formulas, sizes and times.",
     ]
     for plugin in plugins:
         lines += ["", f"## The {plugin.name} plugin"] * bool(plugin.operations)

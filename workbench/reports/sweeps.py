@@ -50,7 +50,7 @@ def sweeps(results: Iterable[CaseResult]) -> list[Sweep]:
 def by_place(
     results: Iterable[CaseResult], place: Callable[[CaseResult], str]
 ) -> dict[str, list[CaseResult]]:
-    """The rows of each place apart, and of several rounds only the last."""
+    """The rows, grouped by place. Of a case that ran several rounds, only the last is kept."""
     places: dict[str, dict[tuple[str, int, str], CaseResult]] = {}
     for row in results:
         places.setdefault(place(row), {})[row["file"], row["line"], repr(row["params"])] = row
