@@ -33,39 +33,39 @@ class Output(NamedTuple):
     @property
     def holds_earlier(self) -> bool:
         """Whether the file is there, from an earlier command."""
-        return bool(self.format) and not self.is_stream and format_of(self.path) is self.format
+        return bool(self.format) and not self.is_stream and format_of(self.target) is self.format
 
     @property
-    def _target(self) -> Path:
+    def target(self) -> Path:
         return Path(os.path.realpath(self.path))  # a link stays a link
 
     def _obstacle(self) -> str | None:
         """Why the file that is there must stay."""
-        if not self._target.exists():
+        if not self.target.exists():
             return None
-        status = self._target.stat()
+        status = self.target.stat()
         # An empty file is a name from mktemp, but an empty __init__.py matters.
-        if not (self.holds_earlier or (not status.st_size and self._target.suffix != ".py")):
-            found = format_of(self.path)
+        if not (self.holds_earlier or (not status.st_size and self.target.suffix != ".py")):
+            found = format_of(self.target)
             what = f"is {found.title}" if found else "exists"
             return f"{what}, and is not {self.format.title}" if self.format else what
-        if not (status.st_mode & 0o222 and os.access(self._target, os.W_OK)):
+        if not (status.st_mode & 0o222 and os.access(self.target, os.W_OK)):
             return "is read-only"
         return None
 
     def check(self, inputs: Iterable[Path] = ()) -> None:
         """Before any work. `inputs` is read only if there is a file to replace."""
         try:
-            if self.path.is_dir():
+            if self.target.is_dir():
                 raise UsageError(f"cannot write {self.path}: it is a folder")
             if self.is_stream:
                 return
-            existing = filter(os.path.exists, inputs) if self.path.exists() else ()
-            read = "is an input of this command" if any(map(self.path.samefile, existing)) else None
-            if why := read or self._obstacle():
+            existing = filter(os.path.exists, inputs) if self.target.exists() else ()
+            is_input = any(map(self.target.samefile, existing))
+            if why := "is an input of this command" if is_input else self._obstacle():
                 raise UsageError(f"{self.path} {why}, so it is not replaced: name another file")
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._target.parent).close()
+            self.target.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.target.parent).close()
         except OSError as error:
             raise UsageError(f"cannot write {self.path}: {error.strerror}") from None
 
@@ -85,7 +85,7 @@ class Output(NamedTuple):
             with self.naming_errors(), self.path.open("ab") as file:
                 yield file
             return
-        target = self._target
+        target = self.target
         name = os.fsdecode(os.fsencode(target.name)[:200])
         draft = target.with_name(f".{name}.{os.urandom(4).hex()}")
         try:

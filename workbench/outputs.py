@@ -27,9 +27,9 @@ class Outputs(ABC):
         """Refuse to replace what must stay. `inputs` is read only if there is a file to replace."""
         files = {name: o for name, o in self.by_option.items() if not o.path.is_char_device()}
         for (one, first), (other, second) in combinations(files.items(), 2):
-            if os.path.realpath(first.path) == os.path.realpath(second.path):
+            if first.target == second.target:
                 raise UsageError(f"--{one} and --{other} name the same file, {first.path}")
-        known = list(inputs) if any(os.path.exists(o.path) for o in files.values()) else []  # noqa: PTH110
+        known = list(inputs) if any(os.path.exists(o.target) for o in files.values()) else []  # noqa: PTH110
         refusals = []
         for option, output in self.by_option.items():
             try:
@@ -65,4 +65,4 @@ class Outputs(ABC):
         except OSError:
             with suppress(OSError):  # on a full disk, no report is better than an old one
                 if output.holds_earlier:
-                    output.path.resolve().unlink()
+                    output.target.unlink()

@@ -82,7 +82,7 @@ def _why(error: BaseException) -> Finding:
         return Finding("invalid-argument", error.format_message())
     if isinstance(error, Leaving) and error.message:
         kind = "driver-error" if error.code == Exit.UNAVAILABLE else "invalid-argument"
-        return Finding(kind, error.message)
+        return Finding(kind, error.message.removeprefix("Error: "))
     reason = error if isinstance(error, Exception) else "it was interrupted"
     return Finding("crash", f"the run gave no verdict: {reason}")
 

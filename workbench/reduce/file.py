@@ -82,5 +82,5 @@ def _run(path: Path, backend: str) -> None:
 
 def check_output(output: Output, inputs: list[Path]) -> None:
     output.check(inputs)
-    if output.holds_earlier and not is_unedited(read_text(output.path)):
+    if output.holds_earlier and not is_unedited(read_text(output.target)):
         raise UsageError(f"{output.path} has been edited, so it is not replaced: name another file")
