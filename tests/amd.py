@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from support import need
+from workbench.runner.worker import Worker
 
 SOURCES = Path(__file__).parent / "backends" / "hip" / "runtime"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpu-workbench"
@@ -44,6 +45,11 @@ def stand_in(**settings):
     _need_bindings()
     need(shutil.which("gcc") and shutil.which("g++"), "gcc and g++, to build the stand-in for ROCm")
     return os.environ | {"ROCM_PATH": str(_built())} | settings
+
+
+def worker(*plugins, **settings):
+    """A worker process whose HIP back end is on the stand-in."""
+    return Worker("hip", plugins, stand_in(**settings))
 
 
 def workbench(env, *args):

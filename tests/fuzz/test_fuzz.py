@@ -73,6 +73,19 @@ def test_streams_are_in_flight_until_the_host_waits():
     assert concurrent() and not concurrent(Step("stream.sync", {"stream": "s"}))
 
 
+@pytest.mark.parametrize(("vendor", "launches"), [("nvidia", 2), ("amd", 1)])
+def test_the_reference_keeps_a_launch_on_a_second_stream_only_for_nvidia(vendor, launches):
+    steps = [
+        Step("alloc", {"name": "a", "size": 8}),
+        *(Step("stream.create", {"name": name, "nonblocking": True}) for name in "st"),
+        Step("graph.begin", {"stream": "s"}),
+        Step("fill", {"buffer": "a", "stream": "s"}),
+        Step("graph.end", {"name": "g"}),
+        *(Step("graph.launch", {"graph": "g", "stream": name}) for name in "st"),
+    ]
+    assert replay(layout(vendor), steps).state["g"]["launches"] == launches
+
+
 def test_a_refused_step_with_an_effect_is_a_defect(monkeypatch):
     def careless(self, buffer, stream=None):
         self.end(buffer, "frees it")

@@ -17,9 +17,9 @@ def finding(sim, text, folder=None):
 @pytest.mark.parametrize(
     ("steps", "kind", "words"),
     [
-        (["fill: {buffer: a, value: 0, size: 1000}"], "uninitialized", "exactly a quarter"),
+        (["fill: {buffer: a, value: 0, size: 1000}"], "uninitialized", "the first quarter"),
         (["fill: {buffer: a, value: 0, size: 3996}"], "uninitialized", "only the last element"),
-        (["fill: a", "fill: {buffer: a, value: 0, size: 1000}"], "mismatch", "exactly a quarter"),
+        (["fill: a", "fill: {buffer: a, value: 0, size: 1000}"], "mismatch", "the first quarter"),
         (
             ["fill: {buffer: a, value: 0}", "write: {buffer: a, index: -1, value: 9}"],
             "mismatch",

@@ -1,1 +1,1 @@
-"""Random sound scenarios, run on a back end and on the simulator, which must agree."""
+"""Random correct scenarios, run on a back end and on the simulator, which must agree."""

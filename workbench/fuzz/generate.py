@@ -1,4 +1,4 @@
-"""From a seed to a sound scenario."""
+"""From a seed to a correct scenario."""
 
 import random
 from contextlib import suppress

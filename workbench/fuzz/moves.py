@@ -1,4 +1,4 @@
-"""The moves of each family. A move tries a few steps, and the checker keeps the sound ones."""
+"""The moves of each family. A move tries a few steps, and the checker keeps the correct ones."""
 
 from collections.abc import Callable
 from contextlib import suppress

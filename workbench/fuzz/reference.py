@@ -1,4 +1,4 @@
-"""The simulator, in this process and one step at a time. It says which steps are sound."""
+"""The simulator, in this process and one step at a time. It says which steps are correct."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -128,7 +128,7 @@ class Reference:
 
 
 class Expectation(NamedTuple):
-    """Sound steps, and what the simulator makes of them."""
+    """Correct steps, and what the simulator makes of them."""
 
     steps: list[Step]
     state: state.State
@@ -142,7 +142,7 @@ class Expectation(NamedTuple):
 
 
 def replay(layout: Layout, steps: Sequence[Step], in_full: str | None = None) -> Expectation:
-    """Run the steps, less those that are no longer sound."""
+    """Run the steps, less those that are no longer correct."""
     with Reference(layout) as reference:
         for at, step in enumerate(steps):
             try:

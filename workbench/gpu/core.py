@@ -49,6 +49,7 @@ class Core(Submitter):
         self.memory_limit = memory_limit
         self.guarded = driver.runs_kernels  # whether allocations get guard bytes
         self.late_checks: dict[tuple[Region, Stream], LateCheck] = {}
+        self.declared: list[Work] = []  # of each open `ctx.array` and `ctx.native`
         self.cleanups: list[Callable[[], object]] = []
         self.names: dict[str, Resource] = {}
         self.live: dict[Resource, None] = {}

@@ -276,6 +276,9 @@ def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
             f"record an event on {earlier.title} after line {line}, "
             f"and wait for it on {stream.title}"
         )
+        launches = [site for site in (call.site, other.site) if isinstance(site, Replayed)]
+        if len(launches) == 2 and launches[0].graph is launches[1].graph:
+            hint += ": unlike CUDA, HIP does not run the launches of one graph in turn"
     else:
         hint = f"wait for {earlier.title} with stream.sync before this step"
     message = f"line {line} {_action(other)}; this step {note}"

@@ -9,7 +9,7 @@ from workbench.backends.driver import DriverError
 from workbench.gpu.copies import wait_after_copy
 from workbench.gpu.core import Core
 from workbench.gpu.explain_graphs import in_replay
-from workbench.gpu.memory import Extent, MemoryCalls
+from workbench.gpu.memory import Extent, MemoryCalls, wrap
 from workbench.gpu.turns import at
 from workbench.model import calls
 from workbench.model.findings import Finding
@@ -114,7 +114,9 @@ class GraphCalls:
         return [buffer for buffer in buffers if buffer.block.region in graph.outputs]
 
     def launch(self, graph: Graph, stream: Stream) -> None:
-        core, call = self._core, LaunchGraph(self._core.site, graph, stream)
+        core = self._core
+        # ROCm's GraphExec::Run queues the nodes with no wait for the graph's earlier launches.
+        call = LaunchGraph(core.site, graph, stream, in_turn=core.driver.vendor != "amd")
         if finding := self._hazard(call):
             core.hazard(finding)
         self._instantiate(graph)
@@ -124,6 +126,8 @@ class GraphCalls:
         with core.driver.relaxed():
             for prepare in graph.before_launch:
                 prepare(stream)
+        for meter in core.meters if graph.poisons else ():
+            meter.note = "the time includes poisoning the graph's own allocations"
         run = partial(core.driver.launch_graph, graph.handle, stream)
         whole = Work(core.site, stream, graph.footprints, stream.device)
         core.run(whole, graph.payload if graph.repeatable else None, lambda: run, ())
@@ -176,8 +180,8 @@ class GraphCalls:
             if first and first.block.end:
                 first.block.end, holder = None, core.names[first.name]
                 extent = Extent(first.size, first.dtype, first.shape)
-                buffer = self._memory.wrap(
-                    first.name, first.block, extent, first.allocator, listed=not holder.alive
+                buffer = wrap(
+                    core, first.name, first.block, extent, first.allocator, listed=not holder.alive
                 )
                 if holder.alive:
                     core.enlist(buffer)
@@ -193,7 +197,6 @@ class GraphCalls:
         core.submit(calls.DestroyGraph(core.site, graph), destroy_in_driver, core, graph)
         for buffer in () if graph.capture.launches else self._named_outputs(graph):
             note = f"destroys {graph.name}, which was to allocate {buffer.name}"
-            self._memory.abandon(buffer, note)
             self._memory.end(buffer, note)
         release_scratch(graph)
         core.changes_state()

@@ -1,4 +1,4 @@
-"""Traps around a user's kernel on a GPU: poison in its outputs, and guard bytes beside them."""
+"""Guard bytes beside the arguments of a user's kernel on a GPU, which show an overrun."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,20 +9,10 @@ from workbench.resources.base import Stream
 from workbench.resources.memory import Region, Span
 from workbench.text import listed, size_text
 
-# Far from zero in every dtype, so that no sane tolerance passes it.
-POISON = b"\xed"
 _GUARD = bytes.fromhex("a7c35e91d2b86f14")
 
 
-def set_traps(
-    core: Core, args: Sequence[Span], writes: Sequence[Span], kernel: str, line: int, stream: Stream
-) -> None:
-    # A graph's own allocation has no memory yet.
-    alive = (span for span in writes if not span.region.allocation.of_graph)
-    for row in (row for span in alive for row in span.each_row()):
-        for start, end, content in row.contents():
-            if content is None:
-                core.compute.fill(row.pointer + start, end - start, POISON, stream)()
+def arm(core: Core, args: Sequence[Span], kernel: str, line: int, stream: Stream) -> None:
     for region, made in {s.region: s.buffer.line for s in args}.items():
         if region.guard:
             if not region.armed:

@@ -45,6 +45,7 @@ class Journal:
                 graph = call.graph
                 about = {"graph": graph.name, "nodes": len(graph.capture.nodes)}
                 about["launches"] = graph.workbench_id
+                about |= {} if call.in_turn else {"unordered": True}
                 self._mark("work", call.stream, **touched(graph.footprints), **about)
             case calls.BeginCapture():
                 self._mark("begin-capture", call.stream)

@@ -10,7 +10,7 @@ from workbench.backends import host
 from workbench.backends.compute import Operand
 from workbench.backends.driver import Launch, Module, Pointer, Program, Run
 from workbench.formula.formula import Formula
-from workbench.gpu import guards
+from workbench.gpu import guards, poison
 from workbench.gpu.core import Core
 from workbench.gpu.formulas import Bound
 from workbench.gpu.spans import checked_span, work_on
@@ -137,16 +137,16 @@ class KernelCalls:
 
         def prepare() -> Run:
             twin: Run | None = None
+            if not stands_in:
+                poison.before_work(core, written, stream)
             if kernel.twin:
                 twin = partial(self._run_twin, kernel.twin, values, changed)
             elif stands_in:
                 twin = self._stand_in(kernel, formulas, stream)
             else:
                 spans = [value for value in values if isinstance(value, Span)]
-                traps = partial(
-                    guards.set_traps, core, spans, written, kernel.entry, core.site.line
-                )
-                core.when_run(stream, lambda on: on.device == kernel.device and traps(on))
+                arm = partial(guards.arm, core, spans, kernel.entry, core.site.line)
+                core.when_run(stream, lambda on: on.device == kernel.device and arm(on))
             return partial(core.driver.launch, launch._replace(twin=twin), stream)
 
         core.queue(work, sum(span.total for span in changed or read), prepare)

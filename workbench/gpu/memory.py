@@ -35,6 +35,23 @@ def mark(core: Core, span: Span, content: Content | None) -> None:
     core.commit(SetContent(core.site, span.footprint(Mode.ALLOCATE), content))
 
 
+def wrap(
+    core: Core,
+    name: str,
+    block: Block,
+    extent: Extent,
+    allocator: Allocator | None,
+    *,
+    listed: bool,
+) -> Buffer:
+    """A buffer over a block. With no allocator it is a view."""
+    buffer = Buffer(block, extent.size, extent.dtype, allocator)
+    buffer.shape = extent.shape or buffer.shape
+    buffer.name, buffer.line = name, core.site.line
+    core.changes_state()
+    return core.register(name, buffer) if listed else buffer
+
+
 class MemoryCalls:
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -101,7 +118,7 @@ class MemoryCalls:
         allocator.preview(extent.size, None)
         block = allocator.allocate(extent.size, stream)
         block.region.name = block.region.name or name
-        buffer = self.wrap(name, block, extent, allocator, listed=listed)
+        buffer = wrap(core, name, block, extent, allocator, listed=listed)
         if type(allocator) is not DriverAllocator:  # its blocks may have been used before
             mark(core, span_of(buffer), None)
             self._hand_out(buffer)
@@ -119,15 +136,6 @@ class MemoryCalls:
             region.blocks = region.blocks or RangeMap()
             holder = block, at(core.site, f"gives that memory to {buffer.name}")
             region.blocks.assign(buffer.start, buffer.start + buffer.size, holder)
-
-    def wrap(
-        self, name: str, block: Block, extent: Extent, allocator: Allocator | None, *, listed: bool
-    ) -> Buffer:
-        buffer = Buffer(block, extent.size, extent.dtype, allocator)
-        buffer.shape = extent.shape or buffer.shape
-        buffer.name, buffer.line = name, self._core.site.line
-        self._core.changes_state()
-        return self._core.register(name, buffer) if listed else buffer
 
     def check_stream(self, name: str, device: int, stream: Stream) -> None:
         """Refuse a stream-ordered allocation on another device's stream."""
@@ -151,7 +159,7 @@ class MemoryCalls:
             shape = parent.shape
         self._core.claim(name)
         extent = extent._replace(shape=tuple(shape or ()))
-        view = self.wrap(name, parent.block, extent, None, listed=True)
+        view = wrap(self._core, name, parent.block, extent, None, listed=True)
         view.start, view.leaks = parent.start + part.offset, False
         parent.block.views.append(view)
         return view
@@ -198,7 +206,9 @@ class MemoryCalls:
         self.end(buffer, f"frees {buffer.name}")
 
     def end(self, buffer: Buffer, note: str) -> None:
-        """End the name of a buffer whose memory has been released."""
+        """End the name of a buffer whose memory has been released, or will never exist."""
+        if buffer.allocator:
+            self._abandon(buffer, note)
         if buffer.stream:
             self.associate(buffer, None)
         if buffer.workbench_id:
@@ -215,9 +225,9 @@ class MemoryCalls:
             core.submit(work, self._wait_to_release, after)
         allocator.release(buffer, stream)
         core.changes_state()
-        self.abandon(buffer, f"{verb} {buffer.name}")
+        self._abandon(buffer, f"{verb} {buffer.name}")
 
-    def abandon(self, buffer: Buffer, note: str) -> None:
+    def _abandon(self, buffer: Buffer, note: str) -> None:
         """Its block is no longer its own: views of it die, and graphs must not touch it."""
         buffer.block.end = buffer.block.end or at(self._core.site, note)
         self._end_views(buffer, 0, note)
@@ -236,7 +246,7 @@ class MemoryCalls:
 
     def move(self, buffer: Buffer, into: Buffer) -> None:
         """The buffer takes over the memory and size of an unlisted one."""
-        self.abandon(buffer, f"moves {buffer.name}")
+        self._abandon(buffer, f"moves {buffer.name}")
         into.block.region.name = into.block.region.name or buffer.name
         buffer.moves += (buffer.block.region, buffer.start) != (into.block.region, into.start)
         buffer.block, buffer.start = into.block, into.start

@@ -2,16 +2,21 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 from workbench.backends.driver import Driver, Run
 from workbench.gpu.sampling import batch_size, gate_time, spread
 from workbench.model.addresses import overlap
-from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint
+from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, scattered
+from workbench.model.ranges import RangeMap
 from workbench.model.work import Work
 from workbench.resources.base import Stream
+
+_FOREVER = 1 << 62
 
 
 class _Stretch(NamedTuple):
@@ -34,12 +39,14 @@ class Meter:
         self.loop = loop
         self.creates = False
         self.payload = 0
+        self.note: str | None = None
         self._step = step
         self._once = loop
         self._on_host = False
         self._calls: list[tuple[Stream | None, Run]] = []
         self._footprints: list[Footprint] = []
         self._stretches: list[_Stretch] = []
+        self._left_out: list[_Stretch] = []
         self._events: list[int] = []
         self._loads = driver.loads
         self._began = time.perf_counter()
@@ -62,6 +69,19 @@ class Meter:
         self._stretches.append(stretch := self._start(stream))
         return partial(self._driver.record, stretch.end, stream)
 
+    @contextmanager
+    def leaving_out(self, stream: Stream | None) -> Iterator[None]:
+        """Around work of the workbench's own, whose time is not the step's."""
+        began, queued = time.perf_counter(), stream if self._driver.has_clock else None
+        stretch = self._start(queued) if queued and self._stretches else None
+        yield
+        if stretch:
+            self._driver.record(stretch.end, stretch.stream)
+            self._left_out.append(stretch)
+        elif queued:  # no timed work is in flight, so a wait changes nothing
+            self._driver.sync_stream(queued)
+        self._began += time.perf_counter() - began
+
     def _start(self, stream: Stream) -> _Stretch:
         start, end = (self._driver.create_event(stream.device) for _ in range(2))
         self._events += (start, end)
@@ -77,16 +97,16 @@ class Meter:
         metrics: dict[str, Any] = {"bytes": self.payload}
         devices = {stretch.stream.device for stretch in self._stretches}
         by_events = len(devices) == 1 and (self.loop or not (self._on_host or self.creates))
+        busy, left_out = self._occupancy() if self.loop or self._left_out else (0, 0)
         if self._repeatable():
             streams = {stream for stream, _ in self._calls}
             by_events = by_events and len(streams) == 1
             samples = self._by_events() if by_events else self._by_wall(drain)
         elif by_events:
-            samples = [self._lay_out(metrics)]
+            samples = [max(self._lay_out(metrics) - left_out, 1e-9)]
         else:
-            samples = [wall]
+            samples = [max(wall - left_out, 1e-9)]
         if self.loop and self._stretches:
-            busy = sum(self._driver.elapsed(s.start, s.end) for s in self._stretches)
             metrics["overlap"] = busy / samples[0]
         seconds = statistics.median(samples)
         metrics |= {
@@ -98,11 +118,36 @@ class Meter:
         }
         if self.loop and self._driver.loads != self._loads:
             metrics["note"] = "a kernel was compiled inside the loop; run its steps once before it"
-        return metrics | self._against_peak(seconds)
+        return metrics | self._against_peak(seconds) | ({"note": self.note} if self.note else {})
 
     def close(self) -> None:
         while self._events:
             self._driver.destroy_event(self._events.pop())
+
+    def _occupancy(self) -> tuple[float, float]:
+        """The seconds of timed work, summed over the streams; and those of untimed work alone."""
+        origins: dict[int, int] = {}  # an event of each device, since only those can be compared
+
+        def nanoseconds(stretch: _Stretch) -> tuple[int, int]:
+            origin = origins.setdefault(stretch.stream.device, stretch.start)
+            start = round(1e9 * self._driver.elapsed(origin, stretch.start))
+            return start, start + round(1e9 * self._driver.elapsed(stretch.start, stretch.end))
+
+        lanes: dict[Stream, RangeMap[bool]] = defaultdict(RangeMap)
+        for timed, stretches in ((True, self._stretches), (False, self._left_out)):
+            for stretch in stretches:
+                lanes[stretch.stream].assign(*nanoseconds(stretch), timed)
+        busy, alone = 0, 0
+        for device in origins:
+            own = (lane for stream, lane in lanes.items() if stream.device == device)
+            parts = [part for lane in own for part in lane.within(-_FOREVER, _FOREVER)]
+            work = [(start, end) for start, end, timed in parts if timed]
+            busy += _length(work)
+            if work and len(origins) == 1:
+                first, last = min(work)[0], max(end for _, end in work)
+                either = scattered((max(start, first), min(end, last)) for start, end, _ in parts)
+                alone = _length(either) - _length(scattered(work))
+        return busy / 1e9, alone / 1e9
 
     def _repeatable(self) -> bool:
         reads, writes = (
@@ -178,3 +223,7 @@ class Meter:
         if moved <= info.l2_size:
             found["note"] = "the data fits in the L2 cache, so this is not the memory's rate"
         return found
+
+
+def _length(intervals: Iterable[tuple[int, int]]) -> int:
+    return sum(end - start for start, end in intervals)

@@ -8,9 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from workbench.backends import host
+from workbench.gpu import poison
 from workbench.gpu.allocators import Allocator
 from workbench.gpu.core import Core
-from workbench.gpu.memory import Extent, MemoryCalls, mark
+from workbench.gpu.memory import Extent, MemoryCalls, mark, wrap
 from workbench.gpu.spans import work_on
 from workbench.gpu.verify import first_unknown
 from workbench.model.addresses import Content
@@ -50,10 +52,15 @@ def declared(
 ) -> Iterator[None]:
     """Judge work that the body of the `with` does, and record it if the body ends well."""
     core.check(work := work_on(core, stream, reads, writes))
+    poison.before_work(core, writes, stream)
     if stream and stream.capturing:
         written = [range(r.pointer, r.pointer + r.size) for s in writes for r in s.each_row()]
         with core.driver.native(stream, written if raw else ()):
-            yield
+            if raw and not core.driver.runs_kernels:  # each launch brings back all that is there
+                for at in poison.unwritten(core, writes, stream):
+                    host.fill(at.start, len(at), poison.POISON)
+            with _open(core, work):
+                yield
         if raw and reads and not core.driver.runs_kernels:
             work = replace(work, content=Content.UNKNOWN)
             core.when_run(stream, partial(_cannot_replay, core, core.site.line))
@@ -65,10 +72,21 @@ def declared(
         raise unknown
     payload = sum(span.total for span in writes or reads)
     ends = [meter.begin(work, payload, None) for meter in core.meters]
-    yield
+    with _open(core, work):
+        yield
     for end in ends:
         end()
     core.commit(work)
+
+
+@contextmanager
+def _open(core: Core, work: Work) -> Iterator[None]:
+    """Other work inside the `with` must not poison what this work may have written already."""
+    core.declared.append(work)
+    try:
+        yield
+    finally:
+        core.declared.remove(work)
 
 
 def _cannot_replay(core: Core, line: int, stream: Stream) -> None:
@@ -130,7 +148,7 @@ class Adopted:
         if pointer <= 0:
             raise Finding("invalid-argument", f"the library gave a null pointer for {name}")
         block = Block(self._space(device), pointer)
-        buffer = self._memory.wrap(name, block, extent, library, listed=False)
+        buffer = wrap(core, name, block, extent, library, listed=False)
         allocate = Allocate(core.site, buffer, "device", device, extent.size, pointer)
         if finding := core.judge(allocate):
             raise finding

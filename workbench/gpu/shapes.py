@@ -16,10 +16,10 @@ def damage_shape(first: int, last: int, wrong: int, count: int, itemsize: int) -
                 )
         if wrong == 1:
             return "only the last element, as after an off-by-one bound"
-        for parts, name in ((2, "half"), (4, "a quarter"), (8, "an eighth"), (16, "a sixteenth")):
+        for parts, name in ((2, "half"), (4, "quarter"), (8, "eighth"), (16, "sixteenth")):
             if first * parts == count:
                 cause = f"as if a count of {parts}-byte elements were passed as a byte count"
-                return f"all but the start: exactly {name} was written, {cause}"
+                return f"everything after the first {name}, {cause}"
         if wrong < 1024 and first % (block := 1 << wrong.bit_length()) == 0:
             return f"only the tail after the last whole block of {block}, as if a size rounded down"
     if wrong == 1 and first == 0:

@@ -1,4 +1,4 @@
-"""Holding a range against what it should be, and saying how it differs."""
+"""Comparing a range with what it should be, and saying how it differs."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from workbench.formula.terms import Array, Dtype, Tolerance
 from workbench.gpu import explain
 from workbench.gpu.core import Core
 from workbench.gpu.formulas import Bound
-from workbench.gpu.guards import POISON
+from workbench.gpu.poison import POISON
 from workbench.gpu.shapes import damage_shape
 from workbench.gpu.spans import runs_on_gpu, work_on
 from workbench.model.addresses import Content, least_certain
@@ -210,8 +210,8 @@ def _mismatch(
         to_the_end = span.offset + span.size == buffer.size
         message += f". That is {shape}" if to_the_end or not base else ""
     hint = None
-    if core.driver.runs_kernels and set(got[at].tobytes()) == set(POISON):
-        hint = "that is the poison put there before a kernel's launch: the kernel never wrote it"
+    if set(got[at].tobytes()) == set(POISON):
+        hint = "0xED is poison: a step declared a write to this element, and did not write it"
     element = Span(buffer, first * width, width)
     finding = Finding("mismatch", message, related=explain.last_written(element), hint=hint)
     finding.detail = {

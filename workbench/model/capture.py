@@ -50,7 +50,7 @@ class NodeHistory:
             for memory, start, end, mapping in pieces:
                 history = self._of[memory if mapping else allocation]
                 if races_as == "write":
-                    history.add_write(start, end, access, clock, sound=False)
+                    history.add_write(start, end, access, clock, correct=False)
                 else:
                     history.add(start, end, access, clock)
 

@@ -20,7 +20,7 @@ class Checker:
         """
         self.state = State(most_ended, contents=kinds is None or "uninitialized" in kinds)
         self._kinds = kinds
-        self._sound: Work | None = None  # work that was just found to have no hazard
+        self._correct: Work | None = None  # work that was just found to have no hazard
         self._touched: Resolved = []  # and what it touches
 
     def judge(self, call: Call, kinds: Kinds | None = None) -> Hazard | None:
@@ -34,14 +34,14 @@ class Checker:
                 if (evidence := rule(state, call)) and (kinds is None or kind in kinds):
                     return Hazard(kind, call, evidence)
             return None
-        if call is self._sound:
+        if call is self._correct:
             return None
         touched = state.resolve(call.footprints)
         for kind, work_rule in WORK_RULES if kinds is None else _work_rules(kinds):
             if evidence := work_rule(state, call, touched):
                 return Hazard(kind, call, evidence)
         if kinds is self._kinds:
-            self._sound, self._touched = call, touched
+            self._correct, self._touched = call, touched
         return None
 
     def _in_launch(self, launch: LaunchGraph, kinds: Kinds | None) -> Iterator[Hazard]:
@@ -61,12 +61,12 @@ class Checker:
         return every_race(self.state, work, self.state.resolve(work.footprints))
 
     def commit(self, call: Call) -> None:
-        """The call was made, sound or not."""
-        if call is self._sound:
-            self._sound.apply(self.state, self._touched)
+        """The call was made, correct or not."""
+        if call is self._correct:
+            self._correct.apply(self.state, self._touched)
         else:
             call.apply(self.state)
-        self._sound = None
+        self._correct = None
 
     def check(self, calls: Iterable[Call]) -> Iterator[Hazard]:
         """The hazards of a program that went on after each of them."""

@@ -68,9 +68,9 @@ class History(Struct, eq=False):
                 return other
         return None
 
-    def add_write(self, start: int, end: int, access: Access, clock: Clock, sound: bool) -> None:
-        """Unless it is known to be `sound`, what it races with stays, for later work to meet."""
-        raced = () if sound else self._unordered(start, end, clock)
+    def add_write(self, start: int, end: int, access: Access, clock: Clock, correct: bool) -> None:
+        """Unless it is known to be `correct`, what it races with stays, for later work to meet."""
+        raced = () if correct else self._unordered(start, end, clock)
         self.writes.assign(start, end, access)
         if self._others.starts:
             self._others.assign(start, end, None)

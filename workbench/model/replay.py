@@ -19,12 +19,13 @@ from workbench.model.work import Work
 class LaunchGraph(Call, frozen=True):
     graph: Id
     stream: Id
+    in_turn: bool = True  # it follows the graph's earlier launches, as on CUDA and not on HIP
 
     def apply(self, state: State) -> None:
         capture, queue = state.graphs.get(self.graph), state.streams.get(self.stream)
         if not capture or not queue or self.stream in state.captures:
             return
-        clock = state.clocks.advance(queue, capture.last)
+        clock = state.clocks.advance(queue, self._after(capture))
         _allocate(state, capture)
         for work in self._nodes(capture, clock):
             work.apply(state)
@@ -32,6 +33,9 @@ class LaunchGraph(Call, frozen=True):
             Free(self.site, allocation).apply(state)
         capture.launches += 1
         capture.last = clock if capture.nodes else HOST  # the driver skips an empty graph
+
+    def _after(self, capture: Capture) -> Clock:
+        return capture.last if self.in_turn else HOST
 
     def _nodes(self, capture: Capture, clock: Clock) -> Iterator[Work]:
         for work, _ in capture.nodes:
@@ -46,7 +50,7 @@ class LaunchGraph(Call, frozen=True):
         undo = []
         with _allocated(state, capture):
             try:
-                for work in self._nodes(capture, state.clocks.past(queue, capture.last)):
+                for work in self._nodes(capture, state.clocks.past(queue, self._after(capture))):
                     yield work, (touched := state.resolve(work.footprints))
                     undo += [
                         (pieces, contents(pieces))

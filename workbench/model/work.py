@@ -43,7 +43,7 @@ class Work(Call, frozen=True):
     clock: Clock | None = None  # of the graph launch that it is a node of
 
     def apply(self, state: State, judged: Resolved | None = None) -> None:
-        """Work that was just judged to be sound brings what it touches."""
+        """Work that was just judged to be correct brings what it touches."""
         site, stream, device, launch = self.site, self.stream, self.device, self.launch
         resolved = state.resolve(self.footprints) if judged is None else judged
         if state.captures and (capture := state.captures.get(stream)):
@@ -53,7 +53,7 @@ class Work(Call, frozen=True):
         clock = self.clock or (state.clocks.advance(queue) if queue else HOST)
         if launch and (module := state.modules.get(launch.module)):
             module.launches[clock.lane] = clock
-        sound, queued = judged is not None, clock is not HOST
+        correct, queued = judged is not None, clock is not HOST
         for footprint, allocation, pieces in resolved:
             races_as = footprint.mode.races_as
             access = Access(site, stream, footprint, races_as, clock.lane, clock.tick, clock)
@@ -74,7 +74,7 @@ class Work(Call, frozen=True):
                 if queued and (mapping or allocation.device != device) and footprint.mode.touches:
                     self._depend(state, access, allocation, mapping)
                 if races_as == "write":
-                    memory.history.add_write(start, end, access, clock, sound)
+                    memory.history.add_write(start, end, access, clock, correct)
                 elif queued and (allocation.kind != "pageable" or device is None):
                     memory.history.add(start, end, access, clock)  # a copy has read it on return
         if state.contents:

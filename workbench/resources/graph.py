@@ -23,6 +23,7 @@ class Graph(Resource):
         self.captured = 0  # the driver's graph, until it is instantiated
         self.payload = 0
         self.repeatable = True  # whether its work is of the kinds that `measure` may repeat
+        self.poisons = False  # whether some of its nodes only poison its own allocations
         self.before_launch: list[Callable[[Stream], object]] = []
         self.at_destroy: list[Callable[[], object]] = []
         # Known once the capture has ended:

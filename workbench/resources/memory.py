@@ -17,7 +17,6 @@ from workbench.model.addresses import (
     MemoryKind,
     Piece,
     contents,
-    overlap,
 )
 from workbench.model.findings import Finding, Related
 from workbench.model.footprint import Footprint, Mode, Runs, strided
@@ -212,10 +211,6 @@ class Span:
     def contents(self) -> Contents:
         """Runs of equal content, as offsets in the span."""
         return contents(self.pieces())
-
-    def overlaps(self, other: "Span") -> bool:
-        """Whether the two share physical bytes."""
-        return overlap(self.pieces(), other.pieces())
 
     def same_bytes(self, other: "Span") -> bool:
         return [piece[:3] for piece in self.pieces()] == [piece[:3] for piece in other.pieces()]

@@ -215,7 +215,7 @@ class Execution:
             if expect and expect in notes.blind_to:
                 notes.unjudged = notes.unjudged or f"only a GPU could show the expected {expect}"
             elif expect:
-                finding = Finding("missed", f"expected {expect}, but this step is sound")
+                finding = Finding("missed", f"expected {expect}, but the step has no finding")
             elif step.id in self._reported and not (
                 self.core.journal or notes.metrics or notes.unjudged or notes.uncompiled
             ):

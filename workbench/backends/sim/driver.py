@@ -1,6 +1,6 @@
 """The simulator. Device memory is real host memory, and work is done as soon as it is queued.
 
-That is sound because the model has refused all work whose result could depend on timing.
+That is correct because the checker has refused all work whose result could depend on timing.
 """
 
 import mmap

@@ -28,7 +28,9 @@ def _past(state: State, work: Work) -> Clock:
     return state.clocks.after_devices(clock, work.after) if work.after else clock
 
 
-def _sound_without_gaps(footprint: Footprint, allocation: Allocation | None, clock: Clock) -> bool:
+def _no_race_in_whole_extent(
+    footprint: Footprint, allocation: Allocation | None, clock: Clock
+) -> bool:
     """It spares looking at each of many runs."""
     if not allocation or not allocation.memory:
         return False
@@ -41,7 +43,7 @@ def every_race(state: State, work: Work, touched: Resolved) -> list[Evidence]:
     clock, found = _past(state, work), []
     for footprint, allocation, pieces in touched:
         races_as = footprint.mode.races_as
-        if len(pieces) > MANY_RUNS and _sound_without_gaps(footprint, allocation, clock):
+        if len(pieces) > MANY_RUNS and _no_race_in_whole_extent(footprint, allocation, clock):
             continue
         shared: dict[Access, list[tuple[int, int]]] = defaultdict(list)
         for memory, start, end, mapping in pieces:
@@ -63,7 +65,7 @@ def unordered(state: State, work: Work, touched: Resolved) -> Evidence | None:
         races_as, clock = footprint.mode.races_as, past
         if work.stream is not None and is_read_at_once(footprint, allocation):
             clock = state.clocks.after_devices(HOST, work.after)
-        if len(pieces) > MANY_RUNS and _sound_without_gaps(footprint, allocation, clock):
+        if len(pieces) > MANY_RUNS and _no_race_in_whole_extent(footprint, allocation, clock):
             continue
         for memory, start, end, _ in pieces:
             if memory and (earlier := memory.history.conflict(start, end, clock, races_as)):
