@@ -1,10 +1,15 @@
 """Exporting cases in this process, and building many programs at the cost of one."""
 
+import hashlib
 import re
+import shutil
 import subprocess
+import tempfile
+import time
 from pathlib import Path
 
 import support
+from amd import CACHE
 from workbench.backends.cpp.dialects import DIALECTS
 from workbench.backends.cpp.listing import NotExportable
 from workbench.export.program import export
@@ -50,7 +55,27 @@ def joined(texts):
     return "".join([*includes, *spaces, main])
 
 
-def build(*command, **options):
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
-    assert done.returncode == 0, (done.stdout + done.stderr)[:4000]
-    return done.stdout + done.stderr
+def build(name, source, *command, reads=()):
+    """Compile a source, and give the output's path. The compiler also `reads` these files.
+
+    The output is kept for later runs, under a hash of all that goes into it.
+    """
+    compiler = Path(shutil.which(command[0])).resolve()
+    version = subprocess.check_output([compiler, "--version"])
+    key = repr((source, command, version, [path.read_bytes() for path in (compiler, *reads)]))
+    folder = CACHE / "exports"
+    output = folder / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    if output.exists():
+        output.touch()
+        return output
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in folder.glob(f"{name}-*"):
+        if old.stat().st_mtime < time.time() - 24 * 3600:
+            old.unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        Path(scratch, name).write_text(source)
+        (made := Path(scratch, "made")).touch()  # a check of the syntax makes no file
+        words = [command[0], name, *command[1:], "-o", made]
+        done = subprocess.run(words, capture_output=True, text=True, cwd=scratch)
+        assert done.returncode == 0, (done.stdout + done.stderr)[:4000]
+        return made.replace(output)

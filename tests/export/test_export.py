@@ -3,10 +3,12 @@
 import re
 
 import pytest
+from click.testing import CliRunner
 
 from exporting import cases_of, exported, programs
-from support import ROOT, cli, write
+from support import ROOT, Outcome, cli, write
 from workbench.backends.cpp.listing import NotExportable
+from workbench.cli.export import command
 
 RACE = """
     steps:
@@ -164,11 +166,16 @@ def test_a_plugin_exports_unless_its_work_is_python_or_a_library(tmp_path):
             exported(f"{start}  - {op}: a", plugins=plugins)
 
 
+def export_command(*args):
+    done = CliRunner().invoke(command, [*map(str, args)], catch_exceptions=False)
+    return Outcome(done.exit_code, done.output)
+
+
 def test_the_command_prints_or_writes_the_program(tmp_path):
     path, target = write(tmp_path, RACE), tmp_path / "out" / "bug.cpp"
     printed = cli("export", path, "--to", "cuda")
     assert printed.code == 0 and printed.output == exported(RACE)
-    written = cli("export", path, "--to", "hip", "-o", target, "--mistake")
+    written = export_command(path, "--to", "hip", "-o", target, "--mistake")
     assert (written.code, written.output) == (0, "")
     assert re.search(r"//   hipcc .* -x hip bug\.cpp -o bug && \./bug\n", target.read_text())
     assert "THE MISTAKE" in target.read_text()
@@ -177,8 +184,8 @@ def test_the_command_prints_or_writes_the_program(tmp_path):
 def test_the_command_wants_one_case_and_writes_nothing_when_it_refuses(tmp_path):
     text = "matrix: {n: [1, 16]}\nrequires: {vendor: amd}\nsteps: [{alloc: {name: a, size: $n}}]"
     path, target = write(tmp_path, text), tmp_path / "a.cu"
-    several = cli("export", path)
+    several = export_command(path)
     assert several.code == 2 and "-k" in several.output and "scenario [n=16]" in several.output
-    assert "hipMalloc(&device_a, 7)" in cli("export", path, "--set", "n=7").output
-    refused = cli("export", path, "-k", "n=16", "--to", "cuda", "-o", target)
+    assert "hipMalloc(&device_a, 7)" in export_command(path, "--set", "n=7").output
+    refused = export_command(path, "-k", "n=16", "--to", "cuda", "-o", target)
     assert refused.code == 2 and "requires an AMD GPU" in refused.output and not target.exists()

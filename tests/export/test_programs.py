@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import uuid
 from functools import cache
 from pathlib import Path
 
@@ -91,7 +92,7 @@ def bundled(to):
 
 
 @cache
-def sound(to):
+def correct(to):
     own, refused = programs(cases_of(HERE / "scenarios", *CONFORMANCE), to)
     assert list(refused) == ["A callback sums what the one before it wrote"]
     own |= {f"arrays {at}": exported(whole_array_scenario(at), to) for at in ("device", "pinned")}
@@ -99,41 +100,52 @@ def sound(to):
     return own | {title: text for title, text in made.items() if title not in benchmarks}
 
 
-def unsound(to):
-    failing = {name: exported(text, to) for name, (text, _) in FAILING.items()}
-    return failing | {"a double free": exported(TWICE_FREED, to, mistake="first")}
+def failing(to):
+    checks = {name: exported(text, to) for name, (text, _) in FAILING.items()}
+    return checks | {"a double free": exported(TWICE_FREED, to, mistake="first")}
+
+
+@cache
+def on_the_cpu():
+    """A function that runs a HIP program, by its title, over the stand-in for ROCm."""
+    texts = correct("hip") | failing("hip")
+    lib = Path(amd.stand_in()["ROCM_PATH"], "lib")
+    flags = [
+        "-std=c++17",
+        "-trigraphs",
+        "-w",
+        "-fno-exceptions",
+        f"-I{HERE / 'on_cpu'}",
+        f"-I{lib}",
+    ]
+    flags += [f"-L{lib}", "-lamdhip64", "-l:libhsa-runtime64.so.1", f"-Wl,-rpath,{lib}"]
+    headers = sorted(HERE.glob("on_cpu/*/*.h"))
+    return runner(build("cpu.cpp", joined([*texts.values()]), "g++", *flags, reads=headers), texts)
+
+
+def runner(binary, titles):
+    def run(title, **settings):
+        words, env = [binary, str(list(titles).index(title))], os.environ | settings
+        return subprocess.run(words, capture_output=True, text=True, env=env, timeout=120)
+
+    return run
 
 
 @pytest.fixture(scope="module", params=["cpu", *filter(None, [gpu_present()])])
-def machine(request, tmp_path_factory):
-    """The titles of the sound programs, and a function that runs a program by its title."""
-    folder, env = tmp_path_factory.mktemp("programs"), None
-    to = "hip" if request.param == "cpu" else request.param
-    texts = sound(to) | unsound(to)
-    source = folder / f"all{DIALECTS[to].suffix}"
-    if request.param == "cpu":
-        env = amd.stand_in(STAND_IN_HIP_VERSION="60443482")  # 7.0 to 7.2 refuse remap's grant
-        lib = Path(env["ROCM_PATH"], "lib")
-        texts = {title: text for title, text in texts.items() if "hsa_amd" not in text}
-        compiler = ["g++", "-std=c++17", "-trigraphs", "-w", f"-I{HERE / 'on_cpu'}", f"-I{lib}"]
-        command = [*compiler, "-x", "c++", source, f"-L{lib}", "-lamdhip64", f"-Wl,-rpath,{lib}"]
-    else:
-        name, *flags = DIALECTS[to].compiler
-        compiler = NVCC if to == "cuda" else shutil.which(name)
-        if not compiler:
-            pytest.skip(f"needs {name}")
-        command = [compiler, *flags, source, *["-lhsa-runtime64"] * (to == "hip")]
-    source.write_text(joined(list(texts.values())))
-    build(*command, "-o", folder / "all")
-
-    def run(title):
-        words = [folder / "all", str(list(texts).index(title))]
-        return subprocess.run(words, capture_output=True, text=True, env=env, timeout=120)
-
-    return [title for title in sound(to) if title in texts], run
+def machine(request):
+    """The titles of the correct programs, and a function that runs a program by its title."""
+    if (to := request.param) == "cpu":
+        return correct("hip"), on_the_cpu()
+    name, *flags = DIALECTS[to].compiler
+    if not (compiler := NVCC if to == "cuda" else shutil.which(name)):
+        pytest.skip(f"needs {name}")
+    texts, flags = correct(to) | failing(to), flags + ["-lhsa-runtime64"] * (to == "hip")
+    # It is built for the GPU that is here today, so no earlier build may be used.
+    source = f"// {uuid.uuid4()}\n{joined([*texts.values()])}"
+    return correct(to), runner(build(f"gpu{DIALECTS[to].suffix}", source, compiler, *flags), texts)
 
 
-def test_sound_scenarios_pass(machine):
+def test_correct_scenarios_pass(machine):
     titles, run = machine
     outcomes = {title: run(title) for title in titles}
     bad = {
@@ -156,28 +168,46 @@ def test_a_failed_call_exits_with_2_and_is_named(machine):
     assert done.returncode == 2 and "Free(device_a) failed with" in done.stderr
 
 
+@pytest.mark.parametrize("release", ["60140091", "60443482", "70000000", "70200000"])
+def test_hip_programs_make_their_grants_on_releases_that_mishandle_them(release):
+    done = on_the_cpu()("Mappings of different sizes in one range", STAND_IN_HIP_VERSION=release)
+    assert (done.returncode, done.stdout) == (0, "PASS\n"), done.stderr
+
+
+def test_a_hip_program_aligns_its_own_reservation():
+    """The stand-in refuses to align, and the scenario's kernel looks at the address."""
+    done = on_the_cpu()("A reservation is aligned")
+    assert (done.returncode, done.stdout) == (0, "PASS\n"), done.stderr
+
+
+def test_a_hip_program_stops_where_the_gpu_sees_registered_memory_elsewhere():
+    done = on_the_cpu()("A kernel writes registered memory", STAND_IN_OWN_ADDRESSES="1")
+    assert done.returncode == 3 and "registered memory at the same address" in done.stderr
+
+
 def everything(to):
     mistakes, _ = programs(
         cases_of(*HERE.parents[1].glob("scenarios/hazards")), to, mistake="first"
     )
-    return joined([*(bundled(to)[0] | sound(to)).values(), *mistakes.values()])
+    return joined([*(bundled(to)[0] | correct(to)).values(), *mistakes.values()])
 
 
 @pytest.mark.skipif(not NVCC, reason="needs nvcc")
-def test_nvcc_compiles_every_bundled_scenario(tmp_path):
-    (source := tmp_path / "all.cu").write_text(everything("cuda"))
+def test_nvcc_compiles_every_bundled_scenario():
     flags = [flag for flag in DIALECTS["cuda"].compiler[1:] if flag != "-arch=native"]
     quick = ["-Xcicc=-O0", "-arch=compute_90"]  # most of the time would go into optimising
-    build(NVCC, *flags, *quick, source, "-o", tmp_path / "all")
+    build("all.cu", everything("cuda"), NVCC, *flags, *quick)
 
 
 @pytest.mark.skipif(not HIPCC, reason='needs hipcc: install ROCm, or eval "$(.ci/hipcc)"')
-def test_every_bundled_scenario_compiles_against_rocms_headers(tmp_path):
-    (source := tmp_path / "all.hip").write_text(everything("hip"))
-    build(HIPCC, *DIALECTS["hip"].compiler[1:], "--offload-arch=gfx90a", "-fsyntax-only", source)
+def test_every_bundled_scenario_compiles_against_rocms_headers():
+    # The HSA headers beside .ci/hipcc's clang are too old to have virtual memory management.
+    include = Path(amd.real()["ROCM_PATH"], "include")
+    flags = [*DIALECTS["hip"].compiler[1:], "--offload-arch=gfx90a", "-fsyntax-only"]
+    build("all.hip", everything("hip"), HIPCC, *flags, f"-I{include}")
 
 
 def test_only_cuda_takes_the_peer_copy_between_pools():
     title = "A copy between the pools of two devices"
-    assert "cudaMemcpyPeerAsync(device_b, 1, device_a, 0, 64, stream_far)" in sound("cuda")[title]
-    assert "MemcpyPeer" not in sound("hip")[title]
+    assert "cudaMemcpyPeerAsync(device_b, 1, device_a, 0, 64, stream_far)" in correct("cuda")[title]
+    assert "MemcpyPeer" not in correct("hip")[title]

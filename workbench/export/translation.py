@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from workbench.backends.cpp.dialects import Dialect
 from workbench.backends.cpp.driver import CppDriver
+from workbench.backends.cpp.hip import CppHip
 from workbench.backends.cpp.listing import Listing, NotExportable
 from workbench.backends.sim.driver import Simulator
 from workbench.gpu.context import Context
@@ -58,7 +59,7 @@ class Translation(Execution):
         mistake: Mistake | None = None,
     ) -> None:
         self.out = Listing(dialect)
-        self.driver = CppDriver(simulator, self.out)
+        self.driver = (CppHip if dialect.vendor == "amd" else CppDriver)(simulator, self.out)
         unchecked = mistake.number if mistake else None
         super().__init__(case, registry, self.driver, lambda *event: None, unchecked=unchecked)
         self.context = _Context(self.core)

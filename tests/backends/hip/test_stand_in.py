@@ -43,7 +43,7 @@ def test_the_bundled_scenarios_pass():
 WRONG = ("driver-error", "mismatch", "check-failed")
 MUTATIONS = {
     "the first descriptor repeated": (
-        "driver.py", "for location in locations:",
+        "workarounds.py", "for location in locations:",
         "for location in locations[:1] * len(locations):",
         "Each device gets its own grant",
     ),
@@ -132,7 +132,7 @@ def test_registering_is_skipped_where_the_device_sees_another_address(tmp_path):
     text = "steps: [alloc: {name: h, size: 8, memory: pageable}, memory.register: h]"
     env = amd.stand_in(STAND_IN_OWN_ADDRESSES="1")
     (case,), output = amd.cases(env, "hip", write(tmp_path, text))
-    assert case["status"] == "skipped" and "another address" in case["reason"], output
+    assert case["status"] == "skipped" and "at the same address" in case["reason"], output
 
 
 def test_an_engine_that_does_not_serve_a_pair_skips_and_names_those_that_do(tmp_path):

@@ -99,3 +99,31 @@ steps:
   - stream.sync: near
   - copy: {from: a, to: b, stream: far}
   - verify: {buffer: b, equals: i, stream: far}
+---
+name: Mappings of different sizes in one range
+requires: {devices: 2}
+steps:
+  - vmm.alloc: {name: a, size: 2 * $granule, resident: [0, 1], reserve: 8 * $granule}
+  - realloc: {buffer: a, size: 6 * $granule, strategy: remap}
+  - check: {of: a, writers: [0, 1]}
+  - fill: {buffer: a, value: 7, offset: 6 * $granule - 64, engine: driver}
+  - verify: {buffer: a, equals: 7, offset: 6 * $granule - 64}
+---
+name: A reservation is aligned
+steps:
+  - vmm.alloc: {name: a, count: 1, dtype: uint64, align: 1 GiB}
+  - kernel.get:
+      name: k
+      entry: address
+      source: '__global__ void address(unsigned long long* x) { *x = (unsigned long long)x % (1 << 30); }'
+  - kernel.launch: {kernel: k, grid: 1, block: 1, args: [{write: a}]}
+  - verify: {buffer: a, equals: 0}
+  - free: a
+---
+name: A kernel writes registered memory
+steps:
+  - alloc: {name: h, size: 64, memory: pageable}
+  - memory.register: h
+  - fill: {buffer: h, value: 7, engine: kernel}
+  - device.sync
+  - verify: {buffer: h, equals: 7}

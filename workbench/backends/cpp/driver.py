@@ -39,6 +39,7 @@ class CppDriver(CppStreams):
         self.measured_memory = False
         self._kernels = Kernels(listing)
         self._grants: dict[int, dict[Location, Grant]] = {}
+        self._mapped: dict[int, int] = {}  # the size at each address
         self._homes: RangeMap[tuple[int, bool]] = RangeMap()  # the device, and whether its pool
         self._pools: dict[int, int] = {}  # the device of each that was created
         self._peers: set[tuple[int, int]] = set()
@@ -181,18 +182,6 @@ class CppDriver(CppStreams):
     def make_current(self, device: int) -> None:
         raise NotExportable("it calls a library of its own (ctx.native)")
 
-    def dma_fill(self, device: int, pointer: int, value: int, words: int) -> None:
-        out, target = self.out, self.out.of(pointer)
-        out.headers["hsa/hsa_ext_amd.h"] = out.flags["-lhsa-runtime64"] = None
-        if out.kind(pointer) != "host":
-            out.call(f"CHECK_HSA(hsa_amd_memory_fill({target}, {value:#010x}, {words}))", device)
-            return
-        seen = out.of(out.variable("locked"))
-        lock = f"hsa_amd_memory_lock({target}, {4 * words}, nullptr, 0, &{seen})"
-        out.call(f"void* {seen}; CHECK_HSA({lock})", device)
-        out.call(f"CHECK_HSA(hsa_amd_memory_fill({seen}, {value:#010x}, {words}))")
-        out.call(f"CHECK_HSA(hsa_amd_memory_unlock({target}))")
-
     # Mapping
 
     def reserve(self, size: int, align: int) -> int:
@@ -215,24 +204,28 @@ class CppDriver(CppStreams):
 
     def map(self, pointer: int, size: int, handle: int) -> None:
         self._driver("MemMap", self._address(pointer), size, 0, self.out.of(handle), 0)
-        self._grants[pointer] = {}
+        self._grants[pointer], self._mapped[pointer] = {}, size
 
     def unmap(self, pointer: int, size: int) -> None:
         self._driver("MemUnmap", self._address(pointer), size)
+        self._mapped.pop(pointer, None)
+
+    def _flags(self, grant: Grant) -> str:
+        return self.out.dialect.grants[_GRANTS.index(grant)]
 
     def set_access(
         self, pointer: int, size: int, locations: Sequence[Location], grant: Grant
     ) -> None:
         places = ", ".join(self._place(location) for location in locations)
-        flags = self.out.dialect.grants[_GRANTS.index(grant)]
+        flags = self._flags(grant)
         self.out.call(f"set_access({self.out.of(pointer)}, {size}, {{{places}}}, {flags})")
-        self._grants[pointer].update(dict.fromkeys(locations, grant))
+        self._grants.setdefault(pointer, {}).update(dict.fromkeys(locations, grant))
 
     def get_access(self, pointer: int, location: Location) -> Grant:
         grant = self._grants[pointer].get(location, "none")
         # HIP answers only for devices, and a device that is only asked about need not exist.
         if self.vendor == "nvidia" if location == "host" else location < self.out.devices:
-            flags = self.out.dialect.grants[_GRANTS.index(grant)]
+            flags = self._flags(grant)
             args = f"{self.line}, {self.out.of(pointer)}, {self._place(location)}, {flags}"
             self.out.call(f"verify_access({args})")
         return grant

@@ -1,6 +1,5 @@
 """AMD GPUs, through hip-python, and through HSA where HIP has no call."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from itertools import permutations
@@ -42,7 +41,6 @@ class Hip(HipMemory, HipStreams):
         # HSA names only idle engines, so it is asked before there is any work.
         pairs = permutations({self._hsa.cpu, *filter(None, self._agents)}, 2)
         self._engines = {pair: self._hsa.idle_engines(*pair) for pair in pairs}
-        self._reservations: dict[int, tuple[int, int]] = {}  # as HIP knows them
         self._mapped: dict[int, int] = {}  # the size at each address
         self._host_grants: dict[int, Grant] = {}
         self._images: dict[int, bytes] = {}
@@ -119,16 +117,14 @@ class Hip(HipMemory, HipStreams):
         """The address at which HSA can use the memory."""
         return self._hsa.locked(pointer, size) if home == "pageable" else nullcontext(pointer)
 
-    def reserve(self, size: int, align: int) -> int:
-        # Room to align it here, so as not to depend on the release honouring an alignment.
-        size += align if align > self.devices[0].granule else 0
-        base = int(self._call("hipMemAddressReserve", size, 0, None, 0))
-        pointer = base + -base % align
-        self._reservations[pointer] = (base, size)
-        return pointer
+    def _reserve_anywhere(self, size: int) -> int:
+        return int(self._call("hipMemAddressReserve", size, 0, None, 0))
 
-    def unreserve(self, pointer: int, size: int) -> None:
-        self._call("hipMemAddressFree", *self._reservations.pop(pointer))
+    def _round_up(self, pointer: int, align: int) -> int:
+        return pointer + -pointer % align
+
+    def _free_addresses(self, start: int, size: int) -> None:
+        self._call("hipMemAddressFree", start, size)
 
     def create_handle(self, size: int, location: Location) -> int:
         device, properties = (
@@ -149,19 +145,20 @@ class Hip(HipMemory, HipStreams):
         self._mapped.pop(pointer, None)
         self._host_grants.pop(pointer, None)
 
-    def set_access(
-        self, pointer: int, size: int, locations: Sequence[Location], grant: Grant
+    def _is_one_mapping(self, pointer: int, size: int) -> bool:
+        return self._mapped.get(pointer) == size
+
+    def _grant(
+        self, pointer: int, size: int, location: Location, grant: Grant, through_hsa_on: int | None
     ) -> None:
-        for location in locations:  # given several, ROCm 6.1 reads past the first of them
-            try:
-                self._call("hipMemSetAccess", pointer, size, self._descriptor(location, grant), 1)
-            except DriverError:
-                # ROCm 7.0 to 7.2 hold the size against the range's first mappings, not this one.
-                if not self.versions["hip"].startswith("7.") or self._mapped.get(pointer) != size:
-                    raise
-                agent = self._hsa.cpu if location == "host" else self._agents[location]
-                self._hsa.set_access(pointer, size, agent, GRANTS[grant])
-        if "host" in locations:
+        try:
+            self._call("hipMemSetAccess", pointer, size, self._descriptor(location, grant), 1)
+        except DriverError:
+            if not self.versions["hip"].startswith(f"{through_hsa_on}."):
+                raise
+            agent = self._hsa.cpu if location == "host" else self._agents[location]
+            self._hsa.set_access(pointer, size, agent, GRANTS[grant])
+        if location == "host":
             self._host_grants[pointer] = grant
 
     def get_access(self, pointer: int, location: Location) -> Grant:

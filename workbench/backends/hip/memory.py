@@ -4,13 +4,14 @@ import ctypes
 from typing import Any
 
 from workbench.backends.hip.api import HipApi
+from workbench.backends.hip.workarounds import Workarounds
 from workbench.backends.host import Heap
 from workbench.model.addresses import Location
 from workbench.model.findings import Finding
 from workbench.resources.base import Stream
 
 
-class HipMemory(HipApi):
+class HipMemory(HipApi, Workarounds):
     def __init__(self) -> None:
         super().__init__()
         self._heap = Heap()
@@ -60,12 +61,14 @@ class HipMemory(HipApi):
         else:
             self._heap.free(pointer)
 
-    def register_host(self, pointer: int, size: int) -> None:
+    def _register(self, pointer: int, size: int) -> None:
         flags = self.hip.hipHostRegisterPortable | self.hip.hipHostRegisterMapped
         self._call("hipHostRegister", pointer, size, flags)
+
+    def _require_same_address(self, pointer: int, need: str) -> None:
         if int(self._call("hipHostGetDevicePointer", pointer, 0)) != pointer:
             self.unregister_host(pointer)
-            raise Finding("unsupported", "this GPU sees registered memory at another address")
+            raise Finding("unsupported", f"this step needs {need}")
 
     def unregister_host(self, pointer: int) -> None:
         self._call("hipHostUnregister", pointer)

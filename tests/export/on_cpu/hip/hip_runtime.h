@@ -4,8 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
-#include <functional>
-#include <tuple>
+#include <cstring>
 
 #define BARRIERS
 #include "device.hpp"
@@ -34,6 +33,7 @@ enum {
 
 extern "C" {
 int hipGetDeviceCount(int*), hipSetDevice(int), hipDeviceGetAttribute(int*, int, int);
+int hipRuntimeGetVersion(int*), hipDeviceGetPCIBusId(char*, int, int);
 int hipDeviceEnablePeerAccess(int, unsigned), hipDeviceDisablePeerAccess(int);
 int hipMalloc(char**, size_t), hipFree(void*);
 int hipHostMalloc(char**, size_t, unsigned), hipHostFree(void*);
@@ -65,6 +65,7 @@ int hipMemPoolSetAttribute(Pool*, int, void*), hipMemPoolTrimTo(Pool*, size_t);
 int hipMallocFromPoolAsync(void**, size_t, Pool*, hipStream_t);
 int hipMallocManaged(void*, size_t, unsigned), hipMemPrefetchAsync(void*, size_t, int, hipStream_t);
 int hipHostRegister(void*, size_t, unsigned), hipHostUnregister(void*);
+int hipHostGetDevicePointer(void**, void*, unsigned);
 int hipMemset2DAsync(void*, size_t, int, size_t, size_t, hipStream_t);
 int hipMemcpy2DAsync(void*, size_t, const void*, size_t, size_t, size_t, int, hipStream_t);
 }
@@ -82,8 +83,17 @@ struct Shape : dim3 {
 inline bool met_barrier;
 #define __syncthreads() (met_barrier = true, __syncthreads())
 
-inline void run_grid(Shape grid, Shape block, std::function<void()> thread) {
-  gridDim = grid, blockDim = block, met_barrier = true;
+// A launch is a host function. It is never freed, since a graph may run it again.
+struct Job {
+  void (*thread)(const Job&);
+  void* kernel;
+  Shape grid, block;
+  void* arguments[32];
+};
+
+inline void run_job(void* data) {
+  auto thread = [job = (Job*)data] { job->thread(*job); };
+  gridDim = ((Job*)data)->grid, blockDim = ((Job*)data)->block, met_barrier = true;
   each(blockIdx, gridDim, [&] {
     if (!met_barrier) return each(threadIdx, blockDim, thread);
     met_barrier = false;
@@ -91,13 +101,23 @@ inline void run_grid(Shape grid, Shape block, std::function<void()> thread) {
   });
 }
 
-// A launch is a host function. It is never freed, since a graph may run it again.
+inline int queue_job(Job job, void** arguments, const size_t* sizes, hipStream_t stream) {
+  for (int at = 0; sizes[at]; at++)
+    job.arguments[at] = memcpy(new char[sizes[at]], arguments[at], sizes[at]);
+  return hipLaunchHostFunc(stream, run_job, new Job(job));
+}
+
+// This is compiled for each of a thousand kernels, so it uses no std::function and no std::tuple.
+template <class... T> struct Launcher {
+  template <int... at> static void thread(const Job& job) {
+    ((void (*)(T...))job.kernel)(*(T*)job.arguments[at]...);
+  }
+};
 template <class... T>
 int queue_grid(void (*kernel)(T...), Shape grid, Shape block, void** arguments, hipStream_t stream) {
-  using Job = std::function<void()>;
-  std::tuple<T...> values{*(T*)*arguments++...};
-  Job* job = new Job([=] { run_grid(grid, block, [=] { std::apply(kernel, values); }); });
-  return hipLaunchHostFunc(stream, [](void* data) { (*(Job*)data)(); }, job);
+  static const size_t sizes[] = {sizeof(T)..., 0};
+  auto thread = Launcher<T...>::template thread<__integer_pack(int(sizeof...(T)))...>;
+  return queue_job({thread, (void*)kernel, grid, block}, arguments, sizes, stream);
 }
 // The address has lost its type, which the caller's `kernel` still has.
 #define hipLaunchKernel(address, grid, block, arguments, shared, stream) \
