@@ -4,6 +4,7 @@ A YAML block with top-level steps is a scenario. It must pass, unless the next b
 failing. A Python block that imports workbench is a plugin of its page, or else a program.
 """
 
+import inspect
 import json
 import re
 import subprocess
@@ -15,6 +16,8 @@ import workbench
 from checking import reduced
 from support import ROOT, cli, load, registry, results, write
 from workbench import hooks
+from workbench.backends.sim.driver import Simulator
+from workbench.gpu.core import Core
 from workbench.reports.wording import problems_text
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -87,12 +90,36 @@ def test_links_lead_somewhere(page):
             assert section in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], link
 
 
-def test_the_reference_names_all_that_is_public():
+def reference_entries():
+    """The code in the first column of the reference's tables, where a name is explained."""
     reference = (ROOT / "docs" / "plugins.md").read_text().partition("## Reference")[2]
-    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", reference))))
-    methods = [name for name in vars(workbench.Context) if not name.startswith("_")]
+    cells = re.findall(r"^\| (.*?) \| ", reference, re.MULTILINE)
+    return [code for cell in cells for code in re.findall(r"`([^`]+)`", cell)]
+
+
+def public_members(thing, path):
+    """Each method's parameters, and None for any other attribute, also in groups like `memory`."""
+    for name in (name for name in dir(thing) if not name.startswith("_")):
+        member = getattr(thing, name)
+        if callable(member):
+            yield f"{path}.{name}", list(inspect.signature(member).parameters)
+        elif type(member).__module__.startswith("workbench."):
+            yield from public_members(member, f"{path}.{name}")
+        else:
+            yield f"{path}.{name}", None
+
+
+def test_the_reference_names_all_that_is_public():
+    """Ruff keeps plugins from private members, so the built-in ones use only what is documented."""
+    entries = reference_entries()
     hook_names = [name for name in vars(hooks) if name.startswith("workbench_")]
-    assert {*workbench.__all__, *methods, *hook_names, "Context"} - quoted == set()
+    assert {*workbench.__all__, *hook_names} - {re.match(r"\w*", e)[0] for e in entries} == set()
+
+    found = (re.fullmatch(r"(?:with )?(ctx[\w.]+)(\(.*\))?(?: as \w+)?", e) for e in entries)
+    documented = {
+        each[1]: each[2] and re.findall(r"(?:^\(|, )\*?(\w+)", each[2]) for each in found if each
+    }
+    assert documented == dict(public_members(workbench.Context(Core(Simulator())), "ctx"))
 
 
 def test_every_built_in_operation_has_its_driver_calls():
