@@ -6,7 +6,8 @@ from collections import defaultdict
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
-from workbench_health.library import Absent, Lost, Values
+from workbench_health.library import TRIES, Absent, Check, Lost, Values
+from workbench_health.pcie import GENERATIONS
 
 _THROTTLE_TIMES = {
     "ppt_residency_acc": "power_cap",
@@ -15,12 +16,21 @@ _THROTTLE_TIMES = {
     "vr_thm_residency_acc": "regulator_thermal",
     "hbm_thm_residency_acc": "memory_thermal",
 }
-_GENERATIONS = {2500: 1, 5000: 2, 8000: 3, 16000: 4, 32000: 5, 64000: 6}  # by MT/s
 _EVENTS = ("VMFAULT", "GPU_PRE_RESET", "THERMAL_THROTTLE")
 _MOST_EVENTS = 64
+# The statuses that say "this GPU, driver or user has no such query".
+_NOT_OFFERED = (
+    1,  # INVAL, for a sensor that it does not know
+    2,  # NOT_SUPPORTED
+    3,  # NOT_YET_IMPLEMENTED
+    10,  # NO_PERM
+)
+_NO_DATA = 40
+_BUSY = 50  # per cent
 
 # A process has one queue of events, for all its GPUs.
 _queued = defaultdict[int, list[str]](list)
+_listening: set["AmdGpu"] = set()
 _lock = threading.Lock()
 
 
@@ -40,21 +50,26 @@ class AmdGpu:
             self._handle = smi.amdsmi_get_processor_handle_from_bdf(bus_id.lower())
         except smi.AmdSmiException:
             raise Absent(f"AMD SMI knows no GPU at {bus_id}") from None
+        self.failed: dict[Check, str] = {}
         self._answered = self._hot = False
         self._reader: Any = None
-        with suppress(smi.AmdSmiException):
-            kinds = [smi.AmdSmiEvtNotificationType[name] for name in _EVENTS]
-            self._reader = smi.AmdSmiEventReader(self._handle, kinds)
 
-    def _ask(self, name: str, *args: Any) -> Any:
-        try:
-            function = getattr(self._smi, f"amdsmi_{name}", None)
-            return _known(function(self._handle, *args)) if function else None
-        except self._smi.AmdSmiException:
-            return None
+    def _ask(self, name: str, *args: Any, check: Check = "queries") -> Any:
+        function = getattr(self._smi, f"amdsmi_{name}", None)
+        for _ in range(TRIES):
+            try:
+                return _known(function(self._handle, *args)) if function else None
+            except self._smi.AmdSmiException as error:
+                if _status(failure := error) in _NOT_OFFERED:
+                    return None
+        self._fail(check, f"amdsmi_{name}", failure)
+        return None
 
-    def _record(self, name: str, *args: Any) -> Values:
-        return self._ask(name, *args) or {}
+    def _fail(self, check: Check, query: str, error: Any) -> None:
+        self.failed.setdefault(check, f"{query} failed: {getattr(error, 'err_info', error)}")
+
+    def _record(self, name: str, *args: Any, check: Check = "queries") -> Values:
+        return self._ask(name, *args, check=check) or {}
 
     def identity(self) -> Values:
         return {
@@ -70,10 +85,9 @@ class AmdGpu:
         clock = self._record("get_clock_info", smi.AmdSmiClkType.GFX)
         memory = self._record("get_gpu_vram_usage")
         total = memory.get("vram_total")
-        places, now = smi.AmdSmiTemperatureType, smi.AmdSmiTemperatureMetric.CURRENT
         values = {
-            "temperature": self._ask("get_temp_metric", places.HOTSPOT, now),
-            "memory_temperature": self._ask("get_temp_metric", places.VRAM, now),
+            "temperature": self._temperature("HOTSPOT", "CURRENT"),
+            "memory_temperature": self._temperature("VRAM", "CURRENT"),
             "power": power.get("current_socket_power") or power.get("average_socket_power"),
             "clock": clock.get("clk", clock.get("cur_clk")),
             "utilization": self._record("get_gpu_activity").get("gfx_activity"),
@@ -86,29 +100,51 @@ class AmdGpu:
         self._answered = answers
         return values
 
+    def _temperature(self, sensor: str, metric: str) -> Any:
+        which = self._smi.AmdSmiTemperatureType[sensor], self._smi.AmdSmiTemperatureMetric[metric]
+        return self._ask("get_temp_metric", *which, check="temperature")
+
+    def temperature_limits(self) -> Values:
+        return {
+            "temperature_limit": self._temperature("HOTSPOT", "CRITICAL"),
+            "memory_temperature_limit": self._temperature("VRAM", "CRITICAL"),
+        }
+
+    def link(self) -> Values:
+        pcie = self._record("get_pcie_info", check="pcie")
+        most, now = pcie.get("pcie_static", {}), pcie.get("pcie_metric", {})
+        return {
+            "pcie_width": now.get("pcie_width"),
+            "pcie_max_width": most.get("max_pcie_width"),
+            "pcie_generation": GENERATIONS.get(now.get("pcie_speed")),
+            "pcie_max_generation": GENERATIONS.get(most.get("max_pcie_speed")),
+        }
+
     def state(self) -> Values:
-        pages, pcie = self._ask("get_gpu_bad_page_info"), self._record("get_pcie_info")
+        pages = self._ask("get_gpu_bad_page_info", check="remapped_rows")
         statuses = {page["status"] for page in pages or ()}
         kinds = self._smi.AmdSmiMemoryPageStatus
-        links = self._record("get_gpu_xgmi_link_status").get("status", [])
-        most, now = pcie.get("pcie_static", {}), pcie.get("pcie_metric", {})
         return {
             "remap_pending": None if pages is None else kinds.PENDING in statuses,
             "remap_failed": None if pages is None else kinds.UNRESERVABLE in statuses,
-            "pcie_width": now.get("pcie_width"),
-            "pcie_max_width": most.get("max_pcie_width"),
-            "pcie_generation": _GENERATIONS.get(now.get("pcie_speed")),
-            "pcie_max_generation": _GENERATIONS.get(most.get("max_pcie_speed")),
-            "nvlinks": links.count("U") if {"U", "D"} & {*links} else None,
+            "idle": (self._record("get_gpu_activity").get("gfx_activity") or 0) < _BUSY,
+            "nvlinks": self._active_links(),
         }
 
+    def _active_links(self) -> int | None:
+        links = self._record("get_gpu_xgmi_link_status", check="nvlink").get("status", [])
+        return links.count("U") if {"U", "D"} & {*links} else None
+
     def counters(self) -> Values:
-        ecc, pages = self._record("get_gpu_total_ecc_count"), self._ask("get_gpu_bad_page_info")
-        if not self._ask("get_gpu_ecc_enabled"):  # the total of no blocks would be 0
-            ecc = {}
+        pages = self._ask("get_gpu_bad_page_info", check="remapped_rows")
+        ecc, links = {}, {}
+        if self._ask("get_gpu_ecc_enabled", check="ecc"):  # the total of no blocks would be 0
+            ecc = self._record("get_gpu_total_ecc_count", check="ecc")
+        if self._active_links():
+            block = self._smi.AmdSmiGpuBlock.XGMI_WAFL
+            links = self._record("get_gpu_ecc_count", block, check="nvlink")
         uncorrected = ecc.get("uncorrectable_count")
-        links = self._record("get_gpu_ecc_count", self._smi.AmdSmiGpuBlock.XGMI_WAFL)
-        pcie = self._record("get_pcie_info").get("pcie_metric", {})
+        pcie = self._record("get_pcie_info", check="pcie").get("pcie_metric", {})
         return {
             "ecc_corrected": ecc.get("correctable_count"),
             "ecc_uncorrected": uncorrected + ecc.get("deferred_count", 0) if ecc else None,
@@ -122,24 +158,49 @@ class AmdGpu:
         return ({"hw_thermal"} if hot else set()) if self._reader else None
 
     def throttle_times(self) -> Values:
-        metrics = self._record("get_gpu_metrics_info")
+        metrics = self._record("get_gpu_metrics_info", check="throttled")
         return {reason: metrics.get(name) for name, reason in _THROTTLE_TIMES.items()}
+
+    def listen(self) -> None:
+        smi = self._smi
+        kinds = [smi.AmdSmiEvtNotificationType[name] for name in _EVENTS]
+        with _lock:
+            try:
+                self._reader = smi.AmdSmiEventReader(self._handle, kinds)
+                _listening.add(self)
+            except smi.AmdSmiException as error:
+                if _status(error) not in _NOT_OFFERED:
+                    self.miss_events(error)
+
+    def miss_events(self, error: Exception) -> None:
+        self._fail("xids", "AMD SMI's event reader", error)
+        self._fail("throttled", "AMD SMI's event reader", error)
 
     def events(self) -> list[int | str] | None:
         if not self._reader:
             return None
         with _lock:
-            with suppress(self._smi.AmdSmiException):  # as when there is none
+            try:
                 for event in self._reader.read(0, _MOST_EVENTS):
                     _queued[_address(event["processor_handle"])].append(event["event"])
+            except self._smi.AmdSmiException as error:
+                # A read that fails may have dropped any GPU's events.
+                for gpu in _listening if _status(error) != _NO_DATA else ():
+                    gpu.miss_events(error)
             own = _queued.pop(_address(self._handle), [])
         self._hot |= "THERMAL_THROTTLE" in own
-        return [name for name in own if name != "THERMAL_THROTTLE"]
+        faults: list[int | str] = [name for name in own if name != "THERMAL_THROTTLE"]
+        return faults or (None if "xids" in self.failed else [])
 
     def close(self) -> None:
         if self._reader:
-            with suppress(self._smi.AmdSmiException):
+            with _lock, suppress(self._smi.AmdSmiException):
+                _listening.discard(self)
                 self._reader.stop()
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(error, "err_code", None)
 
 
 def _address(handle: Any) -> int:

@@ -26,9 +26,9 @@ def gemm(
 ) -> None:
     """Multiply two matrices again and again with the vendor's BLAS, and verify every product.
 
-    The elements are whole numbers, small enough that a sound product is exact in any order of
-    summing. The first product is checked in integer arithmetic, and each later one against it.
-    It needs CuPy, and waits for the device.
+    The elements are whole numbers, small enough that a correct product is exact in any order of
+    summing. The first product is checked in integer arithmetic, and each later one is compared with
+    the first. The step needs CuPy, and waits for the device.
 
     Args:
         size: The matrices' side, up to 16384.

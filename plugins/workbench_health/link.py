@@ -1,11 +1,17 @@
 """`device.link`: the link to the host, under load."""
 
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from time import perf_counter
 
 from workbench import Context, Finding, Size, operation
 from workbench_health import copies, pcie
-from workbench_health.health import narrowed
-from workbench_health.library import Values
+from workbench_health.library import Absent, Lost, Values
+from workbench_health.monitor import open_gpu
+
+_WAKING = 1.0  # seconds of copies, in which a link that saves power must come up
+_LOAD = 32 << 20
+_QUEUED = 8  # copies, so that some still run while the link is read
 
 
 @operation("device.link", checks=True, readings=True)
@@ -17,15 +23,16 @@ def link(
     pcie_width: int | None = None,
     pcie_generation: int | None = None,
 ) -> None:
-    """Time and verify a download and an upload, and hold them against what the link can carry.
+    """Time and verify a download and an upload, and compare each with what the link can carry.
 
-    A PCIe link saves power while it idles, so this is where its generation is judged, and its
-    width. Either is `unhealthy` if it is lower than it could be. It waits for all devices.
+    An idle PCIe link may drop lanes or speed to save power, so the link's width and generation are
+    read under load. Either is `unhealthy` if it is lower than both the card and its slot can do.
+    The step waits for all devices.
 
     Args:
-        min_share: The part of the link's capacity under which a copy is `too-slow`.
-        pcie_width: The lanes that the link must have; by default the most that it can.
-        pcie_generation: Likewise.
+        min_share: The share of the link's capacity under which a copy is `too-slow`.
+        pcie_width: The lanes that the link must have; by default all that card and slot have.
+        pcie_generation: The generation that it must have; by default the latest that both have.
     """
     if not 0 <= min_share <= 1:
         raise Finding("invalid-argument", f"min_share is from 0 to 1, not {min_share:g}")
@@ -45,10 +52,21 @@ def link(
     if ctx.simulated:
         ctx.unjudged("the simulator has no link to judge", "unhealthy", "too-slow")
         return
-    generation = pcie_generation or readings.get("pcie_max_generation")
-    _check_state(readings, device, pcie_width, generation)
-    capacity = pcie.capacity(generation, pcie_width or readings.get("pcie_max_width"))
-    if not (capacity and readings.get("pcie_width") and readings.get("pcie_generation")):
+
+    def shortfalls(link: Values) -> list[pcie.Shortfall]:
+        found = pcie.narrowed(link, pcie_width), pcie.slowed(link, pcie_generation, ctx.vendor)
+        return [each for each in found if each]
+
+    readings = under_load(ctx, device, readings, shortfalls)
+    if faults := [each.text for each in shortfalls(readings) if each.certain]:
+        raise Finding("unhealthy", "; ".join(faults), hint=pcie.ADVICE, devices=[device])
+    if doubts := [each.text for each in shortfalls(readings)]:
+        ctx.unjudged("; ".join(doubts), "unhealthy")
+    generation, width = readings.get("pcie_generation"), readings.get("pcie_width")
+    capacity = pcie.capacity(pcie_generation or generation, pcie_width or width)
+    lanes = pcie_width or readings.get("pcie_max_width")
+    latest = pcie_generation or readings.get("pcie_max_generation")
+    if not (capacity and generation and width and lanes and latest):
         reason = readings.get("absent") or "the GPU does not report its PCIe link"
         ctx.unjudged(reason, "unhealthy", "too-slow")
         return
@@ -61,13 +79,31 @@ def link(
             f"the {slowest['name']} ran at {slowest['gb_per_s']:.4g} GB/s, which is {share:.0%} "
             f"of the link's {capacity / 1e9:.3g}, under {min_share:.0%}"
         )
-        raise Finding("too-slow", message, devices=[device])
+        hint = "check what else uses the host's memory or this PCIe switch, and the IOMMU's mode"
+        raise Finding("too-slow", message, hint=hint, devices=[device])
 
 
-def _check_state(readings: Values, device: int, width: int | None, generation: int | None) -> None:
-    faults = [narrowed(readings, width)]
-    if generation and (now := readings.get("pcie_generation")) and now < generation:
-        faults.append(f"the PCIe link is slowed: pcie_generation is {now}, not {generation}")
-    if any(faults):
-        hint = "reseat the card; or if the slot is built so, give pcie_width or pcie_generation"
-        raise Finding("unhealthy", "; ".join(filter(None, faults)), hint=hint, devices=[device])
+def under_load(
+    ctx: Context, device: int, readings: Values, falls_short: Callable[[Values], object]
+) -> Values:
+    """The readings. If their link falls short, it is read again while copies run over it."""
+    if not falls_short(readings) or readings.get("lost"):
+        return readings
+    info, stream = ctx.devices[device], ctx.streams.default(device)
+    size = min(_LOAD, info.memory // 256 * 4)
+    with ctx.stopwatch(), ExitStack() as undo, suppress(Absent, Lost):
+        # Not through the monitor, whose readings wait until the copies are over.
+        gpu = open_gpu(ctx.vendor, info)
+        host = copies.buffer(ctx, undo, "the link's load on the host", size, "pinned", device)
+        own = copies.buffer(ctx, undo, "the link's load", size, "device", device)
+        ctx.data.fill([host], b"\0", "cpu")
+        undo.callback(ctx.streams.sync, stream)
+        end = perf_counter() + _WAKING
+        while True:
+            for _ in range(_QUEUED):
+                ctx.data.copy(host, own, stream)
+            loaded = readings | gpu.link() | {"idle": False}
+            if not falls_short(loaded) or perf_counter() > end:
+                return loaded
+            ctx.streams.sync(stream)
+    return readings

@@ -5,8 +5,9 @@ from collections import Counter
 from typing import Any
 
 from workbench import Monitor
+from workbench_health import pcie
 from workbench_health.amd_smi import AmdGpu
-from workbench_health.library import Absent, Gpu, Lost, Values
+from workbench_health.library import Absent, Gpu, Lost, Values, credible
 from workbench_health.nvml import NvidiaGpu
 
 COUNTERS = ("ecc_corrected", "ecc_uncorrected", "remapped_rows", "pcie_replays", "nvlink_errors")
@@ -14,6 +15,11 @@ HARMLESS = ("power_cap", "clock_setting")  # a GPU under load sits at its power 
 # Seconds that these must last. NVML also shows a slowdown for a moment when the clock changes.
 _LASTING = {"hw_slowdown": 0.4, "low_clock": 3.0}
 _LOADED = 90  # per cent
+TEMPERATURES = ("temperature", "memory_temperature")
+
+
+def open_gpu(vendor: str, device: Any) -> Gpu:
+    return NvidiaGpu(device.uuid, device.bus_id) if vendor == "nvidia" else AmdGpu(device.bus_id)
 
 
 class HealthMonitor(Monitor):
@@ -21,8 +27,11 @@ class HealthMonitor(Monitor):
         "uuid", "serial", "driver", "vbios", "firmware", "temperature", "memory_temperature",
         "power", "power_limit", "clock", "max_clock", "utilization", "memory_used", "throttled",
         "throttle_reasons", "xids", "xid_codes", "remap_pending", "remap_failed", "pcie_width",
-        "pcie_max_width", "pcie_generation", "pcie_max_generation", "nvlinks", *COUNTERS,
-        *(f"{name}_total" for name in COUNTERS),
+        "pcie_max_width", "pcie_generation", "pcie_max_generation", "pcie_slot_width",
+        "pcie_slot_generation", "nvlinks", "fabric_state", "fabric_health", "recovery_action",
+        "channel_repair_pending", "tpc_repair_pending", "unrepairable_memory",
+        "sram_threshold_exceeded", *COUNTERS, *(f"{name}_total" for name in COUNTERS),
+        *(f"{name}_{end}" for name in TEMPERATURES for end in ("peak", "limit")),
     )  # fmt: skip
 
     def __init__(self, vendor: str, device: Any) -> None:
@@ -35,14 +44,12 @@ class HealthMonitor(Monitor):
         self._first: Values = {}
         self._gpu: Gpu | None = None
         try:
-            nvidia = vendor == "nvidia"
-            gpu = self._gpu = (
-                NvidiaGpu(device.uuid, device.bus_id) if nvidia else AmdGpu(device.bus_id)
-            )
+            gpu = self._gpu = open_gpu(vendor, device)
+            gpu.listen()
             self._first = gpu.counters() | gpu.throttle_times() | gpu.state()
-            sensors = gpu.sensors()
-            before = {f"{name}_before": sensors[name] for name in ("utilization", "memory_used")}
-            self._known = gpu.identity() | before
+            now = gpu.sensors() | gpu.link()
+            before = {f"{n}_before": now[n] for n in ("utilization", "memory_used", "pcie_width")}
+            self._known = gpu.identity() | before | pcie.slot(device.bus_id)
         except Absent as reason:
             self._known = {"absent": str(reason)}
         except Lost as reason:
@@ -58,10 +65,15 @@ class HealthMonitor(Monitor):
             self._xids = (self._xids or Counter()) + Counter(events)
         try:
             sensors, reasons = gpu.sensors(), gpu.throttle_reasons()
+            limits = gpu.temperature_limits()
         except Lost as reason:
             self._known["lost"] = str(reason)
             return {}
         self._known |= sensors
+        for name in TEMPERATURES:
+            self._keep_highest(f"{name}_peak", sensors[name])
+            # A limit from NVML's margin is too low while the memory is nearer to its own limit.
+            self._keep_highest(f"{name}_limit", credible(limits[f"{name}_limit"]))
         if reasons is not None:
             if not reasons - {"clock_setting"} and self._crawls():
                 reasons.add("low_clock")
@@ -69,6 +81,9 @@ class HealthMonitor(Monitor):
             self._due = {name: self._due.get(name, now + _LASTING.get(name, 0)) for name in reasons}
             self._saw({name for name, due in self._due.items() if due <= now})
         return sensors
+
+    def _keep_highest(self, name: str, value: float | None) -> None:
+        self._known[name] = highest(self._known.get(name), value)
 
     def _crawls(self) -> bool:
         """Busy at under half its top clock. Only NVML says if the power limit is the cause."""
@@ -92,13 +107,18 @@ class HealthMonitor(Monitor):
             except Lost as reason:
                 self._known["lost"] = str(reason)
         xids, reasons = self._xids, self._reasons
-        return self._known | {
-            "seconds": round(time.monotonic() - self._began, 3),
-            "xids": None if xids is None else xids.total(),
-            "xid_codes": None if xids is None else list(xids),
-            "throttled": None if reasons is None else bool(reasons.difference(HARMLESS)),
-            "throttle_reasons": None if reasons is None else sorted(reasons),
-        }
+        failed = {"failed_queries": dict(self._gpu.failed)} if self._gpu.failed else {}
+        return (
+            self._known
+            | failed
+            | {
+                "seconds": round(time.monotonic() - self._began, 3),
+                "xids": None if xids is None else xids.total(),
+                "xid_codes": None if xids is None else list(xids),
+                "throttled": None if reasons is None else bool(reasons.difference(HARMLESS)),
+                "throttle_reasons": None if reasons is None else sorted(reasons),
+            }
+        )
 
     def _update(self, gpu: Gpu) -> None:
         first, known = self._first, self._known
@@ -108,12 +128,16 @@ class HealthMonitor(Monitor):
         times = {name: _since(first[name], total) for name, total in gpu.throttle_times().items()}
         if any(value is not None for value in times.values()):
             self._saw({name for name, value in times.items() if value})
-        known |= gpu.state()
+        known |= gpu.state() | gpu.link()
         known["nvlinks_down"] = max((first["nvlinks"] or 0) - (known["nvlinks"] or 0), 0)
 
     def close(self) -> None:
         if self._gpu:
             self._gpu.close()
+
+
+def highest(*values: float | None) -> float | None:
+    return max((value for value in values if value is not None), default=None)
 
 
 def _since(first: int | None, total: int | None) -> int | None:

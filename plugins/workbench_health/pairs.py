@@ -17,11 +17,11 @@ def pairs(ctx: Context, size: Size = 256 << 20, min_of_median: float = 0.7) -> N
     """Time and verify a copy from each device to each, with the latency of a copy of 4 bytes.
 
     Not all pairs have the same link, but in most machines every GPU has the same set of links. So a
-    GPU's fastest copy is held against the others' fastest, its second against their second, and so
+    GPU's fastest copy is compared with the others' fastest, its second with their second, and so
     on. Peer access is on wherever it can be. It waits for all devices.
 
     Args:
-        min_of_median: The part of the other GPUs' median rate under which a copy is `too-slow`.
+        min_of_median: The share of the other GPUs' median rate under which a copy is `too-slow`.
     """
     if not 0 <= min_of_median <= 1:
         raise Finding("invalid-argument", f"min_of_median is from 0 to 1, not {min_of_median:g}")
@@ -51,7 +51,8 @@ def pairs(ctx: Context, size: Size = 256 << 20, min_of_median: float = 0.7) -> N
     if ctx.simulated:
         ctx.unjudged("the simulator cannot judge a speed limit", "too-slow")
     elif slow := {d: text for d in devices for text in _slow(ctx, done, d, min_of_median)}:
-        raise Finding("too-slow", "; ".join(slow.values()), devices=slow)
+        hint = "check the GPU's links to the others (nvidia-smi topo -m, or amd-smi topology)"
+        raise Finding("too-slow", "; ".join(slow.values()), hint=hint, devices=slow)
 
 
 def _enable_peers(ctx: Context, device: int, undo: ExitStack) -> None:

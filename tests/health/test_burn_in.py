@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 
-from nodes import SMALL, accept, node, said
-from support import COMMAND, cli, cli_run, write
+from nodes import SMALL, accept, in_process, node, said
+from support import COMMAND, cli, write
 from workbench.runner.series import Series
 from workbench.tui.replay import replay
 
@@ -65,8 +65,8 @@ def test_rounds_fold_into_one_row_that_keeps_a_single_failure(jobs, interrupted,
     args = ["run", path, "--backend", "sim", "--plugin", plugin, "-j", jobs]
     args += ["--junit", junit, "--save", saved, "--trace", trace]
     output, report = interrupted(args, has(tmp_path / "rounds", 200))
-    flaky, sound = report["cases"]
-    assert (flaky["status"], flaky["failed_rounds"], sound["status"]) == ("failed", 1, "passed")
+    flaky, steady = report["cases"]
+    assert (flaky["status"], flaky["failed_rounds"], steady["status"]) == ("failed", 1, "passed")
     assert flaky["rounds"] > 3 and (flaky["round"] == 3 or jobs > 1)
     assert report["interrupted"] and output.count("just this once") == 2  # at once, and at the end
     assert (JUnitXml.fromfile(str(junit)).failures, len(replay(saved).entries)) == (1, 2)
@@ -81,18 +81,18 @@ def test_a_rate_that_sags_is_a_finding(decay, verdict, interrupted, tmp_path):
         ["accept", *SMALL, "-k", "float32", "--html", page], has(used, 60), env
     )
     assert said(output)[0].startswith(verdict)
-    assert ("it sagged by" if decay < 1 else "cut short, after it passed 1 case in") in said(
+    assert ("it sagged by" if decay < 1 else "cut short, after it passed 4 cases in") in said(
         output
     )[0]
-    assert report["cases"][0]["steps"][0]["history"]["unit"] == "TFLOP/s"
+    assert report["cases"][2]["steps"][0]["history"]["unit"] == "TFLOP/s"
     assert report["telemetry"][0]["samples"]["power"]["max"] == 350.5
     assert "Speed over the rounds" in page.read_text()
 
 
 def test_a_burn_in_finishes_its_round_and_gives_a_verdict(tmp_path):
-    outcome = accept(node(tmp_path, gpus=2), "--duration", "0.001s")
+    outcome = accept(node(tmp_path, gpus=2), "--duration", "0.001s", "--tag", "load")
     assert outcome.code == 0 and not outcome.report["interrupted"]
-    assert outcome.said[1] == "good: passed 15 cases in 1 round, too few to show a sag"
+    assert outcome.said[1] == "good: passed 6 cases in 1 round, too few to show a sag"
 
 
 def test_it_lasts_its_duration_and_shows_a_bar_in_a_terminal(tmp_path):
@@ -157,7 +157,7 @@ def test_ctrl_c_keeps_the_rounds_of_every_node(interrupted, tmp_path):
 
 @pytest.mark.parametrize("args", [["30"], ["0s"], ["-5m"], ["1 month"], ["5m", "--count", "2"]])
 def test_an_unclear_duration_is_refused(args, tmp_path):
-    outcome = cli_run(write(tmp_path, "steps: [device.sync]"), "--duration", *args)
+    outcome = in_process("run", write(tmp_path, "steps: [device.sync]"), "--duration", *args)
     assert outcome.code == 2 and "--duration" in outcome.output
 
 

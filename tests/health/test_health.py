@@ -1,5 +1,7 @@
 """`device.health`, the facts of a device and `$memory`, in scenarios of one's own."""
 
+import re
+
 import pytest
 
 from nodes import node
@@ -34,7 +36,9 @@ def test_counters_count_from_the_cases_start(tmp_path):
 
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_a_device_is_matched_by_identity_and_not_by_index(vendor, tmp_path):
-    env = node(tmp_path, vendor, 3, now={0: {"width": 4}}) | {"CUDA_VISIBLE_DEVICES": "2,0"}
+    env = node(tmp_path, vendor, 3, now={0: {"width": 4, "busy": 99}}) | {
+        "CUDA_VISIBLE_DEVICES": "2,0"
+    }
     text = "steps: [check: {of: device0, temperature: 42}, device.health: 0, device.health]"
     (case,) = run(tmp_path, env, text).cases
     assert [step["status"] for step in case["steps"]] == ["passed", "passed", "failed"]
@@ -42,36 +46,109 @@ def test_a_device_is_matched_by_identity_and_not_by_index(vendor, tmp_path):
     assert case["finding"]["devices"] == [1]
 
 
-def test_each_state_and_counter_is_named(tmp_path):
-    faults = {
-        "throttled by hw_thermal": {"reasons": 0x44},
-        "throttled by power_brake": {"reasons": 0x80},
-        "remapped_rows is 1": {"rows": 3},
-        "pcie_replays is 960, over 32": {"replays": 1000},
-        "nvlink_errors is 2": {"link_errors": 5},
-        "nvlinks_down is 1": {"links": 3},
-        "temperature is 91, over 85": {"temperature": 91},
-        "ecc_corrected is 2": {"corrected": 2},  # the counter was cleared, and rose again
-        "": {"replays": 45, "reasons": 0x6},
-    }
-    env = node(tmp_path, gpus=len(faults), later=dict(enumerate(faults.values())))
+# What is said of a GPU in each state: a fault, what stays unknown (after a "?"), or nothing.
+BOTH = [
+    ({"rows": 3}, "remapped_rows is 1"),
+    ({"pending": 1}, "remap_pending: "),
+    ({"unmappable": 1}, "remap_failed: "),
+    ({"replays": 1000}, "pcie_replays is 960, over 32"),
+    ({"replays": 45}, ""),
+    ({"link_errors": 5}, "nvlink_errors is 2"),
+    ({"links": 3}, "nvlinks_down is 1"),
+    ({"corrected": 2}, "ecc_corrected is 2"),  # the counter was cleared, and rose again
+    ({"temperature": 89}, ""),
+    ({"temperature": 90}, "temperature reached 90 C, over the limit of 89"),
+    ({"memory_temperature": 96}, "memory_temperature reached 96 C, over the limit of 95"),
+]
+LATER = {
+    "nvidia": [
+        *BOTH,
+        ({"reasons": 0x44}, "it was throttled by hw_thermal"),
+        ({"reasons": 0x80}, "it was throttled by power_brake"),
+        ({"reasons": 0x6}, ""),
+        ({"recovery": 1}, "recovery_action: the driver asks you to reset the GPU"),
+        ({"recovery": 2}, "recovery_action: the driver asks you to reboot the node"),
+        ({"recovery": 99}, "recovery_action: the driver asks you to take recovery action 99"),
+        ({"sram": 1}, "sram_threshold_exceeded: "),
+        ({"repairs": [1, 0]}, "channel_repair_pending: "),
+        ({"repairs": [0, 1]}, "tpc_repair_pending: "),
+        ({"unrepairable": 1}, "unrepairable_memory: "),
+        ({"fabric": {"state": 0}}, ""),
+        ({"fabric": {"state": 2}}, "fabric_state is in progress"),
+        ({"fabric": {"state": 3, "status": 999}}, "fabric_state is failed (Unknown Error)"),
+        ({"fabric": {"state": 3, "healthSummary": 2}}, "fabric_health is unhealthy"),
+        ({"fabric": {"state": 3, "healthMask": 0b101001}}, "fabric_health is limited capacity"),
+        ({"fabric": {"state": 3, "healthMask": 0b101010}}, ""),
+        ({"errors": {"Sram": 999}}, "?nvmlDeviceGetSramEccErrorStatus failed: Unknown Error"),
+        ({"errors": {"RECOVERY_ACTION": 999}}, "?NVML's field 230 failed: Unknown Error"),
+        ({"errors": {"RECOVERY_ACTION": 16}}, "it is lost: NVML says: GPU requires restart"),
+        ({"errors": {"PowerUsage": 14}}, "?nvmlDeviceGetPowerUsage failed: Corrupted infoROM"),
+        ({"errors": {"EventSetWait": 999}}, "?nvmlEventSetWait failed"),
+    ],
+    "amd": [
+        *BOTH,
+        ({"errors": {"power_info": 12}}, "?amdsmi_get_power_info failed: AMDSMI_STATUS_IO"),
+        ({"errors": {"metrics_info": 43}}, "?amdsmi_get_gpu_metrics_info failed"),
+        ({"errors": {"power_info": 10}}, ""),  # no permission
+    ],
+}
+NOW = [
+    ({"reasons": 0x8}, "it was throttled by hw_slowdown"),
+    ({"reasons": 0, "clock": 400, "busy": 100}, "it was throttled by low_clock"),
+    ({"clock": 400, "busy": 100}, ""),  # at its power limit
+    # A limit that is given only as a margin, and none at all.
+    ({"temperature": 90, "unsupported": ["Threshold"]}, "temperature reached 90 C"),
+    ({"temperature": 88, "unsupported": ["Threshold"]}, ""),
+    ({"temperature": 104, "limit": 0}, "temperature reached 104 C, over the limit of 100"),
+    ({"temperature": 99, "limit": 0}, ""),
+    ({"width": 4, "ports": [[0x8086, 8, 32]]}, "the PCIe link is narrowed: pcie_width is 4, not 8"),
+    # A virtual machine's ports say nothing of the slot.
+    ({"width": 8, "ports": [[0x1B36, 32, 16]]}, "?pcie_width is 8 of the card's 16"),
+    ({"width": 8, "ports": [[0x8086, 1, 2.5]]}, "?pcie_width is 8 of the card's 16"),
+    ({"unsupported": ["NvLink"], "fabric": {"state": 1}}, "?the GPU does not report nvlinks"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("vendor", "when", "states"),
+    [("nvidia", "later", LATER["nvidia"]), ("amd", "later", LATER["amd"]), ("nvidia", "now", NOW)],
+)
+def test_each_state_and_counter_is_named(vendor, when, states, tmp_path):
+    given = {when: {device: state for device, (state, _) in enumerate(states)}}
     text = """
     steps:
       - repeat: {times: $devices, as: d, steps: [alloc: {name: a$d, size: 64, device: $d}]}
-      - device.health: {max_temperature: 85}
+      - device.health
     """
-    finding = run(tmp_path, env, text).cases[0]["finding"]
-    assert finding["kind"] == "unhealthy" and finding["devices"] == list(range(len(faults) - 1))
-    for name, part in zip(faults, finding["message"].split(". "), strict=False):
-        assert name in part
+    env = node(tmp_path, vendor, len(states), temperature=40, **given)
+    step = run(tmp_path, env, text).cases[0]["steps"][-1]
+    faults = dict(re.findall(r"device (\d+): (.*?)(?=\. device |$)", step["finding"]["message"]))
+    assert step["finding"]["kind"] == "unhealthy"
+    assert step["finding"]["devices"] == list(map(int, faults))
+    said = faults | {d: f"?{text}" for d, text in step["metrics"]["unjudged_devices"].items()}
+    for device, (state, start) in enumerate(states):
+        text = said.get(str(device), "")
+        assert text.startswith(start) and bool(text) == bool(start), (state, text)
 
 
-def test_a_lasting_slowdown_is_found_at_once(tmp_path):
-    text = "steps: [device.health]"
-    for state, name in (({"reasons": 0x8}, "hw_slowdown"), ({"reasons": 0}, "low_clock")):
-        env = node(tmp_path, clock=400, busy=100, **state)
-        assert name in run(tmp_path, env, text).cases[0]["finding"]["message"]
-    assert run(tmp_path, node(tmp_path, clock=400, busy=100), text).code == 0  # at its power limit
+def test_a_past_peak_counts_and_so_does_a_link_that_was_wider(tmp_path):
+    text = f"""
+    steps: [{WORK}, device.health: {{only: lost, max_temperature: 85}}]
+    ---
+    steps: [device.health: {{only: temperature}}]
+    ---
+    steps: [device.health: {{since: run}}]
+    """
+    env = node(tmp_path, temperature=91, ports=[], later={0: {"temperature": 50, "width": 8}})
+    first, cooled, whole = (case["finding"] for case in run(tmp_path, env, text).cases)
+    assert (first["message"], cooled) == ("temperature reached 91 C, over the limit of 85", None)
+    assert "reached 91 C" in whole["message"] and "pcie_width is 8, not 16" in whole["message"]
+
+
+@pytest.mark.parametrize("driver", ["575.57.08", "580.65.06"])
+def test_an_earlier_drivers_power_settings_are_not_throttle_times(driver, tmp_path):
+    env = node(tmp_path, driver=driver, later={0: {"thermal_time": 900}})
+    assert run(tmp_path, env, f"steps: [{WORK}, device.health]", "--strict").code == 0
 
 
 def test_what_is_not_reported_is_neither_zero_nor_null(tmp_path):
@@ -127,7 +204,7 @@ def test_a_plugins_monitor_adds_facts_and_samples(tmp_path):
         class Fan(Monitor):
             facts = ("fan",)
             def sample(self):
-                return {"fan": 1 // (self.device.bus_id != "0000:20:00.0") * 30}
+                return {"fan": 1 // (self.device.bus_id != "0000:1A:00.0") * 30}
             read = sample
 
         @hookimpl
@@ -172,7 +249,7 @@ def test_a_scenarios_own_memory_comes_first(text, sim):
 
 def test_set_replaces_memory(tmp_path):
     path = write(tmp_path, "steps: [alloc: {name: a, size: $memory}, check: {of: a, size: 8}]")
-    assert cli("run", path, "--backend", "sim", "--set", "memory=8").code == 0
+    assert cli("run", path, "--set", "memory=8", env=node(tmp_path)).code == 0
 
 
 def test_an_exclusive_case_runs_beside_no_other(tmp_path):

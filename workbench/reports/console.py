@@ -167,3 +167,7 @@ class ConsoleReport:
             if (more := len(gpu.reasons) - _MOST_REASONS) > 0:
                 reasons += f"; and {more} more"
             self._say(f"{one_line(name)}: {verdict}: {one_line(reasons)}")
+            if gpu.parts:
+                self._say(self._style(f"  ran: {gpu.parts_text}", dim=True))
+            for step in gpu.next_steps:
+                self._say(self._style(f"  next: {step}", **_ROLES["fix"]))

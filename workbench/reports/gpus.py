@@ -26,6 +26,12 @@ class Gpu(NamedTuple):
     samples: Mapping[str, Any]
     verdict: str | None
     reasons: Sequence[str]
+    parts: Mapping[str, int]
+    next_steps: Sequence[str]
+
+    @property
+    def parts_text(self) -> str:
+        return ", ".join(f"{part} ({counted(n, 'case')})" for part, n in self.parts.items())
 
     @property
     def node(self) -> str:
@@ -58,9 +64,8 @@ def gpus_of(machines: Iterable[Mapping[str, Any]], report: Mapping[str, Any]) ->
             )
             if index is not None or said:
                 measured = read.get("readings", {}), read.get("samples", {})
-                yield Gpu(
-                    machine, index, info, *measured, said.get("verdict"), said.get("reasons", ())
-                )
+                why = said.get("reasons", ()), said.get("parts", {}), said.get("next_steps", ())
+                yield Gpu(machine, index, info, *measured, said.get("verdict"), *why)
 
 
 def telemetry_text(gpu: Gpu) -> str:
@@ -73,7 +78,7 @@ def telemetry_text(gpu: Gpu) -> str:
         ends = dict.fromkeys(f"{clock[end]:.0f}" for end in ("min", "max"))
         parts.append(f"{' to '.join(ends)} MHz")
     if reasons := gpu.readings.get("throttle_reasons"):
-        parts.append(f"clocks held by {', '.join(reasons)}")
+        parts.append(f"clocks limited by {', '.join(reasons)}")
     counters = {"xids": "Xid", "ecc_corrected": "corrected ECC error"}
     counters["ecc_uncorrected"] = "uncorrected ECC error"
     parts += [counted(n, noun) for name, noun in counters.items() if (n := gpu.readings.get(name))]

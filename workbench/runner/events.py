@@ -119,6 +119,9 @@ class GpuVerdict(TypedDict):
     device: int | None  # None is the machine itself
     verdict: Literal["good", "bad", "not judged"]
     reasons: list[str]
+    # A stored report may lack these two.
+    parts: NotRequired[dict[str, int]]  # how many cases ran on the GPU, by their first tag
+    next_steps: NotRequired[list[str]]  # what to do about a bad verdict
     node: NotRequired[str]
 
 

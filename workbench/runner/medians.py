@@ -1,4 +1,4 @@
-"""`min_of_median`: holding each GPU's speeds against those of the machine's others."""
+"""`min_of_median`: comparing each GPU's speeds with those of the machine's others."""
 
 import statistics
 

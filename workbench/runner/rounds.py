@@ -11,7 +11,7 @@ from workbench.runner.speeds import fail_as_slow, limit_of, speed_of
 from workbench.runner.verdicts import FAULTS, LEAST_ROUNDS
 
 _SAG = 0.1
-_ENDS = 5  # how many of the first and of the last rounds are held against each other
+_ENDS = 5  # how many of the first and of the last rounds are compared
 
 
 class _History:
@@ -31,7 +31,7 @@ class _History:
         self._count, self.unit = self._count + 1, unit
 
     def sag(self, most: float) -> str | None:
-        """Every late round must be slow, against a speed that two early ones reached."""
+        """Every late round must be slow, compared with a speed that two early ones reached."""
         if self._count < LEAST_ROUNDS:
             return None
         count = min(self._count // 2, _ENDS)
@@ -75,7 +75,7 @@ class _Row:
                 if history := self._histories.get(index):
                     step["history"] = {**history.series.data(), "unit": history.unit}
                     if (most := _sag_limit(step)) is not None and (sag := history.sag(most)):
-                        fail_as_slow(result, step, sag, "look at the temperatures and clocks")
+                        fail_as_slow(result, step, sag, "check the GPU's cooling and clocks")
         return self._kept
 
 

@@ -1,4 +1,4 @@
-"""A measured step's speed, for holding it against other GPUs' and other rounds'."""
+"""A measured step's speed, to compare with other GPUs' and other rounds'."""
 
 from collections.abc import Mapping
 from typing import Any

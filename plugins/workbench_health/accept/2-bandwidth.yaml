@@ -1,6 +1,6 @@
 # These come before the memory patterns: just after most of the memory is freed, copies are slower.
 name: Memory bandwidth
-description: A copy's reads and writes together, against the peak of the card's own memory.
+description: A copy's reads and writes together, compared with the peak of the card's own memory.
 tags: [bandwidth]
 requires: {hardware: true}
 vars: {memory_rate: 60%, of_median: 85%, sag: 10%, block: "min(2 GiB, $memory // 16 * 4)"}

@@ -1,8 +1,14 @@
 name: Health after
 description: The counters count from the start of the run.
-tags: [health, memory, bandwidth, load]
+tags: [health]
 requires: {hardware: true}
-vars: {ignore: [], ignore_xids: [], max_corrected: 0, max_temperature: null, pcie_width: null}
+vars:
+  ignore: []
+  ignore_xids: []
+  max_corrected: 0
+  max_uncorrected: 0
+  max_temperature: null
+  pcie_width: null
 steps:
   - device.health:
       device: 0
@@ -10,5 +16,7 @@ steps:
       ignore: $ignore
       ignore_xids: $ignore_xids
       max_corrected: $max_corrected
+      max_uncorrected: $max_uncorrected
       max_temperature: $max_temperature
       pcie_width: $pcie_width
+      load_link: true

@@ -1,12 +1,13 @@
 """The simulator, passed off as hardware. Its clock moves only with work, so no test is timed."""
 
 import importlib
+import itertools
 import os
 import signal
 from contextlib import contextmanager
 
 import numpy as np
-from stand_in_node import NODE
+from stand_in_node import FOLDER, NODE
 
 from workbench.backends import choose, host
 from workbench.backends.driver import DeviceInfo
@@ -84,6 +85,7 @@ class Driver(Simulator):
         super().copy(to, source, size, stream, engine)
         a, b = self._gpu_at(source), self._gpu_at(to)
         if not (a and b):
+            (a or b).copying = True
             rate = 50e9 * (a or b).link_speed
         elif a is b:
             rate = 0.45 * PEAK * a.speed
@@ -91,6 +93,13 @@ class Driver(Simulator):
             rate = 200e9 * min(a.peer_speed, b.peer_speed)
             flip(b, "peer copy", to, size)
         Clock.now += 1e-7 + size / rate
+
+    def sync_stream(self, *args, **kwargs):
+        super().sync_stream(*args, **kwargs)
+        for gpu in self.gpus:
+            gpu.copying = False
+
+    sync_device = sync_event = sync_stream
 
     def record(self, event, stream):
         self._times[event] = Clock.now
@@ -108,3 +117,5 @@ def install():
     choose.gpu_present = lambda: "cuda"
     choose.open_backend = lambda name: Driver()
     importlib.import_module("workbench_health.gemm").perf_counter = lambda: Clock.now
+    importlib.import_module("workbench_health.link").perf_counter = itertools.count(0, 0.3).__next__
+    importlib.import_module("workbench_health.pcie")._DEVICES = FOLDER

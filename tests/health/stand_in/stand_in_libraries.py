@@ -6,7 +6,6 @@ Each function gets its GPU and then the C arguments. Any other answers "not supp
 import ctypes
 import threading
 from types import SimpleNamespace
-from unittest import mock
 
 from stand_in_node import NODE
 
@@ -42,9 +41,7 @@ class Library:
                 threading.Event().wait()
             if gpu.lost:
                 return lost
-            if any(word in name for word in gpu.unsupported):
-                return not_supported
-            return of_gpu[name](gpu, *args[1:]) or 0
+            return gpu.status(name, not_supported) or of_gpu[name](gpu, *args[1:]) or 0
 
         return call
 
@@ -73,24 +70,45 @@ def install_nvml():
     def wait(handle, out, timeout):
         own = set_of(handle)
         if own.told or not own.gpu.xid:
-            return n.NVML_ERROR_TIMEOUT
+            return own.gpu.status("EventSetWait", 0) or n.NVML_ERROR_TIMEOUT
         own.told = True
         return give(out, eventData=own.gpu.xid)
 
     def fields(gpu, count, values):
         for each in values._obj:
-            value = {
-                n.NVML_FI_DEV_NVLINK_LINK_COUNT: 4,
-                n.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: gpu.link_errors * (each.scopeId == 1),
-                n.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: 0,
-                n.NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN: gpu.thermal_time,
-            }.get(each.fieldId)
-            each.nvmlReturn = n.NVML_ERROR_NOT_SUPPORTED if value is None else 0
-            each.valueType, each.value.ullVal = n.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, value or 0
+            known = {
+                "NVLINK_LINK_COUNT": 4,
+                "NVLINK_ERROR_DL_REPLAY": gpu.link_errors * (each.scopeId == 1),
+                "NVLINK_ERROR_DL_RECOVERY": 0,
+                "CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN": gpu.thermal_time,
+                "GET_GPU_RECOVERY_ACTION": gpu.recovery,
+                "MEMORY_TEMP": gpu.memory_temperature,
+                "TEMPERATURE_SLOWDOWN_TLIMIT": -2,
+            }
+            name = next((k for k in known if getattr(n, f"NVML_FI_DEV_{k}") == each.fieldId), "")
+            absent = n.NVML_ERROR_NOT_SUPPORTED
+            each.nvmlReturn = gpu.status(name, absent) if name else absent
+            each.valueType, each.value.sllVal = (
+                n.NVML_VALUE_TYPE_SIGNED_LONG_LONG,
+                known.get(name, 0),
+            )
 
     def remapped(gpu, *outs):
-        for out, value in zip(outs, (gpu.rows, 0, gpu.pending, 0), strict=True):
+        for out, value in zip(outs, (gpu.rows, 0, gpu.pending, gpu.unmappable), strict=True):
             give(out, value)
+
+    def threshold(gpu, kind, out):
+        limits = {
+            n.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN: gpu.limit,
+            n.NVML_TEMPERATURE_THRESHOLD_MEM_MAX: gpu.memory_limit,
+        }
+        give(out, limits[kind.value])
+
+    def fabric(gpu, out):
+        """A driver whose answer has no summary knows only the struct's second version."""
+        if out._obj.version == n.nvmlGpuFabricInfo_v3 and "healthSummary" not in gpu.fabric:
+            return n.NVML_ERROR_ARGUMENT_VERSION_MISMATCH
+        return give(out, **gpu.fabric)
 
     plain = {
         "nvmlInitWithFlags": lambda flags: 0,
@@ -110,6 +128,16 @@ def install_nvml():
         "GetUUID": lambda g, out, size: give(out, g.uuid),
         "GetVbiosVersion": lambda g, out, size: give(out, g.vbios),
         "GetTemperature": lambda g, sensor, out: give(out, g.temperature),
+        "GetTemperatureThreshold": threshold,
+        "GetMarginTemperature": lambda g, out: give(
+            out, marginTemperature=g.limit - 2 - g.temperature
+        ),
+        "GetRepairStatus": lambda g, out: give(
+            out, bChannelRepairPending=g.repairs[0], bTpcRepairPending=g.repairs[1]
+        ),
+        "GetUnrepairableMemoryFlag_v1": lambda g, out: give(out, unrepairableMemory=g.unrepairable),
+        "GetSramEccErrorStatus": lambda g, out: give(out, bThresholdExceeded=g.sram),
+        "GetGpuFabricInfoV": fabric,
         "GetPowerUsage": lambda g, out: give(out, 350_500),
         "GetClockInfo": lambda g, kind, out: give(out, g.clock),
         "GetMaxClockInfo": lambda g, kind, out: give(out, 1980),
@@ -121,7 +149,7 @@ def install_nvml():
             out, g.uncorrected if kind.value else g.corrected
         ),
         "GetRemappedRows": remapped,
-        "GetCurrPcieLinkWidth": lambda g, out: give(out, g.width),
+        "GetCurrPcieLinkWidth": lambda g, out: give(out, g.lanes()),
         "GetMaxPcieLinkWidth": lambda g, out: give(out, 16),
         "GetCurrPcieLinkGeneration": lambda g, out: give(out, g.generation),
         "GetMaxPcieLinkGeneration": lambda g, out: give(out, 5),
@@ -136,8 +164,10 @@ def install_nvml():
 
 def install_amd_smi():
     plain, of_gpu, told = {}, {}, {}
-    with mock.patch("ctypes.CDLL", lambda name: Library(plain, of_gpu, 2, 14)):
-        from amdsmi import amdsmi_wrapper as c
+    load, ctypes.CDLL = ctypes.CDLL, lambda name: Library(plain, of_gpu, 2, 14)
+    from amdsmi import amdsmi_wrapper as c
+
+    ctypes.CDLL = load
     assert (c.AMDSMI_STATUS_NOT_SUPPORTED, c.AMDSMI_STATUS_FILE_ERROR) == (2, 14)
 
     def find(bdf, out):
@@ -145,6 +175,8 @@ def install_amd_smi():
         return give_handle(out, next(g.number for g in NODE.gpus if f":{bus:02X}:" in g.bus_id))
 
     def events(timeout, count, out):
+        if failed := max(gpu.status("get_gpu_event", 0) for gpu in told):
+            return failed
         new = [gpu for gpu, done in told.items() if gpu.xid and not done]
         for event, gpu in zip(out, new, strict=False):
             told[gpu] = True
@@ -156,7 +188,7 @@ def install_amd_smi():
         speed = 1000 * 2**gpu.generation
         give(
             out._obj.pcie_metric,
-            pcie_width=gpu.width,
+            pcie_width=gpu.lanes(),
             pcie_speed=speed,
             pcie_replay_count=gpu.replays,
         )
@@ -165,6 +197,17 @@ def install_amd_smi():
         give(count, gpu.rows)
         if out:
             out[0].status = c.AMDSMI_MEM_PAGE_STATUS_PENDING * gpu.pending
+            out[1].status = c.AMDSMI_MEM_PAGE_STATUS_UNRESERVABLE * gpu.unmappable
+
+    def temperature(gpu, sensor, metric, out):
+        hotspot, memory = c.AMDSMI_TEMPERATURE_TYPE_HOTSPOT, c.AMDSMI_TEMPERATURE_TYPE_VRAM
+        values = {
+            (hotspot, c.AMDSMI_TEMP_CURRENT): gpu.temperature,
+            (hotspot, c.AMDSMI_TEMP_CRITICAL): gpu.limit,
+            (memory, c.AMDSMI_TEMP_CURRENT): gpu.memory_temperature,
+            (memory, c.AMDSMI_TEMP_CRITICAL): gpu.memory_limit,
+        }
+        give(out, values[sensor, metric])
 
     plain |= {
         "amdsmi_init": lambda flags: 0,
@@ -175,7 +218,7 @@ def install_amd_smi():
         "get_gpu_device_uuid": lambda g, size, out: give(out, g.uuid.removeprefix("GPU-")),
         "get_gpu_driver_info": lambda g, out: give(out, driver_version=g.driver),
         "get_gpu_vbios_info": lambda g, out: give(out, version=g.vbios),
-        "get_temp_metric": lambda g, sensor, metric, out: give(out, g.temperature),
+        "get_temp_metric": temperature,
         "get_power_info": lambda g, out: give(
             out, current_socket_power=0xFFFF, average_socket_power=350
         ),

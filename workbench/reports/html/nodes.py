@@ -37,7 +37,7 @@ class Node(NamedTuple):
         """By name, with a value for each GPU."""
         read = [gpu.readings for gpu in self.gpus if gpu.device is not None]
         names = dict.fromkeys(name for each in read for name in each)
-        return {name: [each.get(name) for each in read] for name in names}
+        return {name: [_flat(each.get(name)) for each in read] for name in names}
 
     def telemetry(self) -> Iterator[Plot]:
         for name in dict.fromkeys(name for gpu in self.gpus for name in gpu.samples):
@@ -93,6 +93,10 @@ def nodes(report: Mapping[str, Any]) -> Iterator[Node]:
     for machine in report["machines"]:
         node = machine.get("node")
         yield Node(node_name(machine), machine, gpus[node], cases[node])
+
+
+def _flat(reading: Any) -> Any:
+    return list(dict.fromkeys(map(str, reading.values()))) if isinstance(reading, dict) else reading
 
 
 def _is_timed_pair(transfer: Mapping[str, Any]) -> bool:
