@@ -1,8 +1,12 @@
-"""Using the terminal UI as a person does: pressing keys and reading the screen."""
+"""Using the terminal UI as a person does: pressing keys and reading the screen.
+
+Textual's pilot sleeps for 40 ms or more after each key, until the process looks idle. Here a key
+is done once the app has handled its messages, and the screen is read again once it has changed.
+"""
 
 import asyncio
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from textual import events
 from textual.keys import _character_to_key
@@ -10,12 +14,15 @@ from textual.keys import _character_to_key
 from workbench.tui.app import Workbench
 
 _PATIENCE = 60
+_NAMES = {"\n": "enter", " ": "space"}
 SIZES = [(80, 24), (120, 36), (200, 50)]
 
 
 class User:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
+        self._painted = asyncio.Event()
+        app.post_display_hook = self._painted.set
 
     def rows(self, panel=None):
         rows = [strip.text for strip in self.app.screen._compositor.render_strips()]
@@ -35,21 +42,49 @@ class User:
     async def sees(self, *texts, panel=None, gone=None):
         deadline = time.monotonic() + _PATIENCE
         while True:
-            await asyncio.sleep(0.02)
+            self._painted.clear()
             shown = self.reads(panel)
             if all(text in shown for text in texts) and not (gone and gone in shown):
                 return shown
             assert time.monotonic() < deadline, f"{texts} without {gone}, in: {shown}"
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._painted.wait(), deadline - time.monotonic())
+
+    async def sees_it_exit(self):
+        async with asyncio.timeout(_PATIENCE):
+            while self.app.return_code is None:
+                await asyncio.sleep(0.01)
 
     async def presses(self, *keys):
-        await self.pilot.press(*keys)
+        """Each after the screen has answered the one before."""
+        for key in keys:
+            self._send(key)
+            await self.waits()
 
     async def types(self, text):
         """All at once, as the fastest typist would."""
         for character in text:
-            name = {"\n": "enter", " ": "space"}.get(character) or _character_to_key(character)
-            self.app.post_message(events.Key(name, None if character == "\n" else character))
-        await self.pilot.pause()
+            self._send(_NAMES.get(character, character))
+        await self.waits()
+
+    async def waits(self):
+        """Until the app has handled what was sent to it, and has painted the result."""
+        app, handled = self.app, asyncio.Event()
+        app.call_later(handled.set)
+        while app.is_running:
+            await asyncio.sleep(0)
+            pumps = (app, *app.screen.walk_children(with_self=True))
+            if handled.is_set() and not any(p.is_running and p.message_queue_size for p in pumps):
+                self._painted.clear()
+                app.screen._on_timer_update()
+                if not self._painted.is_set():  # a new layout resizes panels, which draw again
+                    return
+
+    def _send(self, key):
+        if len(key) == 1:
+            self.app.post_message(events.Key(_character_to_key(key), key))
+        else:
+            self.app.post_message(events.Key(key, " " if key == "space" else None))
 
 
 @asynccontextmanager

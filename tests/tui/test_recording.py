@@ -3,16 +3,18 @@
 import pytest
 
 from checking import saved
-from marked import RECORDINGS
+from marked import BUGS, RECORDINGS, RUNS, SOURCES
 from recorded import BEFORE, A, recording, unfinished, work
 from terminal import using
 from workbench.record import events as e
 from workbench.record.file import records
 from workbench.record.verdict import judge
 from workbench.tui.recording import RecordingViewer
+from workbench.tui.timeline.calls import Kind
 from workbench.tui.timeline.reader import timelines
 
 RACE = [work(1, 1, "write"), work(2, 2, "read")]
+RACY = [name for name in BUGS if "stream-race:" in SOURCES[name].read_text().partition("\n")[0]]
 
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 50)])
@@ -63,23 +65,67 @@ async def test_each_process_has_a_timeline(tmp_path):
         await user.sees("process 2 (2 recorded)", "kernel1", gone="kernel0")
 
 
-@pytest.mark.parametrize("path", sorted(RECORDINGS.glob("*.rec")), ids=lambda path: path.stem)
-def test_no_chain_of_waits_leads_from_one_access_of_a_race_to_the_other(path):
-    processes = timelines(records(path))
-    for finding in judge(records(path)).findings.values():
+def work_on(timeline):
+    """How many kernels, copies and the like it shows, counting those inside graph launches."""
+    graphs = (timeline.nodes(at) for at, kind in enumerate(timeline.kinds) if kind == Kind.GRAPH)
+    own = sum(kind in (Kind.COPY, Kind.KERNEL) for kind in timeline.kinds)
+    return own + sum(map(work_on, filter(None, graphs)))
+
+
+def ordered_before(timeline, call):
+    """Every call that a chain of "runs after" rows leads to."""
+    reached, todo = set(), [call]
+    while todo:
+        fresh = {earlier for earlier, _ in timeline.runs_after(todo.pop())} - reached
+        reached |= fresh
+        todo += fresh
+    return reached
+
+
+def test_the_timeline_shows_all_the_work_of_every_recording():
+    shown, recorded = {}, {}
+    for run in RUNS:
+        read = list(records(RECORDINGS / f"{run}.rec"))
+        shown[run] = sum(map(work_on, timelines(read).values()))
+        events = (event for each in read if isinstance(each, e.Events) for event in each.events)
+        recorded[run] = sum(isinstance(event, e.Work) for event in events)
+    assert shown == recorded
+
+
+# With no suppressions, the races inside NVIDIA's libraries are findings too.
+@pytest.mark.parametrize("name", [*RACY, "sound_vendor_libraries"])
+def test_no_chain_of_waits_leads_from_one_access_of_a_race_to_the_other(name):
+    read = list(records(RECORDINGS / f"{name}.rec"))
+    processes, findings = timelines(read), judge(read).findings.values()
+    assert {finding.kind for finding in findings} == {"stream-race"}
+    for finding in findings:
         timeline = processes[finding.sources.process]
-        if finding.kind == "stream-race":
-            timeline.mark(
-                [(n, site.side.at) for n, site in zip("AB", finding.sites, strict=True)], race=True
-            )
-            assert "".join(sorted("".join(timeline.marked.values()))) == "AB"
-        for earlier, later in timeline.races:
-            reached, todo = set(), [later]
-            while todo:
-                fresh = {call for call, _ in timeline.runs_after(todo.pop())} - reached
-                reached |= fresh
-                todo += fresh
-            assert earlier not in reached
+        accesses = zip("AB", (site.side.at for site in finding.sites), strict=True)
+        timeline.mark(list(accesses), race=True)
+        if list(timeline.marked.values()) == ["AB"]:  # both are nodes of one graph launch
+            timeline = timeline.nodes(*timeline.marked)
+        assert sorted(timeline.marked.values()) == ["A", "B"]
+        ((earlier, later),) = timeline.races
+        assert earlier not in ordered_before(timeline, later)
+
+
+# Each of these programs is fixed by ordering its two marked lines, in one way or another.
+@pytest.mark.parametrize(
+    "name",
+    ["aliases", "batch_download", "discard", "handoff", "launch_event", "legacy", "pageable",
+     "pool_early", "query", "symbol", "torch_gemm"],
+)  # fmt: skip
+def test_a_chain_of_waits_joins_the_two_accesses_once_the_race_is_fixed(name):
+    (timeline,) = timelines(records(RECORDINGS / f"{name}-fixed.rec")).values()
+    lines = enumerate(SOURCES[name].read_text().splitlines(), 1)
+    marked = {number for number, text in lines if "FIRST" in text or "SECOND" in text}
+    earlier, later = (
+        call
+        for call, kind in enumerate(timeline.kinds)
+        if kind >= Kind.MEMORY and timeline.line(call) in marked
+    )
+    assert timeline.lane_of[earlier] is not timeline.lane_of[later]
+    assert earlier in ordered_before(timeline, later)
 
 
 async def test_a_key_reduces_the_chosen_finding(tmp_path, monkeypatch):
@@ -113,6 +159,5 @@ async def test_an_empty_recording_does_not_look_like_a_pass(tmp_path):
 async def test_a_damaged_recording_ends_the_viewer_with_the_reason(tmp_path):
     (path := tmp_path / "cut.rec").write_bytes((RECORDINGS / "handoff.rec").read_bytes()[:200])
     async with using(app := RecordingViewer(path)) as user:
-        await user.pilot.pause()
-        await app.workers.wait_for_complete()
+        await user.sees_it_exit()
     assert app.failure == "it is cut short"
