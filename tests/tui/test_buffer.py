@@ -69,34 +69,35 @@ async def test_going_to_an_index_a_dtype_and_unwritten_bytes(tmp_path, backend):
             await user.presses("escape")
 
 
-@pytest.mark.parametrize(
-    ("made", "facts"),
-    [
-        ("alloc: {name: a, size: 8 GiB, dtype: int64}", "8 GiB, device0, no stream"),
-        ("alloc: {name: a, size: 4 MiB, dtype: int64, stream: s}", "device0, stream s"),
-        ("alloc: {name: a, size: 4 MiB, dtype: int64, memory: pinned}", "pinned"),
-        ("alloc: {name: a, size: 4 MiB, dtype: int64, memory: pageable}", "pageable"),
-        ("alloc: {name: a, size: 4 MiB, dtype: int64, memory: managed}", "managed"),
-        (
-            "vmm.alloc: {name: a, size: 4 MiB, dtype: int64, resident: [0, 0]}",
-            "access read and write: device0",
+async def test_every_kind_of_memory_can_be_read(tmp_path, backend):
+    kinds = {
+        "alloc: {name: a, size: 8 GiB, dtype: int64}": "8 GiB, device0, no stream",
+        "alloc: {name: b, size: 4 MiB, dtype: int64, stream: s}": "device0, stream s",
+        "alloc: {name: c, size: 4 MiB, dtype: int64, memory: pinned}": "pinned",
+        "alloc: {name: d, size: 4 MiB, dtype: int64, memory: pageable}": "pageable",
+        "alloc: {name: e, size: 4 MiB, dtype: int64, memory: managed}": "managed",
+        "vmm.alloc: {name: f, size: 4 MiB, dtype: int64, resident: [0, 0]}": (
+            "access read and write: device0"
         ),
-    ],
-)
-async def test_every_kind_of_memory_can_be_read(tmp_path, backend, made, facts):
-    text = f"""
-    steps:
-      - stream.create: {{name: s, nonblocking: true}}
-      - {made}
-      - stream.delay: {{stream: s, time: 300 ms}}
-      - write: {{buffer: a, value: 3 * i, offset: 2 MiB - 16, size: 32, stream: s}}
-    """
-    write(tmp_path, text)
+    }
+    # A case for each, so that each buffer is first read while its write is still pending.
+    for name, made in zip("abcdef", kinds, strict=True):
+        text = f"""
+        steps:
+          - stream.create: {{name: s, nonblocking: true}}
+          - {made}
+          - stream.delay: {{stream: s, time: 300 ms}}
+          - write: {{buffer: {name}, value: 3 * i, offset: 2 MiB - 16, size: 32, stream: s}}
+        """
+        write(tmp_path, text, f"{name}.yaml")
     async with opened(tmp_path, backend=backend) as user:
-        await user.presses("v", "i")
-        await user.sees("paused", facts, "a[0] = ··")
-        await user.presses(".")
-        await user.sees("786426", "786429", "786432", "786435 ··", "written by line 5 on")
+        for name, facts in zip("abcdef", kinds.values(), strict=True):
+            await user.types("vi")
+            await user.sees("paused")
+            await user.sees(facts, f"{name}[0] = ··", panel="buffer")
+            await user.presses(".")
+            await user.sees("786426", "786429", "786432", "786435 ··", "written by line 5 on")
+            await user.types("1j")
 
 
 async def test_looking_adds_no_order_and_trims_no_pool(tmp_path, backend):

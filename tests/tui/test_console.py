@@ -1,7 +1,7 @@
 import pytest
 from textual import events
 
-from support import assert_passes, cli_run, registry, write
+from support import assert_passes, cli, registry, write
 from terminal import opened
 from workbench.tui.typed import offer, to_yaml
 
@@ -71,7 +71,7 @@ async def test_quitting_asks_before_typed_steps_are_lost(tmp_path, monkeypatch, 
         await user.sees("cannot write console.yaml", gone="not saved")
         await user.presses("ctrl+q")
         await (user.types("kept\n") if saves else user.presses("ctrl+q"))
-        await user.app.workers.wait_for_complete()
+        await user.sees_it_exit()
     assert taken.read_text() == "steps: [device.sync]"
     assert (tmp_path / "kept.yaml").exists() == saves
     if saves:
@@ -86,20 +86,22 @@ async def test_pasted_lines_run_in_turn(tmp_path):
         await user.sees("✓ 3 - fill: a", "✓ 4 - free: a")
 
 
-@pytest.mark.parametrize(
-    ("typed", "step", "words"),
-    [
+async def test_the_console_says_what_a_batch_says(tmp_path):
+    mistakes = [
         ("device.reset", "device.reset", "device.pairs and device.sync"),
         ("stream.synchronize", "stream.synchronize", "did you mean stream.sync?"),
         ("kernel.get k", "kernel.get: k", "kernel.get needs kind, direction, source or file"),
         ("fill nobody", "fill: nobody", "no earlier step makes nobody"),
-    ],
-)
-async def test_the_console_says_what_a_batch_says(tmp_path, typed, step, words):
-    assert words in cli_run(write(tmp_path, f"steps:\n  - {step}")).output
+    ]
+    for number, (_, step, _) in enumerate(mistakes):
+        write(tmp_path, f"steps:\n  - {step}", f"{number}.yaml")
+    said = cli("run", tmp_path, "--backend", "sim").output
     async with opened(tmp_path) as user:
-        await user.types(f":{typed}\n")
-        await user.sees(words, panel="finding" if "nobody" in words else "console")
+        await user.presses(":")
+        for typed, _, words in mistakes:
+            await user.types(f"{typed}\n")
+            await user.sees(words, panel="finding" if "nobody" in words else "console")
+            assert words in said
 
 
 @pytest.mark.parametrize(

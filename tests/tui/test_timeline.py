@@ -184,8 +184,7 @@ async def test_no_run_of_keys_and_sizes_breaks_the_screen(tmp_path, seed):
         await user.presses("r")
         for _ in range(6):
             await user.pilot.resize_terminal(*draw.choice([*SIZES, (40, 12)]))
-            for key in draw.choices(keys, k=40):
-                await (user.types(key) if len(key) == 1 else user.presses(key))
+            await user.presses(*draw.choices(keys, k=40))
         await user.pilot.resize_terminal(120, 36)
         await user.presses("escape", "escape", "1")
         await user.sees("┏━ 1 Scenarios")

@@ -48,9 +48,7 @@ async def test_a_kept_run_of_format_2_still_opens():
 
 async def test_panels_come_back_after_a_zoom():
     async with using(Viewer(replay(SAMPLE), "kept"), (200, 60)) as user:
-        for key in "4zbz":
-            await user.presses(key)
-            await user.pilot.pause()
+        await user.presses(*"4zbz")
         await user.sees("step 11 of 12", "Everything that", "- stream.create", "device0")
 
 

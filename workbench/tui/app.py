@@ -89,6 +89,7 @@ class Workbench(Viewer, inherit_bindings=False):
         super().redraw()
 
     def on_unmount(self) -> None:
+        self.workers.cancel_all()  # first, so that the job thread ends as soon as it wakes
         self.jobs.cancel()  # Textual cannot stop a thread that waits for a hung case
 
     def _submit(self, job: Job) -> None:

@@ -8,6 +8,7 @@ from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.command import CommandPalette
+from textual.screen import Screen
 
 from workbench.tui import look
 from workbench.tui.look import key
@@ -20,6 +21,10 @@ from workbench.tui.widgets.prompt import Line
 
 def explained(bindings: Iterable[BindingType]) -> list[Binding]:
     return [each for each in bindings if isinstance(each, Binding) and each.tooltip]
+
+
+class _Backdrop(Screen[None]):
+    BLANK = True  # the panels cover it, so Textual need not draw it
 
 
 class Themed(App[None], inherit_bindings=False):
@@ -43,6 +48,9 @@ class Themed(App[None], inherit_bindings=False):
         self.theme = (look.DARK if recall().dark else look.LIGHT).name
         for name in others:  # the panels' colours are tuned to these two
             self.unregister_theme(name)
+
+    def get_default_screen(self) -> Screen[None]:
+        return _Backdrop(id="_default")
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and self.computing:

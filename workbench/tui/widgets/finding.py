@@ -42,8 +42,9 @@ class FindingPanel(Panel):
         if (drawn := (finding, self._reason)) != self._drawn:
             self._drawn = drawn
             self.scroll_home(animate=False)
+        if self._reason and not finding:
+            self.heading("skipped")
         if self._reason and not (finding and finding["message"] == self._reason):
-            self.border_title = plain(f"{self.TITLE}: skipped")
             rows += self._beside("↷", plain(f"skipped: {self._reason}", "yellow"))
         return rows + (self._explain(finding) if finding else [])
 
@@ -66,7 +67,7 @@ class FindingPanel(Panel):
             status, ""
         )
         style = "bold yellow" if status in ("passed", "skipped") else "bold red"
-        self.border_title = plain(f"{self.TITLE}: {kind}")
+        self.heading(kind)
         detail, notes, rows = finding.get("detail", {}), finding["notes"], list[Text]()
         for at, (line, note) in enumerate(notes):
             last, letter = at == len(notes) - 1, ""

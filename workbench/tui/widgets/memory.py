@@ -57,7 +57,15 @@ class Memory(ListPanel):
             self._revealed, own = name, [at for at, (o, _) in enumerate(self._owners) if o == name]
             if own:
                 self.cursor = own[0]
-                self.call_after_refresh(self.reveal, own[0], len(own))
+                self.call_after_refresh(self._reveal_part)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._reveal_part)  # a finding takes rows away as it appears
+
+    def _reveal_part(self) -> None:
+        """The cursor's row, and the rest of its device."""
+        below = self._owners[self.cursor :]
+        self.reveal(self.cursor, below.count(below[0]) if below else 1)
 
     def action_fold(self) -> None:
         if self.cursor < len(self._owners):

@@ -33,7 +33,7 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
         self.border_title = self.TITLE
         self.scene = Scene(None, Snapshot(), None)
         self._rows: list[Text] = []
-        self._caption = Text()
+        self._heading, self._caption = plain(self.TITLE), Text()
         self._painted: dict[int, Text] = {}  # what each row of the window last showed
         self._base = Style()
         self._tallest = 0  # within a case a panel never shrinks, so the layout does not jitter
@@ -90,6 +90,11 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
 
     def hanging(self, head: Text, text: Text) -> list[Text]:
         return hanging(head, text, self.app.console, self.room)
+
+    def heading(self, detail: str) -> None:
+        """Textual repaints the whole panel whenever its title is set, even to the same text."""
+        if (text := plain(self.TITLE + f": {detail}" * bool(detail))) != self._heading:
+            self._heading = self.border_title = text
 
     def caption(self, text: Text) -> None:
         if text != self._caption:

@@ -77,8 +77,7 @@ class TimelinePanel(Panel):
         if not (view := self.view):
             self.caption(Text())
             return self.nothing
-        title = view.timeline.title
-        self.border_title = plain(self.TITLE + f": {title}" * bool(title))
+        self.heading(view.timeline.title)
         extent = view.axis.extent()
         self.caption(plain(_LEGEND * (self.room > len(_LEGEND + extent) + 4) + extent))
         height = self.scrollable_content_region.height
