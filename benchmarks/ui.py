@@ -1,9 +1,13 @@
-"""The terminal UI's first paint, key latency and memory: python benchmarks/ui.py
+"""The terminal UI's first paint, key latency and memory: python benchmarks/ui.py [start|keys]
+
+`start` times the first paint, beside that of a bare Textual app, and takes some 20 seconds. `keys`
+times keys during long runs, and takes minutes. With no argument it does both.
 
 It starts the real command, on the simulator, in a pseudo-terminal of 200x50. It times what a
 terminal would see: from a key going in to the bytes of its answer coming out.
 """
 
+import argparse
 import os
 import pty
 import re
@@ -39,7 +43,35 @@ TIMELINE_KEYS = (
     ("0", "calls "),
 )
 ENDED, CHECKED = "1 passed", "0 findings"
-TUI = ("tui", "--backend", "sim")
+ROOT = Path(__file__).parents[1]
+TUI = ("-m", "workbench", "tui", "--backend", "sim")
+VIEW = ("-m", "workbench", "view")
+BARE = """
+from textual.app import App
+from textual.widgets import Static
+
+class Bare(App):
+    def compose(self):
+        yield Static("painted")
+
+Bare().run()
+"""
+# Each command, and the words that show that it has come to each stage.
+STARTS = {
+    "a bare Textual app": (("-c", BARE), {"first paint": "painted"}),
+    "workbench tui": (
+        TUI,
+        {"first paint": "┏━ 1 Scenarios", "scenarios listed": "steps:", "ready": "SIMULATED"},
+    ),
+    "workbench view, a recording": (
+        (*VIEW, ROOT / "examples/prefetch/train.rec"),
+        {"first paint": "┏━ Findings", "findings listed": "1. stream-race"},
+    ),
+    "workbench view, a saved run": (
+        (*VIEW, ROOT / "screenshots/gpu-run.jsonl"),
+        {"first paint": "┏━ 1 Scenarios"},
+    ),
+}
 # Bytecode is cached, as it is in an installed package.
 _SETTINGS = {"TERM": "xterm", "COLUMNS": "200", "LINES": "50", "PYTHONDONTWRITEBYTECODE": ""}
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]")
@@ -60,12 +92,13 @@ def _scenario(steps: str) -> str:
 
 class Terminal:
     def __init__(self, *arguments: str | Path) -> None:
+        """The arguments are Python's."""
         self.fd, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (50, 200))
         self.ended, self.awaited = False, None
         self.began = time.perf_counter()
         self.process = psutil.Popen(
-            [sys.executable, "-m", "workbench", *arguments],
+            [sys.executable, *arguments],
             stdin=theirs,
             stdout=theirs,
             stderr=theirs,
@@ -101,6 +134,18 @@ class Terminal:
             raise subprocess.TimeoutExpired(f"waiting for {words!r}", seconds)
         return False
 
+    def time_stages(self, stages: dict[str, str]) -> dict[str, float]:
+        """Seconds from the start of the process until each stage's words appear."""
+        seen, times = b"", dict[str, float]()
+        while len(times) < len(stages):
+            if not select.select([self.fd], [], [], 30)[0]:
+                raise subprocess.TimeoutExpired(f"waiting for {stages}", 30)
+            seen += os.read(self.fd, 1 << 16)
+            now = time.perf_counter() - self.began
+            text = _ESCAPES.sub(b"", seen).decode(errors="replace")
+            times = {stage: now for stage, words in stages.items() if words in text} | times
+        return times
+
     def press(self, key: str, words: str) -> float | None:
         began = time.perf_counter()
         os.write(self.fd, key.encode())
@@ -118,18 +163,18 @@ class Terminal:
         return float(self.process.memory_info().rss) / 2**20
 
 
-def first_paint(runs: int = 7) -> None:
-    painted, listed = [], []
-    for _ in range(runs):
-        with Terminal(*TUI) as terminal:
-            terminal.read("1 Scenarios", 30)
-            painted.append(time.perf_counter() - terminal.began)
-            terminal.read("steps:", 30)
-            listed.append(time.perf_counter() - terminal.began)
-    for what, times in (("first paint", painted), ("bundled scenarios listed", listed)):
-        print(
-            f"{what}: median {statistics.median(times):.2f} s, worst {max(times):.2f} s of {runs}"
-        )
+def start_up(runs: int = 7) -> None:
+    """The commands take turns, so that a change in the machine's load affects them alike."""
+    times: dict[str, list[dict[str, float]]] = {name: [] for name in STARTS}
+    for _ in range(1 + runs):  # the first round only fills the caches
+        for name, (command, stages) in STARTS.items():
+            with Terminal(*command) as terminal:
+                times[name].append(terminal.time_stages(stages))
+    for name, (_, stages) in STARTS.items():
+        for stage in stages:
+            own = [run[stage] for run in times[name][1:]]
+            median = statistics.median(own)
+            print(f"{name}: {stage}, median {median:.2f} s, worst {max(own):.2f} s of {runs}")
 
 
 def summary(waits: list[float]) -> str:
@@ -188,7 +233,7 @@ def write_recording(path: Path, calls: int, streams: int = 40) -> None:
 def long_recording(calls: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_recording(path := Path(folder, "long.rec"), calls)
-        with Terminal("view", path) as terminal:
+        with Terminal(*VIEW, path) as terminal:
             terminal.read("Findings", 30)
             times, reading, checking = [time.perf_counter() - terminal.began], [], []
             terminal.press("4", "┏━ Timeline")
@@ -221,14 +266,23 @@ def paging(size: str) -> None:
     print(f"paging through {size}: {summary(waits)}")
 
 
-if __name__ == "__main__":
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-    state = tempfile.TemporaryDirectory()  # so that it remembers nothing, and leaves nothing
-    os.environ["XDG_STATE_HOME"] = state.name
-    first_paint()
+def key_latency() -> None:
     long_run("100,000 steps in a loop", looped(100_000))
     long_run("400,000 steps in a loop", looped(400_000))
     long_run("100,000 steps written out", written_out(100_000))
     long_recording(1_000_000)
     paging("8 KiB")
     paging("8 GiB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=("start", "keys"))
+    part = parser.parse_args().part
+    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
+    state = tempfile.TemporaryDirectory()  # so that it remembers nothing, and leaves nothing
+    os.environ["XDG_STATE_HOME"] = state.name
+    if part != "keys":
+        start_up()
+    if part != "start":
+        key_latency()
