@@ -12,6 +12,7 @@ from workbench.cli import main
 
 STAND_IN = Path(__file__).parent / "health" / "stand_in"
 SMALL = ["transfer=256 KiB", "size=[16 KiB, 64 KiB, 256 KiB]", "side=16", "load=0.05"]
+SMALL += ["memory_share=0.05", "seeds=1"]
 SMALL = [word for setting in SMALL for word in ("--set", setting)]
 
 

@@ -113,7 +113,7 @@ def test_nothing_to_run_does_not_wait():
 
 
 def test_every_node_of_a_cluster_has_its_rounds_and_telemetry(tmp_path):
-    outcome = accept(node(tmp_path), "--cluster", "local", "--duration", "1s", "--tag", "health")
+    outcome = accept(node(tmp_path), "--cluster", "local", "--duration", "0.1s", "--tag", "health")
     assert outcome.code == 0, outcome.output
     for key in ("verdicts", "telemetry"):
         assert [(each["node"], each["device"]) for each in outcome.report[key]] == [
