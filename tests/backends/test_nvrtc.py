@@ -50,8 +50,13 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_compiles(name):
+    program = PROGRAMS[name]
     try:
-        binary = nvrtc.build(PROGRAMS[name], "sm_80")
+        # Optimising takes nine tenths of the time, so only one of the formulas gets it.
+        quick = name.startswith(("formula", "lanes")) and name != "formula float32"
+        if quick and nvrtc.version() >= "13":
+            program = program._replace(options=(*program.options, "--Ofast-compile=max"))
+        binary = nvrtc.build(program, "sm_80")
     except Unavailable as error:
         if os.environ.get("CI"):
             raise

@@ -1,13 +1,15 @@
 """The fuzzer finds planted faults, and saves a short scenario that fails on each."""
 
-import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
-from support import cli, results
+from support import results
 from workbench.backends.choose import gpu_present
+from workbench.cli.fuzz import command
 from workbench.runner.worker import Worker
 
 PLUGIN = Path(__file__).with_name("faults.py")
@@ -16,11 +18,13 @@ GPU = gpu_present()
 
 def hunt(folder, fault, backend, cases=100):
     """The saved scenario's text and steps, and how it ends on the faulty back end."""
-    env = os.environ | {"FAULT": fault}
+    env = {"FAULT": fault}
     options = ["--backend", backend, "--plugin", PLUGIN, "--out", folder]
-    done = cli("fuzz", "--seed", 1, "--cases", cases, *options, env=env)
+    words = [*map(str, ["--seed", 1, "--cases", cases, *options])]
+    with mock.patch("signal.signal"):  # the command's handler must not outlast it
+        done = CliRunner().invoke(command, words, env=env, catch_exceptions=False)
     print(done.output)
-    assert done.code == 1 and "shrunk from" in done.output
+    assert done.exit_code == 1 and "shrunk from" in done.output
     (path,) = folder.glob("fuzz-1-*.yaml")
     text = path.read_text()
     with Worker(backend, [PLUGIN], env) as worker:

@@ -57,7 +57,8 @@ def test_a_plugin_that_does_not_load_stops_the_run(tmp_path):
 def test_the_generator_reaches_every_operation():
     missing = {name for name, operation in registry().operations.items() if operation.built_in}
     missing -= {op.name for op in registry().operations.values() if op.plugin == "health"}
-    for number in range(1000):
+    rare = [38, 47, 55, 209, 294]  # these have the rarest operations, so trying them first is quick
+    for number in [*rare, *range(1000)]:
         missing -= {step.op for step in generate(layout("amd"), 1, number).steps}
         if not missing:
             break

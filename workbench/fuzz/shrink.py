@@ -29,10 +29,19 @@ class Shrinker:
         """None if the case does not disagree again."""
         if not self._accept(self._best.steps):
             return None
+        if self._best.disagreement.kind in _COSTLY:
+            self._cut_ends()
         self._reduce()
         if self._best.disagreement.name and any(map(self._accept_failing, self._with_assertion())):
             self._reduce()
         return self._best
+
+    def _cut_ends(self) -> None:
+        """Only a trial that fails costs a worker, so the shortest ones, which pass, come first."""
+        steps = self._best.steps
+        any(self._try(steps[:count]) for count in range(1, len(steps)))
+        steps = self._best.steps
+        any(self._try(steps[-count:]) for count in range(1, len(steps)))
 
     def _reduce(self) -> None:
         before = None

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import amd
+from support import assert_passes
 from workbench.backends.driver import KernelArguments, Pointer, Program
 from workbench.backends.hip import hiprtc, hsa
 from workbench.backends.programs import BYTE_KERNELS
@@ -53,6 +54,20 @@ def build(programs, arch):
     return found
 
 
+def merged(programs):
+    """One program with a namespace for each of these, since each compile has a high fixed cost."""
+    source, entries, options = "", [], {"-O0": None}
+    for at, program in enumerate(programs):
+        defines = [option[2:].split("=", 1) for option in program.options if option[:2] == "-D"]
+        options |= {option: None for option in program.options if option[:2] != "-D"}
+        text = "".join(f"#define {name} {value}\n" for name, value in defines) + program.source
+        undone = "".join(f"#undef {name}\n" for name in re.findall(r"#define (\w+)", text))
+        text = text.replace('extern "C" ', "")
+        source += f"namespace p{at} {{\n{text}\n{undone}}}\n"
+        entries += [f"p{at}::{entry}" for entry in program.entries]
+    return Program(source, tuple(entries), tuple(options))
+
+
 def section(image, wanted):
     """The bytes of an ELF section."""
     (table,) = struct.unpack_from("<Q", image, 0x28)
@@ -75,9 +90,9 @@ def launches(tmp_path_factory):
     """What the workbench really launches, caught on its way to the stand-in."""
     amd.real()
     log = tmp_path_factory.mktemp("hip") / "launches"
-    args = HERE / "every_kernel.yaml", "--plugin", HERE / "record_launches.py"
-    cases, output = amd.cases(amd.stand_in(LAUNCHES=log), "hip", *args)
-    assert {case["status"] for case in cases} == {"passed"}, output
+    with amd.worker(HERE / "record_launches.py", LAUNCHES=log) as worker:
+        worker.plugins = []  # it has patched the worker, and must not patch this process
+        assert_passes(worker, (HERE / "every_kernel.yaml").read_text())
     with log.open("rb") as file:
         return [pickle.load(file) for _ in iter(lambda: file.peek(1), b"")]
 
@@ -89,13 +104,16 @@ def test_every_kind_of_kernel_is_among_them(launches):
 
 @pytest.mark.parametrize("arch", ["gfx90a:sramecc+:xnack-", "gfx942", "gfx1100"])
 def test_kernels_compile_and_arguments_are_packed_as_the_compiler_expects(launches, arch):
-    binaries = build([program for program, _, _ in launches], arch)
-    for program, entry, args in launches:
-        binary = binaries[program]
-        assert not isinstance(binary, str), binary
-        described = metadata(binary.image)
-        assert described["amdhsa.target"].endswith(arch)
-        symbol = binary.symbols[entry]
+    programs = list(dict.fromkeys(program for program, _, _ in launches))
+    (binary,) = build([whole := merged(programs)], arch).values()
+    assert not isinstance(binary, str), binary
+    described, symbols = (
+        metadata(binary.image),
+        dict(zip(whole.entries, binary.symbols, strict=True)),
+    )
+    assert described["amdhsa.target"].endswith(arch)
+    for program, entry, args in dict.fromkeys((p, e, tuple(a)) for p, e, a in launches):
+        symbol = symbols[f"p{programs.index(program)}::{program.entries[entry]}"]
         (kernel,) = (k for k in described["amdhsa.kernels"] if k[".name"] == symbol.decode())
         declared = [arg for arg in kernel[".args"] if not arg[".value_kind"].startswith("hidden")]
         assert hiprtc.parameter_sizes(binary.image, symbol) == tuple(a[".size"] for a in declared)
@@ -107,6 +125,13 @@ def test_kernels_compile_and_arguments_are_packed_as_the_compiler_expects(launch
             assert isinstance(arg, Pointer) == (parameter[".value_kind"] == "global_buffer")
             value = np.uint64(arg.address) if isinstance(arg, Pointer) else arg
             assert ctypes.string_at(address, parameter[".size"]) == value.tobytes()
+
+
+def test_each_kind_of_kernel_compiles_alone_with_its_own_options(launches):
+    kinds = {program.entries[0].partition("<")[0]: program for program, _, _ in launches}
+    for program, binary in build(kinds.values(), "gfx942").items():
+        assert not isinstance(binary, str), binary
+        assert len(binary.symbols) == len(program.entries) and binary.parameter_sizes
 
 
 def test_unfused_changes_the_code():

@@ -1,7 +1,7 @@
 import pytest
 
 import amd
-from support import ROOT, assert_passes, cli, cli_run, results, write
+from support import ROOT, assert_passes, cli, results, write
 from workbench.backends.cuda import nvrtc
 from workbench.backends.driver import Program, Unavailable
 from workbench.runner.worker import Worker
@@ -163,7 +163,7 @@ def test_the_kernel_compiles(form):
     assert binary.parameter_sizes == (8,) * (form[0] + form[1] + 1)
 
 
-def test_the_real_kernel_and_the_stopwatch_over_the_stand_in_for_rocm(tmp_path):
+def test_the_real_kernel_and_the_stopwatch_over_the_stand_in_for_rocm():
     scenario = """
         steps:
           - transfer:
@@ -177,7 +177,8 @@ def test_the_real_kernel_and_the_stopwatch_over_the_stand_in_for_rocm(tmp_path):
             expect: too-slow
           - check.leaks
     """
-    (case,) = cli_run(write(tmp_path, scenario), backend="hip", env=amd.stand_in()).cases
+    with amd.worker() as worker:
+        (case,) = results(worker, scenario)
     assert case["status"] == "passed", case["finding"]
     metrics = case["steps"][0]["metrics"]
     assert [each["timer"] for each in metrics["transfers"]] == ["event"] * 3 + ["wall"] * 3

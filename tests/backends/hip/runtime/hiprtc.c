@@ -45,10 +45,12 @@ static bool compile(Program* program, const char* unit, const char* library) {
   asprintf(&scratch, "%s.%d", library, getpid());
   FILE* file = fopen(scratch, "w");
   fputs(unit, file), fclose(file);
+  // Linking would take as long as compiling, so the C library is the one that the process has.
   // A misaligned access traps, as on a GPU. Dynamic shared memory is one array under many names.
   asprintf(&command,
            "sed -E 's/extern __shared__([^;]*);/extern\\1 asm(\"dynamic_shared\");/' '%1$s' | "
-           "g++ -x c++ - -I'" SOURCES "' -std=c++17 -O1 -w -shared -fPIC -fno-gnu-unique "
+           "gcc -x c++ - -I'" SOURCES "' -std=c++17 -Og -w -pipe -shared -fPIC -fno-gnu-unique "
+           "-nostdlib -fno-threadsafe-statics -fno-asynchronous-unwind-tables "
            "-fvisibility=hidden -fno-exceptions -fno-strict-aliasing -ffp-contract=off "
            "-fsanitize=alignment -fsanitize-undefined-trap-on-error -o '%1$s.so' 2>&1 "
            "&& mv '%1$s.so' '%2$s'", scratch, library);
