@@ -33,11 +33,11 @@ BODY = (
 )
 # Each key, and words that the screen shows only once it has been answered.
 KEYS = (("b", "looking back"), (">", "running"), ("/", "filter by file"), ("\r", "┏━ 1 Scenarios"))
-# Zoom in, pan, select, select another, and show all.
+# Zoom in, select, pan, select another, zoom in, and show all. Each key must change the screen.
 TIMELINE_KEYS = (
     ("+", "calls "),
-    ("l", "calls "),
     ("\x1b[H", "▼"),
+    ("l", "calls "),
     ("\x1b[F", "▼"),
     ("+", "calls "),
     ("0", "calls "),

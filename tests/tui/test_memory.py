@@ -31,6 +31,15 @@ async def test_why_a_fragmented_zone_refuses_a_block(tmp_path, size):
         await user.sees("▾ device1", "■ x1 2 MiB", "2 MiB┤")
 
 
+async def test_the_zone_stays_in_view_when_its_panel_shrinks(tmp_path):
+    write(tmp_path, FRAGMENTED)
+    async with opened(tmp_path, (80, 50)) as user:
+        await user.presses("r", "3")
+        await user.sees("9 Finding", "24 MiB in 3 holes")
+        await user.pilot.resize_terminal(80, 24)
+        await user.sees("24 MiB in 3 holes", panel="memory", gone="device0")
+
+
 async def test_a_pool_and_a_zone_say_what_they_hold_back(tmp_path):
     text = """
     steps:

@@ -13,7 +13,7 @@ from workbench.tui.app import Workbench
 async def test_two_keys_show_a_race_and_its_fix(size, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with using(Workbench((), "sim"), size) as user:
-        await user.sees("name: A race, and its", "SIMULATED")
+        await user.sees("name: A race, and its fix", "SIMULATED")
         await user.presses("r", "4")
         await user.sees("✗A fill a", "no wait ▶✗B copy b", "● ready", "─○ ready ▏copy b")
         await user.sees("stream-race, as expected", "fix: record an event", panel="finding")
@@ -25,7 +25,7 @@ async def test_the_theme_and_the_last_folder_come_back(tmp_path):
     async with opened(tmp_path / "first") as user:
         await user.presses("t")
     async with using(Workbench((), "sim")) as user:
-        await user.sees("name: Earlier", "A race, and its")
+        await user.sees("name: Earlier", "A race, and its fix")
         assert not user.app.current_theme.dark
         await user.types("onowhere\n")
         await user.sees("nowhere does not exist")

@@ -103,8 +103,10 @@ async def test_selected_work_says_what_it_runs_after(tmp_path):
     """
     write(tmp_path, text)
     async with opened(tmp_path) as user:
-        await user.presses("r", "4")
-        await user.sees("▏copy a")
+        await user.presses("tab", "tab", "tab", "tab")
+        await user.sees("┏━ 4 Timeline", gone="Zoom")
+        await user.presses("r")
+        await user.sees("▏copy a", "+- Zoom")  # its keys appear with its calls
         await user.presses("end")
         await user.sees(
             "copies a[0 : 1 KiB] and writes a[2 KiB : 3 KiB]; 2 KiB in all",

@@ -164,6 +164,7 @@ class Viewer(Themed, inherit_bindings=False):
         self._scrubber.show(self.scene)
         self._banner.machine = machine
         self._banner.refresh()
+        self.refresh_bindings()  # a panel's keys depend on what it shows
         self._drawn_at = time.monotonic()
 
     def chosen(self) -> Entry | None:
