@@ -10,10 +10,19 @@ from click.testing import CliRunner
 from support import results
 from workbench.backends.choose import gpu_present
 from workbench.cli.fuzz import command
+from workbench.formula.terms import ML_FLOATS
+from workbench.fuzz.draft import DTYPES
 from workbench.runner.worker import Worker
 
 PLUGIN = Path(__file__).with_name("faults.py")
 GPU = gpu_present()
+
+
+@pytest.fixture(autouse=True)
+def numpys_own_dtypes(monkeypatch):
+    """No fault depends on a dtype, and each new worker would take a second to import the others."""
+    for name in DTYPES.keys() & ML_FLOATS:
+        monkeypatch.delitem(DTYPES, name)
 
 
 def hunt(folder, fault, backend, cases=100):

@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 
+import amd
 from support import COMMAND, assert_passes, cli
 from workbench.backends.sim.driver import Simulator
 from workbench.fuzz.generate import generate
@@ -35,6 +36,13 @@ def test_a_seed_gives_the_same_cases_with_any_number_of_jobs(tmp_path):
     allocs = sum(step.startswith("alloc:") for case in cases for step in case["steps"])
     assert f" alloc={allocs}," in output and "not covered:" in output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["one.json", "two.json"]
+
+
+def test_hip_agrees_with_the_simulator(tmp_path):
+    """Case 2 copies between devices, which not every copy engine can do."""
+    options = "--backend", "hip", "--seed", 1, "--first", 2, "--cases", 1
+    done = cli("fuzz", *options, cwd=tmp_path, env=amd.stand_in())
+    assert done.code == 0 and "0 disagreements" in done.output, done.output
 
 
 def test_no_job_outlives_a_killed_fuzzer(tmp_path):

@@ -10,6 +10,12 @@ _FLOATS = ("i * 0.{k} + {j}", "sqrt(random({k})) * exp(i % 5) / {j}")
 _READING = "where({x} > {j}, {x} * {k} - i, abs({x}) + {j})"
 
 
+def _on_one_device(where: Arguments, *buffers: Buffer) -> bool:
+    """Only the driver knows which copy engines reach another device, so no step chooses one."""
+    devices = {where.get("device"), *(buffer.device for buffer in buffers)} - {None}
+    return len(devices) < 2 and all(buffer.memory != "mapped" for buffer in buffers)
+
+
 def fill(d: Draft, buffer: Buffer, where: Arguments) -> None:
     engines = ["auto", "driver", "kernel", "copy", *["cpu"] * (buffer.device is None)]
     engine = d.pick([*engines, *["dma"] * d.amd])
@@ -21,10 +27,11 @@ def fill(d: Draft, buffer: Buffer, where: Arguments) -> None:
         what = {"pattern": list(d.rng.randbytes(unit))}
     if engine == "dma":
         unit, where = max(unit, 4), {}
-    if engine == "copy" and d.amd:
-        what["engine_index"] = d.maybe(0.3, d.rng.randrange(2))
+    index = d.maybe(0.3, d.rng.randrange(2)) if engine == "copy" and d.amd else None
     part = (d.pitched if d.chance(0.15) else d.range)(buffer, unit)
     names = [buffer.name, d.buffer().name] if part and d.chance(0.1) else buffer.name
+    if index is not None and names == buffer.name and _on_one_device(where, buffer):
+        what["engine_index"] = 1 if buffer.device is None else index  # engine 0 may only upload
     d.add(
         "fill", buffer=names, **what, **part, engine=None if engine == "auto" else engine, **where
     )
@@ -64,7 +71,8 @@ def _copy(d: Draft, source: Buffer, to: Buffer, where: Arguments) -> None:
         for side, buffer in (("from", source), ("to", to)):
             at = d.rows(buffer, part["size"], part["rows"])
             place[f"{side}_offset"], place[f"{side}_pitch"] = at
-    engine = {"engine": "kernel"} if d.chance(0.3) else {"engine_index": d.maybe(0.2 * d.amd, 1)}
+    odds = 0.2 * (d.amd and _on_one_device(where, source, to))
+    engine = {"engine": "kernel"} if d.chance(0.3) else {"engine_index": d.maybe(odds, 1)}
     d.add("copy", from_=source.name, to=to.name, **place, **engine, **where)
 
 
