@@ -118,7 +118,7 @@ def lib_alias(ctx: Context, name: Name, of: Buffer):
 @operation("lib.copy")
 def lib_copy(ctx: Context, from_: Buffer, to: Buffer, stream: Stream | None = None):
     with ctx.native(reads=from_, writes=to, stream=stream) as call:
-        ctypes.memmove(call.writes[0], call.reads[0], to.size)
+        ctypes.memmove(call.pointer(to), call.pointer(from_), to.size)
 
 
 @operation("lib.wait")

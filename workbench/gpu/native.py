@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -25,11 +24,9 @@ from workbench.resources.memory import Block, Buffer, Region, Span, span_of
 
 
 class NativeCall:
-    """Raw addresses of what was declared, in that order, and the raw stream (0 is the default)."""
+    """The raw addresses of what was declared, and the raw stream (0 is the default)."""
 
     def __init__(self, reads: Sequence[Span], writes: Sequence[Span], stream: Stream) -> None:
-        self.reads = [span.pointer for span in reads]
-        self.writes = [span.pointer for span in writes]
         self.stream = stream.handle
         self.device = stream.device
         self._declared = [*reads, *writes]
@@ -116,13 +113,13 @@ class _Library(Allocator):
         if self._free is None:
             return
         try:
-            names = list(inspect.signature(self._free).parameters)
+            takes_stream = "stream" in inspect.signature(self._free).parameters
         except (TypeError, ValueError):  # a ctypes function
-            names = ["pointer"]
-        extra: dict[str, Any] = (
-            {"stream": stream.handle if stream else 0} if "stream" in names else {}
-        )
-        self._free(*[pointer][: len(names) - len(extra)], **extra)
+            takes_stream = False
+        if takes_stream:
+            self._free(pointer, stream=stream.handle if stream else 0)
+        else:
+            self._free(pointer)
 
 
 class Adopted:
