@@ -26,7 +26,8 @@ def exported(text, to="cuda", folder=Path(), plugins=(), **options):
 
 
 def cases_of(*paths):
-    files = load_suite(paths, support.registry())
+    # The pipeline's own chunks are for its timing, and take seconds on the CPU.
+    files = load_suite(paths, support.registry(), {} if paths else {"chunk": "64 KiB"})
     assert not any(file.problems for file in files)
     return [case for file in files for case in file.cases]
 

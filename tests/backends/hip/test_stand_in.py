@@ -71,7 +71,7 @@ def run(text, **settings):
 
 
 def test_the_bundled_scenarios_pass():
-    cases, output = amd.cases(amd.stand_in(), "hip")
+    cases, output = amd.cases(amd.stand_in(), "hip", "--set", "chunk=64 KiB")
     # A speed limit is for a GPU; all that comes before it must still hold.
     bad = [c for c in cases if c["finding"] and c["finding"]["kind"] != "too-slow"]
     assert not bad, output
