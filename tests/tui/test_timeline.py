@@ -137,6 +137,13 @@ async def test_a_launch_opens_into_its_nodes(tmp_path):
         await user.sees("✗B fill b", gone="the nodes of")
 
 
+async def test_launches_of_one_graph_are_not_drawn_in_order_on_amd(tmp_path):
+    write(tmp_path, GRAPH.replace("steps:", "requires: {vendor: amd}\n    steps:", 1))
+    async with opened(tmp_path) as user:
+        await user.presses("r", "4")
+        await user.sees("✗A launch step", "✗B launch step", gone="of one graph run in order")
+
+
 async def test_an_access_that_is_no_longer_kept_is_still_drawn(tmp_path):
     text = """
     steps:

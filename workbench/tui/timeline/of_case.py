@@ -82,7 +82,7 @@ class CaseTimeline(Timeline):
             work, kind, waited = mark.work, _kind(mark), NONE
             if kind in (Kind.WAIT, Kind.SYNC):
                 waited = latest.get(work.get("event") or work["stream"] or 0, NONE)
-            elif kind == Kind.GRAPH:
+            elif kind == Kind.GRAPH and not work.get("unordered"):
                 waited = latest.get(work.get("launches", 0), NONE)
             call = self.add(self._lane(mark.stream), kind, waited)
             if not work.get("captured") and mark.kind != "race":
