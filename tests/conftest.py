@@ -15,6 +15,8 @@ from workbench.runner.worker import Worker
 # Containers often set it, and each of some thousand processes would compile the source anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# OpenBLAS's threads spin for a tenth of a second in each process that imports NumPy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the commands that tests send it to.

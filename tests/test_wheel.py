@@ -55,7 +55,8 @@ def it_holds_every_source_file_and_the_licence(home):
 
 
 def it_runs_the_bundled_scenarios(home):
-    call(home, "env/bin/workbench", "run", "--backend", "sim", "--json", "report.json")
+    options = "--backend", "sim", "--set", "chunk=64KiB", "--json", "report.json"
+    call(home, "env/bin/workbench", "run", *options)
     cases = json.loads((home / "report.json").read_text())["cases"]
     families = {case["file"].split("/")[0] for case in cases if case["status"] == "passed"}
     assert families >= {"fill", "kernels", "realloc", "streams", "vmm"}

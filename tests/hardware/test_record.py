@@ -244,10 +244,10 @@ def test_what_is_reduced_passes_on_a_gpu_and_as_a_program(tmp_path):
     outcome = cli("run", tmp_path, "--backend", "cuda", "--strict")
     assert outcome.code == 0 and f"{2 * len(BUGS)} passed" in outcome.output, outcome.output
     made, refused = programs(cases_of(tmp_path), "cuda")
-    source = write(tmp_path, joined(list(made.values())), "all.cu")
-    build("nvcc", "-std=c++17", "-arch=native", source, "-o", tmp_path / "all", "-lcuda")
+    source = joined(list(made.values()))
+    program = build("reduced.cu", source, "nvcc", "-std=c++17", "-arch=native", "-lcuda")
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda at: build(tmp_path / "all", at), range(len(made))))
+        list(pool.map(lambda at: subprocess.run([program, str(at)], check=True), range(len(made))))
     assert not refused
 
 

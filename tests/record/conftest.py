@@ -1,13 +1,17 @@
+import hashlib
 import json
 import os
 import platform
 import shutil
+import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
+from amd import CACHE
 from standing_in import script
 from support import cli, need
 from workbench.backends.cuda import nvrtc
@@ -33,21 +37,30 @@ def build_driver(folder):
     )
 
 
+def digest():
+    """Of all that goes into the stand-in driver and the shim."""
+    sources = [*STAND_IN.glob("*.*"), *build.SOURCES.iterdir(), build.__file__, __file__]
+    wheels = [metadata.version(f"nvidia-cuda-{n}") for n in ("sanitizer-api", "runtime", "nvrtc")]
+    compiler = os.getenv("CXX"), subprocess.check_output(["c++", "--version"])
+    texts = sorted(Path(source).read_bytes() for source in sources)
+    return hashlib.sha256(repr((texts, wheels, compiler, sys.prefix)).encode()).hexdigest()[:16]
+
+
 @pytest.fixture(scope="session")
-def environment(tmp_path_factory):
+def environment():
     """With a stand-in driver, which loads the real shim."""
     if platform.machine() != "x86_64":
         pytest.skip("needs x86-64")
     need(shutil.which("c++"), "a C++ compiler")
     need(any(metadata.distributions(name="nvidia-cuda-sanitizer-api")), "the record extra")
-    run = os.getenv("PYTEST_XDIST_TESTRUNUID")
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if run else base) / "driver"  # shared by parallel workers
+    folder = CACHE / f"driver-{digest()}"  # shared by parallel workers, and kept for later runs
     cache = folder / "a cache"  # LD_PRELOAD splits at a space
     with FileLock(f"{folder}.lock"), pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(cache))
-        if not (folder / "libcuda.so.1").exists():
+        if not (folder / "built").exists():
+            shutil.rmtree(folder, ignore_errors=True)  # or the warnings would not come again
             assert build_driver(folder) + build.shim().log == ""
+            (folder / "built").touch()
     return os.environ | {
         "LD_LIBRARY_PATH": str(folder),
         "PYTHONPATH": f"{folder}/site-packages:{os.getenv('PYTHONPATH', '')}".rstrip(":"),

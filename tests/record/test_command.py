@@ -241,8 +241,8 @@ def test_a_tool_that_takes_the_shims_place_gives_3(record):
     assert (outcome.code, "(libnsys.so)" in outcome.output) == (3, True)
 
 
-def test_the_patch_compiles_for_old_and_new_gpus(environment, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", environment["XDG_CACHE_HOME"])
+def test_the_patch_compiles_for_old_and_new_gpus(environment, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     folder = build.patches(["sm_75", "sm_120"])
     for name in (b"on_access", b"on_tensor_load", b"on_malloc"):
         assert name in (folder / "patch-sm_75.cubin").read_bytes()

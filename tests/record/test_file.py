@@ -83,7 +83,8 @@ REFUSED = {
 def test_a_refusal_names_its_cause(cause, tmp_path):
     for data in REFUSED[cause]:
         outcome = checked(data, tmp_path)
-        assert (outcome.code, outcome.report, cause in outcome.output) == (2, None, True), outcome
+        assert outcome.code == 2 and cause in outcome.output, outcome
+        assert cause in outcome.report["error"] and "summary" not in outcome.report
 
 
 def test_a_changed_bit_never_changes_the_verdict(tmp_path):

@@ -123,7 +123,7 @@ TIMED = "steps: [{alloc: {name: a, size: 8}}, {fill: a, measure: {min_rate: 1 GB
         ("steps: [device.sink]", [], 2),
         ("{requires: {hardware: true}, steps: [device.sync]}", [], 5),
         ("{requires: {hardware: true}, steps: [device.sync]}", ["--strict"], 1),
-        ("steps: [device.sync]", ["-k", "absent"], 5),
+        ("steps: [device.sync]", ["-k", "absent"], 2),
         ("steps: [device.sync]", ["--unchecked"], 2),
         (TIMED, [], 0),
         (TIMED, ["--strict"], 1),

@@ -20,7 +20,6 @@ from workbench.text import time_text
 
 _LOCAL_NODES = 2
 _LOOPBACK = "127.0.0.1"
-_CONNECT_TIMEOUT = 30.0
 _POLL = 0.1
 
 
@@ -73,6 +72,7 @@ def _connect(cluster: Cluster) -> Iterator[tuple[Any, Any]]:
     """A client, and the queue for the nodes' events."""
     try:
         import distributed
+        from dask import config, utils
     except ImportError:
         raise ClusterUnavailable(f"Dask is missing: install {DISTRIBUTION}[cluster]") from None
     dask: Any = distributed
@@ -85,7 +85,8 @@ def _connect(cluster: Cluster) -> Iterator[tuple[Any, Any]]:
         with _reaching(cluster):
             if target == "local":
                 target = stack.enter_context(_local(dask, cluster.nodes or _LOCAL_NODES))
-            patience = min(cluster.timeout, _CONNECT_TIMEOUT)
+            configured = utils.parse_timedelta(config.get("distributed.comm.timeouts.connect"))
+            patience = min(cluster.timeout, configured)
             client = dask.Client(target, timeout=patience, set_as_default=False)
             stack.callback(_quietly, client.close)
             queue = dask.Queue(client=client)

@@ -82,14 +82,15 @@ class CaseTimeline(Timeline):
             work, kind, waited = mark.work, _kind(mark), NONE
             if kind in (Kind.WAIT, Kind.SYNC):
                 waited = latest.get(work.get("event") or work["stream"] or 0, NONE)
-            elif kind == Kind.GRAPH and not work.get("unordered"):
+            elif kind == Kind.GRAPH:
                 waited = latest.get(work.get("launches", 0), NONE)
             call = self.add(self._lane(mark.stream), kind, waited)
             if not work.get("captured") and mark.kind != "race":
                 latest[mark.stream] = call
             elif work.get("captured") and not self._of_graph:
                 self.captured[call] = work.get("into", 0)
-            if kind in (Kind.RECORD, Kind.GRAPH) and mark.kind != "race":
+            orders = kind in (Kind.RECORD, Kind.GRAPH) and not work.get("unordered")
+            if orders and mark.kind != "race":
                 latest[work.get("event") or work.get("launches")] = call
             if earlier := work.get("earlier"):
                 self.refused.add(call)
