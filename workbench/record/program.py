@@ -46,9 +46,8 @@ class Program:
             with self._forwarding(child):
                 try:
                     yield from receiver.receive(partial(_has_ended, child, Path(folder), receiver))
-                except (
-                    BackendUnavailable
-                ):  # nothing can be recorded, so the rest of the run is no use
+                except BackendUnavailable:
+                    # Nothing can be recorded, so the rest of the run is no use.
                     _stop(child)
                     raise
                 finally:  # whatever became of us, the program runs to its end

@@ -17,9 +17,6 @@ class CppHip(Workarounds, CppDriver):
     def _free_addresses(self, start: int, size: int) -> None:
         CppDriver.unreserve(self, start, size)
 
-    def _is_one_mapping(self, pointer: int, size: int) -> bool:
-        return self._mapped.get(pointer) == size
-
     def _grant(
         self, pointer: int, size: int, location: Location, grant: Grant, through_hsa_on: int | None
     ) -> None:

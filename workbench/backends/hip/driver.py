@@ -145,9 +145,6 @@ class Hip(HipMemory, HipStreams):
         self._mapped.pop(pointer, None)
         self._host_grants.pop(pointer, None)
 
-    def _is_one_mapping(self, pointer: int, size: int) -> bool:
-        return self._mapped.get(pointer) == size
-
     def _grant(
         self, pointer: int, size: int, location: Location, grant: Grant, through_hsa_on: int | None
     ) -> None:

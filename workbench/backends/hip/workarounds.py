@@ -15,6 +15,8 @@ _REFUSES_GRANTS = 7
 
 
 class Workarounds(Driver):
+    _mapped: dict[int, int]  # the size of the mapping at each address, which a subclass keeps
+
     @cached_property
     def _reservations(self) -> dict[int, tuple[int, int]]:
         """For each address that `reserve` gave, the start and the size that HIP knows."""
@@ -35,7 +37,7 @@ class Workarounds(Driver):
         self, pointer: int, size: int, locations: Sequence[Location], grant: Grant
     ) -> None:
         # Any other range is a mistake made on purpose, and HIP's own answer is wanted.
-        release = _REFUSES_GRANTS if self._is_one_mapping(pointer, size) else None
+        release = _REFUSES_GRANTS if self._mapped.get(pointer) == size else None
         for location in locations:  # given several, ROCm 6.1 reads past the first of them
             self._grant(pointer, size, location, grant, through_hsa_on=release)
 
@@ -50,8 +52,6 @@ class Workarounds(Driver):
     def _round_up(self, pointer: int, align: int) -> int: ...
     @abstractmethod
     def _free_addresses(self, start: int, size: int) -> None: ...
-    @abstractmethod
-    def _is_one_mapping(self, pointer: int, size: int) -> bool: ...
     @abstractmethod
     def _register(self, pointer: int, size: int) -> None: ...
 
