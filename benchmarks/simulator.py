@@ -12,11 +12,11 @@ from pathlib import Path
 from table import Table
 
 from workbench.backends.sim.driver import Simulator
-from workbench.model import calls
-from workbench.model.checker import Checker
-from workbench.model.footprint import COPY, READ, WRITE, Footprint, Mode
-from workbench.model.sites import Line
-from workbench.model.work import KernelLaunch, Work
+from workbench.checker import calls
+from workbench.checker.checker import Checker
+from workbench.checker.footprint import COPY, READ, WRITE, Footprint, Mode
+from workbench.checker.sites import Line
+from workbench.checker.work import KernelLaunch, Work
 from workbench.runner.batch import Options, run_case
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry

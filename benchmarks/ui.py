@@ -22,8 +22,8 @@ from pathlib import Path
 
 import psutil
 
-from workbench.record import events
-from workbench.record.file import Writer
+from workbench.trace import events
+from workbench.trace.file import Writer
 
 BODY = (
     "alloc: {name: a, size: 4 KiB, stream: s}",

@@ -6,10 +6,10 @@ from click.testing import CliRunner
 
 from support import Outcome
 from workbench.cli.check import command
-from workbench.record.file import Writer, records
-from workbench.record.verdict import judge
+from workbench.findings.verdict import judge
 from workbench.reduce.file import pair_for
 from workbench.reduce.text import text_of
+from workbench.trace.file import Writer, records
 
 
 def check(recording, folder, *options):

@@ -3,7 +3,7 @@
 import random
 
 from checking import check, saved
-from workbench.record import events as e
+from workbench.trace import events as e
 
 A, PINNED, RESERVED = 0x1000, 0x2000, 0x10000
 BEFORE = [

@@ -17,7 +17,7 @@ from checking import reduced
 from support import ROOT, cli, load, registry, results, write
 from workbench import hooks
 from workbench.backends.sim.driver import Simulator
-from workbench.gpu.core import Core
+from workbench.context.core import Core
 from workbench.reports.wording import problems_text
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -5,42 +5,42 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workbench.api import run
+    from workbench.base.text import read_text, size_text, suggest
+    from workbench.checker.addresses import Location
+    from workbench.context.allocators import Allocator
+    from workbench.context.context import Context
+    from workbench.context.kernels import Kernel
+    from workbench.context.monitors import Monitor
+    from workbench.context.stopwatch import Stopwatch, Timing
+    from workbench.findings.finding import Finding
     from workbench.formula.formula import Formula
-    from workbench.gpu.allocators import Allocator
-    from workbench.gpu.context import Context
-    from workbench.gpu.kernels import Kernel
-    from workbench.gpu.monitors import Monitor
-    from workbench.gpu.stopwatch import Stopwatch, Timing
     from workbench.hooks import hookimpl
-    from workbench.model.addresses import Location
-    from workbench.model.findings import Finding
     from workbench.resources.base import Event, Resource, Stream
     from workbench.resources.graph import Graph
     from workbench.resources.memory import Block, Buffer, Handle, Pool, Span
     from workbench.scenario.conditions import Condition
     from workbench.scenario.operation import operation
     from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
-    from workbench.text import read_text, size_text, suggest
 
 # Imported on first use, so that `workbench --help` does not wait for NumPy.
 _HOMES = {
     "api": ("run",),
     "formula.formula": ("Formula",),
-    "gpu.allocators": ("Allocator",),
-    "gpu.context": ("Context",),
-    "gpu.kernels": ("Kernel",),
-    "gpu.monitors": ("Monitor",),
-    "gpu.stopwatch": ("Stopwatch", "Timing"),
+    "context.allocators": ("Allocator",),
+    "context.context": ("Context",),
+    "context.kernels": ("Kernel",),
+    "context.monitors": ("Monitor",),
+    "context.stopwatch": ("Stopwatch", "Timing"),
     "hooks": ("hookimpl",),
-    "model.findings": ("Finding",),
-    "model.addresses": ("Location",),
+    "findings.finding": ("Finding",),
+    "checker.addresses": ("Location",),
     "resources.memory": ("Block", "Buffer", "Handle", "Pool", "Span"),
     "resources.graph": ("Graph",),
     "resources.base": ("Event", "Resource", "Stream"),
     "scenario.conditions": ("Condition",),
     "scenario.operation": ("operation",),
     "scenario.types": ("AnyState", "Code", "Name", "Released", "Seconds", "Size"),
-    "text": ("read_text", "size_text", "suggest"),
+    "base.text": ("read_text", "size_text", "suggest"),
 }
 
 __all__ = [

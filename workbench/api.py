@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from workbench.backends.choose import NAMES
+from workbench.base.errors import UsageError
+from workbench.base.text import suggest
+from workbench.node.dispatcher import run_batch
 from workbench.reports.json_report import Collector
 from workbench.reports.wording import problems_text
-from workbench.runner.batch import Options, run_batch
-from workbench.runner.errors import UsageError
+from workbench.runner.batch import Options
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import load_suite, select
 from workbench.runner.worker import Worker
-from workbench.text import suggest
 
 PathLike = str | os.PathLike[str]
 

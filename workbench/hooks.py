@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
-    from workbench.gpu.monitors import Monitor
+    from workbench.context.monitors import Monitor
     from workbench.resources.base import Resource
     from workbench.scenario.operation import Operation
 

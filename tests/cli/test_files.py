@@ -13,7 +13,7 @@ from junitparser import JUnitXml
 from checking import check, saved
 from support import ROOT, write
 from workbench.cli import main
-from workbench.record import events as e
+from workbench.trace import events as e
 
 RECORDINGS = ROOT / "tests/recordings"
 # The file that each command wrote, and the command up to the output's name.

@@ -11,11 +11,11 @@ import pytest
 import amd
 from support import COMMAND, assert_passes, cli
 from workbench.backends.sim.driver import Simulator
-from workbench.fuzz.generate import generate
+from workbench.context.memory import MemoryCalls
+from workbench.findings.finding import Finding
+from workbench.fuzz.moves import generate
 from workbench.fuzz.reference import Defect, Layout, Reference, registry, replay
 from workbench.fuzz.script import Step
-from workbench.gpu.memory import MemoryCalls
-from workbench.model.findings import Finding
 
 
 def layout(vendor="nvidia"):

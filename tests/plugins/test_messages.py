@@ -6,7 +6,7 @@ import pytest
 from support import assert_passes, cli_run, results, write
 from workbench.backends.cuda import nvrtc
 from workbench.backends.sim import headroom
-from workbench.gpu.shapes import damage_shape
+from workbench.context.shapes import damage_shape
 
 
 def finding(sim, text, folder=None):

@@ -9,7 +9,7 @@ import pytest
 from checking import check, saved
 from marked import RECORDINGS
 from support import ROOT, cli
-from workbench.record import file
+from workbench.trace import file
 
 SAMPLE = ROOT / "tests/samples/recording-format-1.rec"
 WHOLE = SAMPLE.read_bytes()

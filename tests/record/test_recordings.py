@@ -7,7 +7,7 @@ import pytest
 from checking import check
 from marked import RECORDINGS, RUNS, assert_as_marked
 from support import ROOT, cli
-from workbench.record import file
+from workbench.trace import file
 
 
 @pytest.mark.parametrize("run", RUNS)

@@ -4,8 +4,8 @@ import pytest
 
 from recorded import PINNED, RESERVED, A, checked, copy, graph, random_events, unfinished, work
 from standing_in import verdict
-from workbench.record import events as e
 from workbench.record.backlog import Backlog
+from workbench.trace import events as e
 
 WRITE, READ = work(1, 1, "write"), work(2, 2, "read")
 NODES = work(1, 0, "write"), work(2, 0, "read")

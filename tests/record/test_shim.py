@@ -11,7 +11,7 @@ import pytest
 from checking import check, saved
 from standing_in import script, verdict
 from support import cli
-from workbench.record import events, file
+from workbench.trace import events, file
 
 RACE = ["stream-race 3 4"]
 WRITE, READ = "launch(s, writes(a))", "launch(t, reads(a))"

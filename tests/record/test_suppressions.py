@@ -8,7 +8,7 @@ from checking import check, saved
 from marked import RECORDINGS
 from recorded import A, recording, work
 from support import write
-from workbench.record import events as e
+from workbench.trace import events as e
 
 GEMM = RECORDINGS / "torch_gemm.rec"
 

@@ -14,7 +14,7 @@ from marked import BUGS, RECORDINGS
 from recorded import PINNED, A, random_events, recording, work
 from support import Outcome, cli, load, results, write
 from workbench.cli.reduce import command
-from workbench.record import events as e
+from workbench.trace import events as e
 
 
 def reduce(folder, *arguments):

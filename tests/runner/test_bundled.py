@@ -7,7 +7,7 @@ import pytest
 import amd
 from support import ROOT, cli, load, results
 from workbench.backends.choose import gpu_present
-from workbench.model.findings import HAZARDS
+from workbench.checker.kinds import HAZARDS
 from workbench.runner.worker import Worker
 
 FILES = sorted(p for p in (ROOT / "scenarios").glob("*/*.yaml") if p.parent.name != "bench")

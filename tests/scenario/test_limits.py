@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from support import ROOT, load, registry
 from workbench import Formula
+from workbench.base.nodes import MAX_PROBLEMS
 from workbench.formula import numbers
 from workbench.formula.syntax import FormulaError
 from workbench.reports.wording import problems_text
 from workbench.runner.suite import load_suite
-from workbench.scenario.nodes import MAX_PROBLEMS
 
 STEPS = "steps:\n  - device.sync:\n"
 SAMPLE = (ROOT / "tests" / "samples" / "format-1.yaml").read_text()

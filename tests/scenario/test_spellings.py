@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from support import assert_passes, load, registry, results
-from workbench.runner.errors import UsageError
+from workbench.base.errors import UsageError
 from workbench.runner.suite import load_suite
 from workbench.scenario.scope import Scope
 from workbench.scenario.steps import read_values

@@ -6,9 +6,9 @@ from checking import saved
 from marked import BUGS, RECORDINGS, RUNS, SOURCES
 from recorded import BEFORE, A, recording, unfinished, work
 from terminal import using
-from workbench.record import events as e
-from workbench.record.file import records
-from workbench.record.verdict import judge
+from workbench.findings.verdict import judge
+from workbench.trace import events as e
+from workbench.trace.file import records
 from workbench.tui.recording import RecordingViewer
 from workbench.tui.timeline.calls import Kind
 from workbench.tui.timeline.reader import timelines

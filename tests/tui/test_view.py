@@ -6,9 +6,9 @@ import pytest
 
 from support import ROOT, cli, write
 from terminal import using
-from workbench.files import Output
+from workbench.base.errors import UsageError
+from workbench.base.files import Output
 from workbench.reports.saved_run import SavedRun, read_run
-from workbench.runner.errors import UsageError
 from workbench.tui.catalog import Entry
 from workbench.tui.replay import replay
 from workbench.tui.viewer import SavedViewer, Viewer

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from workbench.backends.driver import Pitched, Run
+from workbench.checker.footprint import Mode
 from workbench.formula.terms import Array, Dtype, Term, Tolerance
-from workbench.model.footprint import Mode
 from workbench.resources.base import Stream
 
 _MOST_ZEROS = 4 << 20

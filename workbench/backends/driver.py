@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.model.addresses import Grant, Location
-from workbench.model.findings import Finding
-from workbench.model.work import Dimensions
+from workbench.checker.addresses import Grant, Location
+from workbench.checker.work import Dimensions
+from workbench.findings.finding import Finding
 from workbench.resources.base import Stream
 
 if TYPE_CHECKING:

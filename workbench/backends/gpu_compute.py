@@ -23,10 +23,10 @@ from workbench.backends.driver import (
     Run,
 )
 from workbench.backends.programs import BYTE_KERNELS, ITEMS, THREADS
+from workbench.checker.footprint import Mode
+from workbench.findings.finding import Finding
 from workbench.formula import arrays
 from workbench.formula.terms import Array, Term, Tolerance, is_ml_float
-from workbench.model.findings import Finding
-from workbench.model.footprint import Mode
 from workbench.resources.base import Stream
 
 _MOST_BLOCKS = (1 << 32) // THREADS - 1  # HIP counts a grid's threads in 32 bits

@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.backends.compute import Job
 from workbench.backends.driver import Pointer, Program
+from workbench.checker.footprint import ATOMIC, READ, WRITE
 from workbench.formula import c
-from workbench.model.footprint import ATOMIC, READ, WRITE
 
 THREADS = 256
 # How many 16-byte accesses each thread has in flight.

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from workbench.base.formats import Format
 from workbench.cli.common import Exit, InputFile, Reporting, exit_codes, leave, say
-from workbench.formats import Format
 
 if TYPE_CHECKING:
-    from workbench.record.outputs import RecordOutputs
-    from workbench.record.verdict import Verdict
+    from workbench.findings.outputs import RecordOutputs
+    from workbench.findings.verdict import Verdict
 
 _OUTPUT = click.Path(path_type=Path)
 
@@ -32,14 +32,14 @@ strict_option = click.option("--strict", is_flag=True, help="Fail if anything is
 
 
 def outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":
-    from workbench.record.outputs import RecordOutputs
+    from workbench.findings.outputs import RecordOutputs
 
     return RecordOutputs(given)
 
 
 @contextmanager
 def reading(recording: Path, verb: str) -> Iterator[None]:
-    from workbench.record.events import Damaged
+    from workbench.trace.events import Damaged
 
     try:
         with exit_codes():
@@ -56,7 +56,7 @@ def conclude(
     err: bool = False,
     interrupted: bool = False,
 ) -> Exit:
-    from workbench.record import report
+    from workbench.findings import report
 
     try:
         say(report.text(verdict), err=err)
@@ -85,8 +85,9 @@ def command(
     **paths: Path | None,
 ) -> None:
     """Check a recording again. It needs no GPU."""
-    from workbench.record import file, suppressions
-    from workbench.record.verdict import judge
+    from workbench.findings import suppressions
+    from workbench.findings.verdict import judge
+    from workbench.trace import file
 
     with reading(recording, "check"):
         outputs().claim([recording, *suppress])

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from workbench.backends.choose import NAMES
-from workbench.formats import Format, check_input
-from workbench.model.findings import Finding
-from workbench.runner.errors import BackendUnavailable, UsageError
-from workbench.text import printable
+from workbench.base.errors import BackendUnavailable, UsageError
+from workbench.base.formats import Format, check_input
+from workbench.base.text import printable
 
 if TYPE_CHECKING:
-    from workbench.outputs import Outputs
+    from workbench.base.outputs import Outputs
     from workbench.runner.plugins import Registry
     from workbench.scenario.loader import ScenarioFile
 
@@ -63,7 +62,7 @@ class Reporting(click.Command):
                 self, resilient_parsing=True, ignore_unknown_options=True, **self.context_settings
             )
             super().parse_args(lenient, args)
-            self._outputs(lenient.params).fail(_why(error))
+            self._outputs(lenient.params).fail(*_why(error))
             raise
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -73,18 +72,19 @@ class Reporting(click.Command):
         try:
             return super().invoke(ctx)
         except BaseException as error:
-            outputs().fail(_why(error))
+            outputs().fail(*_why(error))
             raise
 
 
-def _why(error: BaseException) -> Finding:
+def _why(error: BaseException) -> tuple[str, str]:
+    """A kind of finding, and its message."""
     if isinstance(error, click.UsageError):
-        return Finding("invalid-argument", error.format_message())
+        return ("invalid-argument", error.format_message())
     if isinstance(error, Leaving) and error.message:
         kind = "driver-error" if error.code == Exit.UNAVAILABLE else "invalid-argument"
-        return Finding(kind, error.message.removeprefix("Error: "))
+        return (kind, error.message.removeprefix("Error: "))
     reason = error if isinstance(error, Exception) else "it was interrupted"
-    return Finding("crash", f"the run gave no verdict: {reason}")
+    return ("crash", f"the run gave no verdict: {reason}")
 
 
 def _variables(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -176,9 +176,9 @@ def load_files(
     accept: bool = False,
 ) -> "list[ScenarioFile]":
     """Load scenarios, or show every problem and leave."""
+    from workbench.base.text import counted
     from workbench.reports.wording import problems_text
     from workbench.runner.suite import load_suite
-    from workbench.text import counted
 
     with exit_codes():
         files = load_suite(paths, registry, variables, accept=accept)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from workbench.base.formats import Format
+from workbench.base.text import counted, listed
 from workbench.cli import common
 from workbench.cli.common import Exit
 from workbench.cli.run import outputs_of
-from workbench.formats import Format
-from workbench.text import counted, listed
 
 if TYPE_CHECKING:
-    from workbench.outputs import Outputs
+    from workbench.base.outputs import Outputs
     from workbench.reports.samples import Run
 
 

@@ -5,14 +5,14 @@ from contextlib import ExitStack
 import click
 
 from workbench.backends.choose import gpu_present
+from workbench.base.text import rough_size
 from workbench.cli import common
-from workbench.text import rough_size
 
 
 @click.command("devices")
 def command() -> None:
     """Show each back end's devices, or what it is missing."""
-    from workbench.runner.errors import BackendUnavailable
+    from workbench.base.errors import BackendUnavailable
     from workbench.runner.worker import Worker
 
     with ExitStack() as stack:

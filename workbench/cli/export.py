@@ -52,9 +52,9 @@ def command(
     """Turn a scenario into one C++ file that needs only the vendor's toolkit."""
     from workbench.backends.cpp.dialects import DIALECTS
     from workbench.backends.cpp.listing import NotExportable
+    from workbench.base.files import Output
+    from workbench.base.formats import Format
     from workbench.export.program import export
-    from workbench.files import Output
-    from workbench.formats import Format
 
     registry = common.load_plugins(plugins)
     files = common.load_files([file], registry, variables)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from workbench.base.files import Output
+from workbench.base.formats import Format
+from workbench.base.text import counted
 from workbench.cli import common
 from workbench.cli.common import Exit, say
-from workbench.files import Output
-from workbench.formats import Format
-from workbench.text import counted
 
 if TYPE_CHECKING:
     from workbench.fuzz.campaign import Outcome

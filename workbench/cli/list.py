@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from workbench.base.text import one_line
 from workbench.cli import common
-from workbench.text import one_line
 
 
 @click.command("list")

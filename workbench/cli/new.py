@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
+from workbench.base.files import Output
 from workbench.cli import common
-from workbench.files import Output
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCHEMA_FILE = "workbench.schema.json"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from workbench.base.text import suggest_operation
 from workbench.cli import common
-from workbench.text import suggest_operation
 
 
 @click.command("ops")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from workbench.base.errors import BackendUnavailable
 from workbench.cli.check import (
     conclude,
     json_option,
@@ -17,13 +18,12 @@ from workbench.cli.check import (
     suppress_option,
 )
 from workbench.cli.common import Exit, Reporting, exit_codes, leave
-from workbench.runner.errors import BackendUnavailable
 
 if TYPE_CHECKING:
-    from workbench.record.events import Record
-    from workbench.record.file import Writer
-    from workbench.record.outputs import RecordOutputs
-    from workbench.record.verdict import Question
+    from workbench.findings.outputs import RecordOutputs
+    from workbench.findings.verdict import Question
+    from workbench.trace.events import Record
+    from workbench.trace.file import Writer
 
 
 @click.command(
@@ -50,10 +50,10 @@ def command(
 
     The report goes to stderr.
     """
-    from workbench.record import suppressions
-    from workbench.record.file import Writer
+    from workbench.findings import suppressions
+    from workbench.findings.verdict import judge
     from workbench.record.program import Program
-    from workbench.record.verdict import judge
+    from workbench.trace.file import Writer
 
     with exit_codes(), ExitStack() as saving:
         outputs().claim([*(Path(word.rpartition("=")[2]) for word in program), *suppress])
@@ -79,7 +79,7 @@ def command(
 def _saved(
     records: "Iterable[Record | Question]", writer: "Writer"
 ) -> "Iterator[Record | Question]":
-    from workbench.record.verdict import Question
+    from workbench.findings.verdict import Question
 
     for record in records:
         if not isinstance(record, Question):

@@ -33,13 +33,14 @@ def command(
     backend: str,
 ) -> None:
     """Write a finding of a recording as two short scenarios: the bug, and its fix."""
-    from workbench.files import Output
-    from workbench.formats import Format
-    from workbench.record import file, report, suppressions
-    from workbench.record.verdict import judge
+    from workbench.base.files import Output
+    from workbench.base.formats import Format
+    from workbench.base.text import counted
+    from workbench.findings import report, suppressions
+    from workbench.findings.verdict import judge
     from workbench.reduce.file import check_output, reduce
     from workbench.reduce.steps import NotReducible
-    from workbench.text import counted
+    from workbench.trace import file
 
     with reading(recording, "reduce"):
         if output:

@@ -13,9 +13,9 @@ from workbench.cli import common
 from workbench.cli.common import Exit
 
 if TYPE_CHECKING:
+    from workbench.node.dispatcher import Dispatcher
     from workbench.reports.outputs import RunOutputs
     from workbench.runner.batch import Options
-    from workbench.runner.dispatcher import Dispatcher
     from workbench.runner.events import Listener
     from workbench.runner.plugins import Registry
     from workbench.scenario.loader import Case
@@ -150,8 +150,9 @@ def _run(
         # The worker starts up while this process imports the rest and reads the files.
         worker = None if cluster else stack.enter_context(Worker(backend, plugins))
         stack.enter_context(common.exit_codes())
+        from workbench.node.dispatcher import run_batch
         from workbench.reports.console import ConsoleReport
-        from workbench.runner.batch import Options, run_batch
+        from workbench.runner.batch import Options
         from workbench.runner.suite import select
 
         registry = common.load_plugins(plugins)
@@ -180,9 +181,9 @@ def _on_cluster(
     registry: "Registry",
     listeners: "list[Listener]",
 ) -> "Dispatcher":
+    from workbench.node.cluster import Cluster, ClusterUnavailable, run_cluster
+    from workbench.node.task import Order
     from workbench.runner.attachments import attachments
-    from workbench.runner.cluster import Cluster, ClusterUnavailable, run_cluster
-    from workbench.runner.node import Order
 
     files = attachments(cases, registry.operations, registry.files)
     order = Order(backend, cases, options, list(registry.files), files)

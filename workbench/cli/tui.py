@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from workbench.base.formats import SCENARIOS, Format, check_input, format_of
 from workbench.cli import common
 from workbench.cli.common import Exit
-from workbench.formats import SCENARIOS, Format, check_input, format_of
 
 SAVED = (Format.RECORDING, Format.SAVED_RUN)
 _QUIT_TIMEOUT = 0.25

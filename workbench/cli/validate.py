@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from workbench.base.text import counted
 from workbench.cli import common
-from workbench.text import counted
 
 
 @click.command("validate")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from workbench.base.formats import Format, format_of
 from workbench.cli import common
 from workbench.cli.check import no_defaults_option, suppress_option
 from workbench.cli.tui import SAVED, need_terminal
-from workbench.formats import Format, format_of
 
 
 @click.command("view")
@@ -26,7 +26,7 @@ def command(run: Path, suppress: tuple[Path, ...], no_defaults: bool) -> None:
 
 
 def _view_recording(recording: Path, suppress: tuple[Path, ...], *, defaults: bool) -> None:
-    from workbench.record import suppressions
+    from workbench.findings import suppressions
     from workbench.tui.recording import RecordingViewer
 
     with common.exit_codes():

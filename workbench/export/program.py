@@ -11,12 +11,12 @@ from workbench.backends.cpp import spelling
 from workbench.backends.cpp.dialects import Dialect
 from workbench.backends.cpp.listing import NotExportable
 from workbench.backends.sim import driver as sim
+from workbench.base.text import counted, listed, size_text
 from workbench.export import library
 from workbench.export.translation import Mistake, Translation
 from workbench.runner.machine import unmet
 from workbench.runner.plugins import Registry
 from workbench.scenario.loader import Case
-from workbench.text import counted, listed, size_text
 
 _STANDARD_HEADERS = ("cmath", "cstdio", "cstdlib", "cstring", "type_traits", "vector")
 

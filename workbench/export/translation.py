@@ -10,8 +10,9 @@ from workbench.backends.cpp.driver import CppDriver
 from workbench.backends.cpp.hip import CppHip
 from workbench.backends.cpp.listing import Listing, NotExportable
 from workbench.backends.sim.driver import Simulator
-from workbench.gpu.context import Context
-from workbench.model.findings import HAZARDS, Finding
+from workbench.checker.kinds import HAZARDS
+from workbench.context.context import Context
+from workbench.findings.finding import Finding
 from workbench.resources.base import Event, Stream
 from workbench.resources.graph import Graph
 from workbench.resources.memory import Buffer, Handle, Pool

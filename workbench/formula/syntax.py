@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.text import did_you_mean
+from workbench.base.text import did_you_mean
 
 MAX_LENGTH = 20_000
 MAX_TOKENS = 400

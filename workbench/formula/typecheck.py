@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench.base.text import suggest
 from workbench.formula import build, numbers, unsigned
 from workbench.formula.build import apply, cast, common, constant
 from workbench.formula.syntax import COMPARISONS, BadValue, Expr, FormulaError
 from workbench.formula.terms import COMPLEX, DTYPES, FLOAT, INT, WHOLE, Dtype, Term, widened
-from workbench.text import suggest
 
 Layout = tuple[Dtype, tuple[int, ...]]
 CONSTANTS = ("nan", "inf")

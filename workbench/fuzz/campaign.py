@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.fuzz.generate import generate
+from workbench.fuzz.moves import generate
 from workbench.fuzz.reference import Defect, Disagreement
 from workbench.fuzz.script import Step
 from workbench.fuzz.state import State

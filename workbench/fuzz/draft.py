@@ -5,10 +5,10 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from workbench.checker.addresses import Location
+from workbench.context.context import core_of
 from workbench.fuzz.reference import Reference
 from workbench.fuzz.script import Step
-from workbench.gpu.context import core_of
-from workbench.model.addresses import Location
 from workbench.resources.base import Resource, Stream
 from workbench.resources.memory import Buffer
 

@@ -3,8 +3,8 @@
 import itertools
 
 from workbench import Context, hookimpl, operation
+from workbench.context.context import core_of
 from workbench.fuzz.state import snapshot
-from workbench.gpu.context import core_of
 
 
 @operation("fuzz.peers")

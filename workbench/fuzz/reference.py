@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 
 from workbench.backends.driver import DeviceInfo, Module, Program
 from workbench.backends.sim.driver import Simulator
+from workbench.base import document
+from workbench.base.nodes import Problem
+from workbench.checker.kinds import ERRORS
 from workbench.fuzz import state
 from workbench.fuzz.script import Step
-from workbench.model.findings import ERRORS
 from workbench.runner.events import FindingData, StepFinished
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry
-from workbench.scenario import document
 from workbench.scenario.loader import Case
-from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import StepReader
 
 PROBE = Path(__file__).with_name("probe.py")

@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from workbench.base.text import counted
 from workbench.fuzz.campaign import Outcome, Tally
 from workbench.fuzz.reference import registry
 from workbench.fuzz.script import scenario
 from workbench.fuzz.state import BYTES
 from workbench.fuzz.target import Target
-from workbench.text import counted
 
 _FROM_THE_DRIVER = (BYTES, "readers", "writers")
 

@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.gpu.context import Context, core_of
-from workbench.gpu.graphs import abandon_all
-from workbench.gpu.journal import plain
+from workbench.context.context import Context, core_of
+from workbench.context.graphs import abandon_all
+from workbench.context.journal import plain
 from workbench.resources.base import Device
 from workbench.resources.memory import Buffer, Span, span_of
 

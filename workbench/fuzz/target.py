@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from workbench.backends.driver import DeviceInfo
+from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.fuzz.reference import PROBE, Disagreement, Expectation, Layout, registry
 from workbench.fuzz.script import Step, flow, scenario
 from workbench.fuzz.state import BYTES, State, differences
 from workbench.runner.batch import Options, run_case
-from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.worker import Worker
 from workbench.scenario.loader import load_file
 

@@ -8,9 +8,9 @@ from typing import Any
 import pytest
 
 from workbench.api import check_backend
+from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.reports import wording
 from workbench.runner.batch import Options, run_case
-from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.events import CaseResult
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import check_paths, find_files

@@ -1,1 +1,1 @@
-"""Recording a CUDA program, and checking what it did. None of it is public."""
+"""Running a program with the shim in it, and receiving what it does."""

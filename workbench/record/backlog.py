@@ -7,12 +7,12 @@ from collections import defaultdict, deque
 
 from msgspec import Struct, field
 
-from workbench.model.clocks import HOST, Clock, Lane
-from workbench.model.state import State
-from workbench.model.work import Work
-from workbench.record.addresses import Block
-from workbench.record.graphs import NOWHERE
+from workbench.checker.clocks import HOST, Clock, Lane
+from workbench.checker.state import State
+from workbench.checker.work import Work
 from workbench.record.sides import Part
+from workbench.trace.addresses import Block
+from workbench.trace.graphs import NOWHERE
 
 _MOST_KEPT = 4096  # for each allocation
 _MOST_LANES = 16

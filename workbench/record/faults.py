@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from workbench.model.clocks import Clock
-from workbench.model.work import Work
-from workbench.record import events
-from workbench.record.addresses import PAGE, Addresses
-from workbench.record.graphs import NOWHERE
+from workbench.checker.clocks import Clock
+from workbench.checker.work import Work
 from workbench.record.order import Place
 from workbench.record.sides import IN_GRAPH, Part, Side
 from workbench.record.tally import FAULT, Example, Tally
+from workbench.trace import events
+from workbench.trace.addresses import PAGE, Addresses
+from workbench.trace.graphs import NOWHERE
 
 _MOST_SUSPECTS = 8
 

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from workbench.model import calls
-from workbench.model.checker import Checker
-from workbench.model.clocks import HOST, Clock
-from workbench.model.footprint import Id
-from workbench.record import events
-from workbench.record.events import Damaged
-from workbench.record.graphs import NOWHERE
+from workbench.checker import calls
+from workbench.checker.checker import Checker
+from workbench.checker.clocks import HOST, Clock
+from workbench.checker.footprint import Id
 from workbench.record.sides import StreamNames, order_of
+from workbench.trace import events
+from workbench.trace.events import Damaged
+from workbench.trace.graphs import NOWHERE
 
 PROGRAMMATIC = "programmatic launch"
 

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from workbench.record.events import Damaged, Frame, Sources
 from workbench.record.sides import Side
+from workbench.trace.events import Damaged, Frame, Sources
 
 
 class Origin(NamedTuple):

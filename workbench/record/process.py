@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from workbench.record.events import Access, Event, Events, Record, Sources, Tagged, Unjudged, Work
-from workbench.record.file import LENGTH_BYTES
-from workbench.record.sources import Definition, look_up
+from workbench.trace.events import Access, Event, Events, Record, Sources, Tagged, Unjudged, Work
+from workbench.trace.file import LENGTH_BYTES
+from workbench.trace.symbols import Definition, look_up
 
 _MOST_HELD = 200_000
 _BATCH = 2000

@@ -10,13 +10,13 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from workbench.base.command_line import names
+from workbench.base.errors import BackendUnavailable, UsageError
+from workbench.base.text import printable
+from workbench.findings.verdict import Question
 from workbench.record import build
-from workbench.record.command_line import names
-from workbench.record.events import End, Record, Start
 from workbench.record.receiver import Receiver, lineage
-from workbench.record.verdict import Question
-from workbench.runner.errors import BackendUnavailable, UsageError
-from workbench.text import printable
+from workbench.trace.events import End, Record, Start
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _PATIENCE = 5.0  # seconds between SIGTERM and SIGKILL

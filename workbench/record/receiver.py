@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from workbench.record import report
-from workbench.record.events import Events, Record, Sources, Unjudged
+from workbench.findings import report
+from workbench.findings.verdict import Question, Verdict
 from workbench.record.process import Process
-from workbench.record.verdict import Question, Verdict
+from workbench.trace.events import Events, Record, Sources, Unjudged
 
 _GRACE = 5.0  # seconds for processes that outlive the program
 _PATIENCE = 10.0  # seconds that an answer waits for kernels that still run

@@ -5,22 +5,22 @@ from weakref import WeakSet
 
 from msgspec.structs import replace
 
-from workbench.model import calls
-from workbench.model.addresses import Memory
-from workbench.model.clocks import HOST, Clock, Lane
-from workbench.model.flags import Coherence
-from workbench.model.footprint import Footprint, Mode
-from workbench.model.sites import Stack
-from workbench.model.work import Work
-from workbench.record import events
-from workbench.record.addresses import Addresses, Block, runs_in
+from workbench.checker import calls
+from workbench.checker.addresses import Memory
+from workbench.checker.clocks import HOST, Clock, Lane
+from workbench.checker.flags import Coherence
+from workbench.checker.footprint import Footprint, Mode
+from workbench.checker.sites import Stack
+from workbench.checker.work import Work
 from workbench.record.backlog import Backlog
-from workbench.record.events import Event
 from workbench.record.faults import Faults
-from workbench.record.graphs import NOWHERE, Graph, Record, Wait
 from workbench.record.order import Order, Place
 from workbench.record.sides import ATOMICS, IN_GRAPH, Part, Side
 from workbench.record.tally import Tally
+from workbench.trace import events
+from workbench.trace.addresses import Addresses, Block, runs_in
+from workbench.trace.events import Event
+from workbench.trace.graphs import NOWHERE, Graph, Record, Wait
 
 _GUESSED = ("constant", "may write")  # from a kernel's module and arguments, even if it never runs
 

@@ -5,12 +5,12 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from workbench.model.clocks import Clock, StreamKind
-from workbench.model.flags import Coherence, FlagUse
-from workbench.model.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Id
-from workbench.model.history import MANY_RUNS
-from workbench.record.addresses import Block, runs_in
-from workbench.record.events import CreateStream, Group
+from workbench.checker.clocks import Clock, StreamKind
+from workbench.checker.flags import Coherence, FlagUse
+from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Id
+from workbench.checker.history import MANY_RUNS
+from workbench.trace.addresses import Block, runs_in
+from workbench.trace.events import CreateStream, Group
 
 # With these modes, kernels can wait for each other or for the CPU: (coherence, loads, stores).
 ATOMICS = {

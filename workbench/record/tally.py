@@ -4,14 +4,14 @@ from bisect import bisect_right
 from collections import Counter
 from typing import NamedTuple
 
-from workbench.model.checker import Checker
-from workbench.model.clocks import HOST
-from workbench.model.flags import FLAGS
-from workbench.model.footprint import Footprint, Runs, clipped
-from workbench.model.hazards import Evidence, Hazard
-from workbench.model.work import Work
-from workbench.record.addresses import Block
+from workbench.checker.checker import Checker
+from workbench.checker.clocks import HOST
+from workbench.checker.flags import FLAGS
+from workbench.checker.footprint import Footprint, Runs, clipped
+from workbench.checker.hazards import Evidence, Hazard
+from workbench.checker.work import Work
 from workbench.record.sides import ATOMICS, IN_PLACE, Side
+from workbench.trace.addresses import Block
 
 FAULT = "kernel-fault"
 _OF_MEMORY = ("use-after-free", "out-of-bounds", "overlap", "unmapped")

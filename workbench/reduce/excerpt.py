@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from workbench.model.ranges import RangeMap
-from workbench.record import events
+from workbench.checker.ranges import RangeMap
+from workbench.findings.verdict import Finding
 from workbench.record.origins import Origin, Site, origin_of
-from workbench.record.verdict import Finding
+from workbench.trace import events
 
 _LOOK_AHEAD = 200  # events, for a wait that comes too late
 _MOST_KEPT = 100_000

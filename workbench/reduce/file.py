@@ -8,18 +8,18 @@ from workbench import api
 from workbench.backends.choose import gpu_present
 from workbench.backends.cpp.dialects import DIALECTS
 from workbench.backends.cpp.listing import NotExportable
+from workbench.base.errors import BackendUnavailable, UsageError
+from workbench.base.files import Output
+from workbench.base.text import counted, read_text
 from workbench.export.program import export
-from workbench.files import Output
-from workbench.record.file import records
-from workbench.record.verdict import Finding
+from workbench.findings.verdict import Finding
 from workbench.reduce import memory, races
 from workbench.reduce.excerpt import excerpt_of
 from workbench.reduce.steps import NotReducible, Pair
 from workbench.reduce.text import is_unedited, text_of
-from workbench.runner.errors import BackendUnavailable, UsageError
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import load_suite
-from workbench.text import counted, read_text
+from workbench.trace.file import records
 
 _MOST_STEPS = 10
 _WITHOUT_GPU = "Both pass on the simulator and can be exported to C++. They were not run on a GPU"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from workbench.record import events
 from workbench.reduce.excerpt import Excerpt
 from workbench.reduce.steps import (
     Draft,
@@ -14,6 +13,7 @@ from workbench.reduce.steps import (
     line,
     needs_values,
 )
+from workbench.trace import events
 
 
 def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from workbench.names import check_name
 from workbench.record.origins import Origin
 from workbench.record.sides import StreamNames
 from workbench.reduce.excerpt import Access, Excerpt
+from workbench.resources.names import check_name
 from workbench.runner.plugins import Registry
 
 _NAME = r"([A-Za-z_]\w*)"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import product
 
-from workbench.record import events
 from workbench.reduce import names
 from workbench.reduce.excerpt import Access, Excerpt, NearMiss, near_miss
 from workbench.reduce.steps import (
@@ -16,6 +15,7 @@ from workbench.reduce.steps import (
     needs_values,
     races_as,
 )
+from workbench.trace import events
 
 _LIFETIME = ("allocate", "free", "unmap")
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from workbench.record import events
 from workbench.record.origins import Origin
 from workbench.record.sides import MODES, order_of
 from workbench.reduce import names
 from workbench.reduce.excerpt import Access, Excerpt
+from workbench.trace import events
 
 Run = tuple[int, int]
 _BYTE = 0x4B  # what `fill` and `kernel.touch` write

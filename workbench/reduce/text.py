@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from workbench.record import report
-from workbench.record.hints import hint
-from workbench.record.verdict import Finding
+from workbench.base.text import one_line
+from workbench.findings import report
+from workbench.findings.report import hint
+from workbench.findings.verdict import Finding
 from workbench.reduce.steps import Pair, Step
-from workbench.text import one_line
 
 
 def text_of(finding: Finding, pair: Pair) -> str:

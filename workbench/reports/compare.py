@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from workbench.base.text import time_text
 from workbench.reports.samples import Place, Run, Sample, Speed, typical
 from workbench.runner.events import RANKS
-from workbench.text import time_text
 
 REGRESSED, UNDECIDED, ODD, CHANGED = "REGRESSED", "UNDECIDED", "ODD", "changed"
 _TOLERANCE = 0.05

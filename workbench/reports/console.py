@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from workbench.base.text import counted, one_line, time_text
+from workbench.node.gpus import gpus_of, telemetry_text
+from workbench.node.soak import drift, drift_text
 from workbench.reports import wording
-from workbench.reports.gpus import gpus_of, telemetry_text
-from workbench.reports.naming import failure_lines, place_text, row_title
-from workbench.reports.soak import drift, drift_text
 from workbench.reports.sweeps import by_place, sweep_lines, transfer_lines
+from workbench.reports.wording import failure_lines
 from workbench.runner.events import CaseResult, Event, Heading, MachineData, RunFinished
-from workbench.text import counted, one_line, time_text
+from workbench.runner.rows import place_text, row_title
 
 if TYPE_CHECKING:
-    from workbench.reports.burn_in import BurnInProgress
+    from workbench.node.burn_in import BurnInProgress
 
 _MARKS = {
     "passed": ("PASS", "green"),
@@ -68,7 +69,7 @@ class ConsoleReport:
                 self._verdicts(event)
 
     def _start_burn_in(self) -> None:
-        from workbench.reports.burn_in import BurnInProgress  # other runs start sooner without Rich
+        from workbench.node.burn_in import BurnInProgress  # other runs start sooner without Rich
 
         self._burn_in = BurnInProgress(self._duration, bar=self._fancy, quiet=self._quiet)
 

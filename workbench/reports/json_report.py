@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 from typing import Any
 
-from workbench.files import Output
-from workbench.reports.soak import drift
+from workbench.base.files import Output
+from workbench.node.soak import drift
 from workbench.runner.events import CaseResult, Event, MachineData, summarize
 
 FORMAT = 1

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
-from workbench.files import Output
+from workbench.base.files import Output
+from workbench.base.junit import add_element, document_text, unique_name
 from workbench.reports import wording
 from workbench.reports.json_report import FileReport
-from workbench.reports.junit_xml import add_element, document_text, unique_name
-from workbench.reports.naming import failure_lines, row_title
+from workbench.reports.wording import failure_lines
 from workbench.runner.events import CaseResult, MachineData, StepResult
+from workbench.runner.rows import row_title
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
 

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from workbench.base.text import counted, listed, one_line
+from workbench.node.gpus import Gpu, gpus_of
 from workbench.reports.compare import ODD, REGRESSED, Change
-from workbench.reports.gpus import Gpu, gpus_of
 from workbench.reports.samples import Place
-from workbench.text import counted, listed, one_line
 
 _FACTS = ("driver", "vbios", "firmware", "power_limit", "pcie_width", "nvlinks")
 _MORE_IS_BETTER = ("pcie_width", "nvlinks")

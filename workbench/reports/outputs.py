@@ -6,11 +6,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from workbench.files import Output
-from workbench.formats import Format
-from workbench.model.findings import Finding
-from workbench.outputs import Outputs
-from workbench.runner.dispatcher import Dispatcher
+from workbench.base.files import Output
+from workbench.base.formats import Format
+from workbench.base.outputs import Outputs
+from workbench.findings.finding import Finding
+from workbench.node.dispatcher import Dispatcher
+from workbench.runner.batch import Options
 from workbench.runner.events import Listener
 from workbench.runner.rows import error_events, own_heading, unknown_machine
 
@@ -40,11 +41,11 @@ class RunOutputs(Outputs):
         listener: Listener = writer(self.by_option[option])
         return listener
 
-    def write_error(self, option: str, finding: Finding) -> None:
+    def write_error(self, option: str, kind: str, message: str) -> None:
         machine, heading = unknown_machine(socket.gethostname(), self._backend), own_heading("runs")
         # A crash gives no verdict, or a node would look bad for as long as it is being tested.
-        accept = self._accept and finding.kind != "crash"
-        with Dispatcher([self._writer(option)], accept=accept) as dispatch:
+        accept = self._accept and kind != "crash"
+        with Dispatcher([self._writer(option)], Options(accept=accept)) as dispatch:
             dispatch({"type": "run_started", "machine": machine, "cases": [heading]})
-            for event in error_events(heading, machine, finding, 0):
+            for event in error_events(heading, machine, Finding(kind, message), 0):
                 dispatch(event)

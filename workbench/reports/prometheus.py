@@ -6,11 +6,11 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from workbench.reports.gpus import Gpu, gpus_of
+from workbench.base.text import printable
+from workbench.node.gpus import Gpu, gpus_of
 from workbench.reports.json_report import FileReport
 from workbench.runner.events import CaseResult
 from workbench.scenario.loader import title
-from workbench.text import printable
 
 _HELP = {
     "run_timestamp_seconds": "When the run ended.",

@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Sequence
 
+from workbench.base.text import size_text
 from workbench.runner.plugins import Plugin
 from workbench.scenario.operation import REQUIRED, Operation, Parameter
-from workbench.text import size_text
 
 
 def default_text(parameter: Parameter) -> str:

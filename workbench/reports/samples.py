@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench.gpu.sampling import spread
+from workbench.base.errors import UsageError
+from workbench.base.text import one_line
+from workbench.context.sampling import spread
 from workbench.reports.json_report import FORMAT
-from workbench.reports.naming import place_text
-from workbench.runner.errors import UsageError
 from workbench.runner.events import RANKS
+from workbench.runner.rows import place_text
 from workbench.runner.speeds import limit_of
 from workbench.scenario.loader import title
-from workbench.text import one_line
 
 DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from workbench.files import Output
-from workbench.runner.errors import UsageError
+from workbench.base.errors import UsageError
+from workbench.base.files import Output
 from workbench.runner.events import Event
 
 KIND = "gpu-workbench run"

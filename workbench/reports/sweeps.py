@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from workbench.base.text import one_line, size_text, time_text
 from workbench.runner.events import CaseResult, StepResult
-from workbench.text import one_line, size_text, time_text
 
 Entry = Mapping[str, Any]
 _FIGURES = {"GB/s": "gb_per_s", "TFLOP/s": "tflop_per_s", "seconds": "seconds"}

@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from workbench.files import Output
-from workbench.reports.naming import row_title
+from workbench.base.files import Output
 from workbench.runner.events import CaseStarted, Event, MachineData, StepFinished
+from workbench.runner.rows import row_title
 
 _ORDER = "simulated: the axis shows order, not time"
 _TIME = "the host's clock: work is drawn when it was queued, except on tracks marked device time"

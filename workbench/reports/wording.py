@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from workbench.base.text import counted, one_line, printable, rough_size, time_text
 from workbench.runner.events import FindingData, MachineData, StepResult
-from workbench.text import counted, one_line, printable, rough_size, time_text
 
 if TYPE_CHECKING:  # the UI paints before it loads NumPy
     from workbench.scenario.loader import ScenarioFile
@@ -157,3 +157,8 @@ def problems_text(file: "ScenarioFile") -> str:
     if (more := len(file.problems) - _MOST_PROBLEMS) > 0:
         shown.append(f"{file.file}: and {more} more")
     return "\n".join(map(one_line, shown))
+
+
+def failure_lines(finding: FindingData, source: str) -> list[tuple[str, str]]:
+    """A finding about the machine has no source to quote."""
+    return [line for line in finding_lines(finding, source) if source or line[0] != "source"]

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from workbench.model.capture import Capture
-from workbench.model.clocks import Queue, StreamKind
-from workbench.model.findings import Related
+from workbench.checker.capture import Capture
+from workbench.checker.clocks import Queue, StreamKind
+from workbench.findings.finding import Related
 
 if TYPE_CHECKING:
     from workbench.resources.memory import Buffer

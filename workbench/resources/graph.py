@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from workbench.model.capture import Capture
-from workbench.model.footprint import Footprint
-from workbench.model.sites import Line, Site
+from workbench.checker.capture import Capture
+from workbench.checker.footprint import Footprint
+from workbench.checker.sites import Line, Site
 from workbench.resources.base import Resource, Stream
 from workbench.resources.memory import Buffer, Region, Span
 

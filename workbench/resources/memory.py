@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.model.addresses import (
+from workbench.base.text import exact_size
+from workbench.checker.addresses import (
     Allocation,
     Contents,
     Location,
@@ -18,12 +19,11 @@ from workbench.model.addresses import (
     Piece,
     contents,
 )
-from workbench.model.findings import Finding, Related
-from workbench.model.footprint import Footprint, Mode, Runs, strided
-from workbench.model.ranges import RangeMap
-from workbench.model.sites import Line
+from workbench.checker.footprint import Footprint, Mode, Runs, strided
+from workbench.checker.ranges import RangeMap
+from workbench.checker.sites import Line
+from workbench.findings.finding import Finding, Related
 from workbench.resources.base import Resource, Stream
-from workbench.text import exact_size
 
 
 class Handle(Resource):

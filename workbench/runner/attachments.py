@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from workbench.runner.errors import UsageError
+from workbench.base.errors import UsageError
+from workbench.base.nodes import Node, Problem
+from workbench.base.text import read_text, rough_size
 from workbench.runner.needs import texts
 from workbench.scenario.kinds import kind_of
 from workbench.scenario.loader import Case
-from workbench.scenario.nodes import Node, Problem
 from workbench.scenario.scope import BUILT_IN, Scope
 from workbench.scenario.steps import Operations
-from workbench.text import read_text, rough_size
 
 MOST_BYTES = 256 << 20
 _LOAD = re.compile(r"""\bload\s*\(\s*['"]([^'"]+)['"]""")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from workbench.gpu.monitors import Monitor
-from workbench.model.findings import Finding
-from workbench.runner.dispatcher import Dispatcher
-from workbench.runner.errors import BackendUnavailable, UsageError
+from workbench.base.errors import BackendUnavailable, UsageError
+from workbench.base.text import counted
+from workbench.context.monitors import Monitor
+from workbench.findings.finding import Finding
 from workbench.runner.events import CaseEvent, CaseListener, CaseResult, Listener, MachineData
 from workbench.runner.medians import AmongDevices
 from workbench.runner.rows import Repeated, Row, error_events, own_heading, plan
@@ -17,7 +17,6 @@ from workbench.runner.session import Session
 from workbench.runner.telemetry import Telemetry
 from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case
-from workbench.text import counted
 
 if TYPE_CHECKING:
     from workbench.runner.jobs import RunRow
@@ -40,9 +39,6 @@ class Options:
     duration: float = 0.0  # of a burn-in
     telemetry: bool = False
     accept: bool = False
-
-    def dispatcher(self, listeners: Sequence[Listener]) -> Dispatcher:
-        return Dispatcher(listeners, burn_in=bool(self.duration), accept=self.accept)
 
 
 def run_case(
@@ -99,20 +95,6 @@ def _add_free_memory(result: CaseResult, worker: Worker, only: int | None) -> No
         free = enumerate(reply["free"]) if only is None else [(only, reply["free"][0])]
         result["free_memory"] = {str(device): size for device, size in free}
         result["pid"] = reply["pid"]
-
-
-def run_batch(
-    worker: Worker,
-    cases: Sequence[Case],
-    options: Options,
-    listeners: Sequence[Listener],
-    monitors: Monitors,
-) -> Dispatcher:
-    """`run_finished` is sent whatever happens, so that reports hold what did finish."""
-    worker.ready()  # its start is no part of the run's time
-    with options.dispatcher(listeners) as dispatch:
-        run_machine(worker, cases, options, dispatch, monitors)
-    return dispatch
 
 
 def run_machine(

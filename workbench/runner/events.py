@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, get_args
 
 if TYPE_CHECKING:  # the UI paints, and a worker starts, before NumPy is loaded
-    from workbench.model.findings import Finding
+    from workbench.findings.finding import Finding
     from workbench.scenario.loader import Case
     from workbench.scenario.steps import Step
 

@@ -4,29 +4,83 @@ import time
 import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import workbench
 from workbench.backends.driver import Driver, DriverError
-from workbench.gpu.cleanup import clean_up
-from workbench.gpu.context import Context
-from workbench.gpu.core import Core
-from workbench.gpu.graphs import abandon_all
-from workbench.gpu.journal import Journal
-from workbench.gpu.monitors import Readings
-from workbench.gpu.readings import CaseReadings
-from workbench.gpu.submit import StepNotes
-from workbench.gpu.turns import when
-from workbench.model.findings import ERRORS, BeyondSimulator, Finding, refuse_returned
-from workbench.model.sites import Line, Turn
-from workbench.runner.binding import bind
+from workbench.base.nodes import Problem
+from workbench.checker.kinds import ERRORS
+from workbench.checker.sites import Line, Turn
+from workbench.context.cleanup import clean_up
+from workbench.context.context import Context
+from workbench.context.core import Core
+from workbench.context.graphs import abandon_all
+from workbench.context.journal import Journal
+from workbench.context.monitors import Readings
+from workbench.context.readings import CaseReadings
+from workbench.context.submit import StepNotes
+from workbench.context.turns import when
+from workbench.findings.finding import BeyondSimulator, Finding, refuse_returned
+from workbench.formula.formula import Formula
+from workbench.resources.base import Resource
+from workbench.resources.memory import Buffer
 from workbench.runner.events import FindingData, Outcome, Status, StepFinished, finding_data
 from workbench.runner.measuring import Measured
 from workbench.runner.plugins import Registry
+from workbench.scenario.kinds import Reference
 from workbench.scenario.loader import Case
-from workbench.scenario.nodes import Problem
 from workbench.scenario.scope import BUILT_IN, Scope
 from workbench.scenario.settings import POSITIVE_SIZE
 from workbench.scenario.steps import Step, Values, read_values
+from workbench.scenario.types import Mark
+
+_NESTED = frozenset((list, tuple, dict, Formula))
+
+
+def bind(core: Core, arguments: dict[str, Any]) -> dict[str, Any]:
+    faults: list[Finding] = []
+    bound, names = arguments.copy(), core.names
+    for keyword, value in arguments.items():
+        if type(value) is Reference:
+            found = bound[keyword] = names.get(value.name)
+            if not isinstance(found, value.resource) or found.workbench_end:
+                bound[keyword] = _nested(core, value, faults)
+        elif type(value) in _NESTED:
+            bound[keyword] = _nested(core, value, faults)
+    if faults:
+        faults.sort(key=lambda finding: finding.rank)
+        if core.unchecked and faults[-1].kind == "invalid-argument":
+            raise faults[-1]  # with no resource there is nothing to hand to the driver
+        core.hazard(faults[0])
+    return bound
+
+
+def _resource(
+    core: Core, name: str, kind: type[Resource], mark: Mark | None, faults: list[Finding]
+) -> Any:
+    try:
+        resource = core.lookup(name, kind)
+    except Finding as finding:
+        faults.append(finding)
+        return None
+    ended = resource.workbench_end and mark is not Mark.ANY_STATE
+    if ended and (dead := core.judge_use(resource, releasing=mark is Mark.RELEASED)):
+        faults.append(dead)
+    return resource
+
+
+def _nested(core: Core, value: Any, faults: list[Finding]) -> Any:
+    if type(value) is Reference:
+        return _resource(core, value.name, value.resource, value.mark, faults)
+    if type(value) is Formula:
+        for name in value.names:
+            _resource(core, name, Buffer, None, faults)
+    elif type(value) is dict:
+        return {_nested(core, k, faults): _nested(core, v, faults) for k, v in value.items()}
+    elif type(value) in (list, tuple):
+        return type(value)([_nested(core, item, faults) for item in value])
+    return value
+
 
 _UNREAD = Values({}, None, None, None)
 _OF_VALUES = ("mismatch", "weak-check")

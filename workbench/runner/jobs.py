@@ -2,13 +2,12 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from workbench.runner.events import CaseEvent, CaseListener, CaseResult
 from workbench.runner.needs import needs_machine, needs_quiet
-from workbench.runner.ordering import InOrder
 from workbench.runner.rows import Row
 from workbench.runner.worker import Worker
 
@@ -21,6 +20,30 @@ def only_device(backend: str, device: int, environment: Mapping[str, str]) -> di
     names = ["HIP_VISIBLE_DEVICES"] * (backend == "hip") + ["CUDA_VISIBLE_DEVICES"]
     chosen = next((environment[name] for name in names if environment.get(name)), None)
     return {names[0]: chosen.split(",")[device].strip() if chosen else str(device)}
+
+
+class InOrder:
+    """Holds each row's events until the rows before it have been sent."""
+
+    def __init__(self, listener: CaseListener) -> None:
+        self._listener = listener
+        self._next = 0
+        self._held: dict[int, Sequence[CaseEvent]] = {}
+
+    def add(self, index: int, events: Sequence[CaseEvent]) -> None:
+        self._held[index] = events
+        while self._next in self._held:
+            self._next += 1
+            self._send(self._next - 1)
+
+    def flush(self) -> None:
+        """Send what is held, though rows before it will never come."""
+        for index in sorted(self._held):
+            self._send(index)
+
+    def _send(self, index: int) -> None:
+        for event in self._held.pop(index):
+            self._listener(event)
 
 
 class _Job(NamedTuple):

@@ -4,11 +4,11 @@ import gc
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.gpu.core import Core
-from workbench.gpu.meter import Meter
-from workbench.model.findings import Finding
+from workbench.base.text import time_text
+from workbench.context.core import Core
+from workbench.context.meter import Meter
+from workbench.findings.finding import Finding
 from workbench.scenario.settings import Measure, Share
-from workbench.text import time_text
 
 
 class Measured:

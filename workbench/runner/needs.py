@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from workbench.base.nodes import Node
 from workbench.scenario.loader import Case
-from workbench.scenario.nodes import Node
 
 _DEVICES = re.compile(r"\$devices\b|\$\{[^}]*\bdevices\b")
 

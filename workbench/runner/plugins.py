@@ -17,11 +17,11 @@ from typing import Any
 import pluggy
 
 from workbench import hooks
-from workbench.gpu.monitors import Monitor
+from workbench.base.text import suggest
+from workbench.context.monitors import Monitor
 from workbench.resources.base import Resource
 from workbench.runner.events import Event, Listener
 from workbench.scenario.operation import Operation
-from workbench.text import suggest
 
 DISTRIBUTION = "gpu-workbench"
 _PREFIX = "workbench_"

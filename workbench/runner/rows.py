@@ -1,15 +1,23 @@
 """The rows of a report: each is one case, in one round, perhaps on a given device or node."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
-from workbench.model.findings import Finding
+from workbench.base.text import one_line
+from workbench.findings.finding import Finding
 from workbench.runner import events
-from workbench.runner.events import CaseEvent, CaseResult, Heading, Labels, MachineData, RowName
+from workbench.runner.events import (
+    CaseEvent,
+    CaseResult,
+    Heading,
+    Labels,
+    MachineData,
+    RowName,
+)
 from workbench.runner.needs import needs_machine
-from workbench.scenario.loader import Case
+from workbench.scenario.loader import Case, title
 
 
 class Row(NamedTuple):
@@ -93,3 +101,12 @@ def error_events(
         "source": "", "outline": [], "changed": [],
     }  # fmt: skip
     return [started, {"type": "case_finished", "case": index, "result": result}]
+
+
+def place_text(row: Mapping[str, Any], keys: tuple[str, ...] = ("node", "device", "round")) -> str:
+    return ", ".join(f"{key} {row[key]}" for key in keys if row.get(key) is not None)
+
+
+def row_title(row: RowName) -> str:
+    name, place = title(row["name"], row["params"]), place_text(row)
+    return f"{name} ({one_line(place)})" if place else name

@@ -17,15 +17,15 @@ from pathlib import Path
 from typing import Any
 
 from workbench.backends.driver import Unavailable
-from workbench.gpu.inspect import inspect
-from workbench.model.findings import Finding
+from workbench.base.nodes import Problem
+from workbench.context.inspect import inspect
+from workbench.findings.finding import Finding
 from workbench.runner.events import StepFinished, finding_data
 from workbench.runner.execution import Execution, plugin_error
 from workbench.runner.machine import Machine, unmet
 from workbench.runner.plugins import Registry
 from workbench.runner.worker import POSITION
 from workbench.scenario.loader import Case
-from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Step
 
 _BATCH = 256

@@ -5,9 +5,11 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
-from workbench.model.findings import HAZARDS, Finding
+from workbench.base.errors import BackendUnavailable
+from workbench.base.text import time_text
+from workbench.checker.kinds import HAZARDS
+from workbench.findings.finding import Finding
 from workbench.runner import events
-from workbench.runner.errors import BackendUnavailable
 from workbench.runner.events import (
     CaseListener,
     CaseResult,
@@ -23,10 +25,9 @@ from workbench.runner.events import (
 from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case
 from workbench.scenario.steps import Step
-from workbench.text import time_text
 
 if TYPE_CHECKING:
-    from workbench.gpu.inspect import Page
+    from workbench.context.inspect import Page
 
 _LEAST_CLEANUP = 30.0
 _OPENING = 60.0  # longer than a monitor may take to give up on a GPU

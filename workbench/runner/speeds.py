@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.model.findings import Finding
+from workbench.findings.finding import Finding
 from workbench.runner.events import CaseResult, StepResult, finding_data
 
 

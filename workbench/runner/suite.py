@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from workbench.formats import SCENARIOS, check_input
-from workbench.runner.errors import UsageError
+from workbench.base import document
+from workbench.base.errors import UsageError
+from workbench.base.formats import SCENARIOS, check_input
+from workbench.base.nodes import Node, Problem
+from workbench.base.text import did_you_mean, listed, suggest
 from workbench.runner.plugins import Registry
-from workbench.scenario import document
 from workbench.scenario.loader import Case, ScenarioFile, load_file
-from workbench.scenario.nodes import Node, Problem
-from workbench.text import did_you_mean, listed, suggest
 
 BENCH_TAG = "bench"
 _HEALTH_TAG = "health"

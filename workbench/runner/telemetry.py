@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 
 from workbench.backends.driver import DeviceInfo
-from workbench.gpu.journal import plain
-from workbench.gpu.monitors import Monitor, Poller, Readings, Sample
+from workbench.context.journal import plain
+from workbench.context.monitors import Monitor, Poller, Readings, Sample
 from workbench.runner.events import DeviceTelemetry, Listener, MachineData
 from workbench.runner.series import Series
 

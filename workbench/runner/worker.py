@@ -14,9 +14,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from workbench.runner.errors import BackendUnavailable
+from workbench.base.errors import BackendUnavailable
+from workbench.base.text import signal_name
 from workbench.runner.events import MachineData, StepFinished
-from workbench.text import signal_name
 
 POSITION = "qq"  # the id and the number of the step that the worker is on
 _START_TIMEOUT = 120

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import yaml
 
+from workbench.findings.finding import Finding
 from workbench.formula import numbers
 from workbench.formula.arrays import COMPARE
 from workbench.formula.syntax import FormulaError
-from workbench.model.findings import Finding
 
 _COMPARISON = re.compile(r"\s*(<=|>=|==|!=|<|>)(.*)", re.DOTALL)
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

@@ -12,17 +12,17 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
+from workbench.base.nodes import Node, Problem, each
+from workbench.base.text import listed, suggest
 from workbench.formula import numbers
 from workbench.formula.formula import Formula
 from workbench.formula.syntax import FormulaError
 from workbench.formula.terms import DTYPES, dtype_of
-from workbench.names import check_name
 from workbench.resources.base import Resource
+from workbench.resources.names import check_name
 from workbench.scenario.conditions import BOOLEANS, Condition
-from workbench.scenario.nodes import Node, Problem, each
 from workbench.scenario.scope import Scope, problem
 from workbench.scenario.types import Code, Mark
-from workbench.text import listed, suggest
 
 Read = Callable[[Node, Scope], Any]
 

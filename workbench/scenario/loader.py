@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from workbench.scenario import document
+from workbench.base import document
+from workbench.base.nodes import MAX_PROBLEMS, Node, Problem
+from workbench.base.text import did_you_mean, one_line, suggest
 from workbench.scenario.kinds import ANYTHING, TEXT, Kind, entries, kind_of
-from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.operation import STEP_KEYS
 from workbench.scenario.scope import BUILT_IN, MEMORY, Scope
 from workbench.scenario.settings import POSITIVE_SIZE, POSITIVE_TIME, REQUIRES, Requirements
 from workbench.scenario.steps import Operations, Step, StepReader, lowered
 from workbench.scenario.validator import GUESSES, MAX_STEPS, TOO_MANY_STEPS, Memo, Validator
-from workbench.text import did_you_mean, one_line, suggest
 
 FORMAT = 1
 SPARE = "x-"  # starts a top-level key that is ignored, as a home for anchors

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from workbench.base.nodes import Node, Problem
+from workbench.base.text import counted, did_you_mean
 from workbench.formula import numbers
 from workbench.formula.syntax import MAX_LENGTH, BadValue, FormulaError
-from workbench.scenario.nodes import Node, Problem
-from workbench.text import counted, did_you_mean
 
 BUILT_IN = ("granule", "devices")
 MEMORY = "$memory"  # how `used` notes the built-in one, as against a scenario's own

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from workbench.model.findings import KINDS
+from workbench.base.nodes import Node, Problem
+from workbench.checker.kinds import KINDS
 from workbench.scenario.kinds import BOOLEAN, INTEGER, NOTHING, Kind, choice, kind_of, record, union
-from workbench.scenario.nodes import Node, Problem
 from workbench.scenario.scope import Scope
 from workbench.scenario.types import Rate, Seconds, Size
 

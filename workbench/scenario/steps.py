@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from workbench.base.nodes import MAX_PROBLEMS, Node, Problem
+from workbench.base.text import did_you_mean, listed, suggest, suggest_operation
 from workbench.scenario.kinds import INTEGER, TEXT, Kind, entries
-from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.operation import REQUIRED, STEP_KEYS, Operation
 from workbench.scenario.scope import Scope
 from workbench.scenario.settings import EXPECT, MEASURE, Measure, at_least
-from workbench.text import did_you_mean, listed, suggest, suggest_operation
 
 Operations = Mapping[str, Operation]
 TIMES = at_least(INTEGER, 0)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from workbench.base.nodes import MAX_PROBLEMS, Node, Problem
+from workbench.base.text import did_you_mean
 from workbench.formula.formula import Formula
-from workbench.names import PREDEFINED
+from workbench.resources.names import PREDEFINED
 from workbench.scenario.kinds import Reference, kind_of
-from workbench.scenario.nodes import MAX_PROBLEMS, Node, Problem
 from workbench.scenario.scope import MEMORY, Scope
 from workbench.scenario.settings import Requirements
 from workbench.scenario.steps import Operations, Step, Values, read_values
 from workbench.scenario.types import Name
-from workbench.text import did_you_mean
 
 MAX_STEPS = 100_000_000
 TOO_MANY_STEPS = "this comes to more than the limit of 100 million steps"

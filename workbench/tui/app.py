@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
 
-from workbench.text import counted, printable
+from workbench.base.text import counted, printable
 from workbench.tui import smi, typed
 from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
 from workbench.tui.job_queue import Finished, Job, JobQueue

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.base.text import one_line
 from workbench.runner.events import CaseEvent, CaseResult, FindingData, Heading, MachineData
-from workbench.text import one_line
 from workbench.tui.history import History
 from workbench.tui.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from workbench.gpu.inspect import Page
+    from workbench.base.nodes import Problem
+    from workbench.context.inspect import Page
     from workbench.scenario.loader import Case
-    from workbench.scenario.nodes import Problem
 
 BAD = ("failed", "error")
 _PLACES = ("node", "device", "round")

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.runner.errors import BackendUnavailable
+from workbench.base.errors import BackendUnavailable
+from workbench.base.nodes import Problem
 from workbench.runner.events import CaseEvent
 from workbench.runner.plugins import Registry
 from workbench.runner.session import Session
 from workbench.runner.suite import find_files
 from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case
-from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Step
 from workbench.tui.catalog import Catalog, Entry
 from workbench.tui.library import Library

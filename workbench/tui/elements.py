@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from workbench.text import did_you_mean, suggest
+from workbench.base.text import did_you_mean, suggest
 from workbench.tui.look import MUTED, SELECTED, row
 from workbench.tui.snapshot import Data
 
 if TYPE_CHECKING:
-    from workbench.gpu.inspect import Page
+    from workbench.context.inspect import Page
 
 HEX = "hex"
 _MOST_CELLS = 512  # a page reaches that far each way

@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.theme import Theme
 
-from workbench.text import printable
+from workbench.base.text import printable
 
 MUTED = "bright_black"
 # Three of the bright colours are spent on backgrounds, which must be faint in either theme.

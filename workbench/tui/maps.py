@@ -5,7 +5,7 @@ from itertools import accumulate, groupby
 
 from rich.text import Text
 
-from workbench.text import counted, listed, rough_size
+from workbench.base.text import counted, listed, rough_size
 from workbench.tui.look import MUTED, SERIES, and_more, flowed, plain, row
 from workbench.tui.snapshot import Data
 from workbench.tui.widgets.scale import Span, strip

@@ -12,13 +12,14 @@ from textual.binding import BindingType
 from textual.widgets import Static
 from textual.worker import get_current_worker
 
-from workbench.files import Output
-from workbench.formats import Format
-from workbench.record import file, report
-from workbench.record.events import Damaged, Record
-from workbench.record.suppressions import Suppression
-from workbench.record.verdict import Finding, Verdict, judge
-from workbench.runner.errors import UsageError
+from workbench.base.errors import UsageError
+from workbench.base.files import Output
+from workbench.base.formats import Format
+from workbench.findings import report
+from workbench.findings.suppressions import Suppression
+from workbench.findings.verdict import Finding, Verdict, judge
+from workbench.trace import file
+from workbench.trace.events import Damaged, Record
 from workbench.tui.look import MUTED, key, plain, row
 from workbench.tui.themed import Themed
 from workbench.tui.timeline.reader import timelines

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import cast
 
+from workbench.base.errors import UsageError
 from workbench.reports.saved_run import read_run
-from workbench.runner.errors import UsageError
 from workbench.runner.events import CaseEvent
 from workbench.tui.catalog import Catalog, Entry
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from workbench.base import document
+from workbench.base.nodes import Problem
 from workbench.runner.events import StepFinished
-from workbench.scenario import document
-from workbench.scenario.nodes import Problem
 from workbench.scenario.steps import Operations, Step, StepReader
 from workbench.tui.typed import to_yaml
 

@@ -12,7 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 
-from workbench.text import one_line
+from workbench.base.text import one_line
 from workbench.tui.catalog import Catalog, Entry, Scene
 from workbench.tui.layout import PANELS, Layout
 from workbench.tui.look import key

@@ -23,7 +23,7 @@ HERE = Path(__file__).parent
 BUILD = """
 import pickle, sys
 from workbench.backends.hip import hiprtc
-from workbench.model.findings import Finding
+from workbench.findings.finding import Finding
 
 def build(program, arch):
     try:

@@ -13,7 +13,7 @@ from workbench.backends import choose, host
 from workbench.backends.driver import DeviceInfo
 from workbench.backends.sim.compute import SimCompute, SimTransfers
 from workbench.backends.sim.driver import Simulator
-from workbench.gpu import monitors
+from workbench.context import monitors
 
 MEMORY, PEAK = 2 << 20, 1000e9
 

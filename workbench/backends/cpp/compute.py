@@ -12,10 +12,10 @@ from workbench.backends.compute import Check, Comparison, Compute, Job, Operand
 from workbench.backends.cpp import formulas, spelling
 from workbench.backends.cpp.listing import NotExportable
 from workbench.backends.driver import Pitched, Run
+from workbench.checker.footprint import Mode
+from workbench.findings.finding import Finding
 from workbench.formula.c import type_name
 from workbench.formula.terms import Array, Dtype, Term, Tolerance
-from workbench.model.findings import Finding
-from workbench.model.footprint import Mode
 from workbench.resources.base import Stream
 
 if TYPE_CHECKING:

@@ -1,25 +1,25 @@
 """Each driver call as one statement of the program."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from workbench.backends.cpp import spelling
 from workbench.backends.cpp.compute import CppCompute
 from workbench.backends.cpp.kernels import Kernels
 from workbench.backends.cpp.listing import Listing, NotExportable
-from workbench.backends.cpp.streams import CppStreams
 from workbench.backends.cuda.transfers import CudaTransfers
-from workbench.backends.driver import CopyEngine, Launch, Module, Pitched, Pointer, Program
+from workbench.backends.driver import CopyEngine, Driver, Launch, Module, Pitched, Pointer, Program
 from workbench.backends.sim.driver import Simulator
 from workbench.backends.transfers import Transfers
-from workbench.model.addresses import Grant, Location
-from workbench.model.findings import Finding
-from workbench.model.ranges import RangeMap
+from workbench.checker.addresses import Grant, Location
+from workbench.checker.ranges import RangeMap
+from workbench.findings.finding import Finding
 from workbench.resources.base import Stream
 
 _GRANTS: tuple[Grant, ...] = ("none", "r", "rw")
 
 
-class CppDriver(CppStreams):
+class CppDriver(Driver):
     """It has a simulator's devices, and gets the calls that a GPU would."""
 
     name = "sim"
@@ -28,7 +28,8 @@ class CppDriver(CppStreams):
     compute: CppCompute
 
     def __init__(self, simulator: Simulator, listing: Listing) -> None:
-        super().__init__(listing)
+        self.out = listing
+        self.busy: set[int] = set()  # devices with work that the host may not have waited for
         self.simulator = simulator
         self.vendor, self.devices = simulator.vendor, simulator.devices
         self.versions = simulator.versions
@@ -253,3 +254,118 @@ class CppDriver(CppStreams):
         ]
         args = [kernel, *sizes, str(launch.shared), self.queue(stream), *values]
         self.out.call(f"launch({', '.join(args)})", stream.device)
+
+    # Writing a call down
+
+    def queue(self, stream: Stream) -> str:
+        """The expression for a stream that is about to get work."""
+        self.busy.add(stream.device)
+        return self.out.of(stream.handle)
+
+    def _driver(self, name: str, *args: object, device: int | None = None) -> None:
+        function = self.out.dialect.driver_call.format(name)
+        self.out.check(f"{function}({', '.join(map(str, args))})", device)
+
+    def _address(self, pointer: int) -> str:
+        return self.out.of(pointer, self.out.dialect.address)
+
+    def _make(self, kind: str, type_: str, call: str, device: int | None = None) -> int:
+        """A new variable, which the call sets through its `{}`."""
+        name = self.out.of(value := self.out.variable(kind))
+        self.out.check(call.format(name), device, declares=f"{type_} {name}")
+        return value
+
+    def _place(self, location: Location) -> str:
+        if location == "host":
+            return "HOST"
+        self.out.needs(location)
+        return str(location)
+
+    # Streams, events and graphs
+
+    _last_wait = (0, -1)  # the device, and how many calls had been made
+    _relaxed = False
+
+    def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
+        flags = "gpuStreamNonBlocking" if nonblocking else "gpuStreamDefault"
+        call = f"gpuStreamCreateWithPriority(&{{}}, {flags}, {priority})"
+        return self._make("stream", "gpuStream_t", call, device)
+
+    def destroy_stream(self, stream: Stream) -> None:
+        self.out.check(f"gpuStreamDestroy({self.out.of(stream.handle)})", stream.device)
+
+    def sync_stream(self, stream: Stream) -> None:
+        self.out.check(f"gpuStreamSynchronize({self.out.of(stream.handle)})", stream.device)
+
+    def sync_device(self, device: int) -> None:
+        # Freeing pinned memory waits for unused devices too, and tidying up waits twice.
+        if device < self.out.devices and self._last_wait != (device, self.out.calls):
+            self.out.check("gpuDeviceSynchronize()", device)
+            self._last_wait = device, self.out.calls
+        self.busy.discard(device)
+
+    def create_event(self, device: int) -> int:
+        return self._make("event", "gpuEvent_t", "gpuEventCreate(&{})", device)
+
+    def destroy_event(self, event: int) -> None:
+        self.out.check(f"gpuEventDestroy({self.out.of(event)})")
+
+    def record(self, event: int, stream: Stream) -> None:
+        self.out.check(f"gpuEventRecord({self.out.of(event)}, {self.queue(stream)})", stream.device)
+
+    def wait_event(self, stream: Stream, event: int) -> None:
+        call = f"gpuStreamWaitEvent({self.queue(stream)}, {self.out.of(event)}, 0)"
+        self.out.check(call, stream.device)
+
+    def sync_event(self, event: int) -> None:
+        self.out.check(f"gpuEventSynchronize({self.out.of(event)})")
+
+    def elapsed(self, start: int, end: int) -> float:
+        raise NotExportable("it needs a time that only a run can give")
+
+    def query_stream(self, stream: Stream, until_done: bool) -> None:
+        self._query(f"gpuStreamQuery({self.out.of(stream.handle)})", until_done, stream.device)
+
+    def query_event(self, event: int, until_done: bool) -> None:
+        self._query(f"gpuEventQuery({self.out.of(event)})", until_done, None)
+
+    def _query(self, call: str, until_done: bool, device: int | None) -> None:
+        self.out.call(f"while (!DONE({call})) {{}}" if until_done else f"DONE({call})", device)
+
+    def begin_capture(self, stream: Stream, relaxed: bool) -> None:
+        mode = f"gpuStreamCaptureMode{'Relaxed' if relaxed else 'Global'}"
+        self.out.check(f"gpuStreamBeginCapture({self.queue(stream)}, {mode})", stream.device)
+
+    def end_capture(self, stream: Stream) -> int:
+        call = f"gpuStreamEndCapture({self.queue(stream)}, &{{}})"
+        return self._make("captured", "gpuGraph_t", call, stream.device)
+
+    def instantiate(self, graph: int, device: int) -> int:
+        call = f"gpuGraphInstantiateWithFlags(&{{}}, {self.out.of(graph)}, 0)"
+        instance = self._make("graph", "gpuGraphExec_t", call, device)
+        self.discard_graph(graph)
+        return instance
+
+    def discard_graph(self, graph: int) -> None:
+        self.out.check(f"gpuGraphDestroy({self.out.of(graph)})")
+
+    def abandon_capture(self, stream: Stream) -> None:
+        self.out.call(f"abandon_capture({self.queue(stream)})", stream.device)
+
+    def launch_graph(self, graph: int, stream: Stream) -> None:
+        self.out.check(f"gpuGraphLaunch({self.out.of(graph)}, {self.queue(stream)})", stream.device)
+
+    def destroy_graph(self, graph: int) -> None:
+        self.out.check(f"gpuGraphExecDestroy({self.out.of(graph)})")
+
+    @contextmanager
+    def relaxed(self) -> Iterator[None]:
+        out, needed = self.out, self.capturing and not self._relaxed
+        first, self._relaxed = len(out.lines), self._relaxed or needed
+        try:
+            yield
+        finally:
+            self._relaxed &= not needed
+            if needed and len(out.lines) > first:
+                out.lines.insert(first, "relax_capture(true);")
+                out.call("relax_capture(false)")

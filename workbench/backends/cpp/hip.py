@@ -2,7 +2,7 @@
 
 from workbench.backends.cpp.driver import CppDriver
 from workbench.backends.hip.workarounds import Workarounds
-from workbench.model.addresses import Grant, Location
+from workbench.checker.addresses import Grant, Location
 
 
 class CppHip(Workarounds, CppDriver):

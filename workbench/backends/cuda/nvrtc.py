@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.backends.driver import Program, Unavailable
-from workbench.model.findings import Finding
+from workbench.findings.finding import Finding
 
 # NVRTC comes with no C or C++ library. CUDA's own has much of it, under cuda/std.
 _C_HEADERS = (

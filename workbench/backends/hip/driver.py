@@ -1,6 +1,7 @@
 """AMD GPUs, through hip-python, and through HSA where HIP has no call."""
 
-from contextlib import AbstractContextManager, nullcontext
+import ctypes
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from itertools import permutations
 from typing import Any, Literal
@@ -17,23 +18,32 @@ from workbench.backends.driver import (
 )
 from workbench.backends.gpu_compute import GpuCompute
 from workbench.backends.hip import hiprtc
-from workbench.backends.hip.memory import HipMemory
-from workbench.backends.hip.streams import HipStreams
+from workbench.backends.hip.runtime import Runtime
+from workbench.backends.hip.workarounds import Workarounds
+from workbench.backends.host import Heap
 from workbench.backends.transfers import Transfers
-from workbench.model.addresses import Grant, Location
-from workbench.model.findings import Finding
+from workbench.base.text import listed
+from workbench.checker.addresses import Grant, Location
+from workbench.findings.finding import Finding
 from workbench.resources.base import Stream
-from workbench.text import listed
 
 Home = Location | Literal["pageable"]
 
 
-class Hip(HipMemory, HipStreams):
+class Hip(Workarounds):
     name = "hip"
     vendor = "amd"
 
     def __init__(self) -> None:
-        super().__init__()
+        self._runtime = runtime = Runtime()
+        self.hip, self._call = runtime.api, runtime.call
+        self.versions, self.devices = runtime.versions, runtime.devices
+        self._touched: set[int] = set()
+        self._heap = Heap()
+        self._pooled: set[int] = set()  # devices that have allocated in stream order
+        self._graphed: set[int] = set()  # and those that have in a graph
+        self._pools: dict[int, int] = {}  # the device of each that was created
+        self._peers: set[tuple[int, int]] = set()
         self.compute = GpuCompute(self, self._tick_rate, _rocm_cupy)
         self.transfers = Transfers(self)
         self._hsa = self._runtime.hsa
@@ -185,6 +195,210 @@ class Hip(HipMemory, HipStreams):
         self._on(
             stream.device, "hipModuleLaunchKernel", function, *shape, queue, args.address, None
         )
+
+    # Calling HIP on the right device
+
+    def _on(self, device: int, name: str, *args: Any) -> Any:
+        # Set every time: CuPy and the libraries under test change it too.
+        self.make_current(device)
+        return self._call(name, *args)
+
+    def make_current(self, device: int) -> None:
+        self._touched.add(device)
+        self._call("hipSetDevice", device)
+
+    def _descriptor(self, location: Location, grant: Grant) -> Any:
+        descriptors = self.hip.hipMemAccessDesc.allocate(1)
+        self._runtime.place(descriptors.get_location(0), location)
+        descriptors.set_flags(0, self.hip.hipMemAccessFlags(GRANTS[grant]))
+        return descriptors
+
+    # Memory
+
+    def _pool(self, device: int) -> Any:
+        return self._call("hipDeviceGetDefaultMemPool", device)
+
+    def free_memory(self, device: int) -> int:
+        self.compute.tidy(fully=True)
+        if device in self._pooled and not self.capturing:
+            self.sync_device(device)
+            self._call("hipMemPoolTrimTo", self._pool(device), 0)
+            if device in self._graphed:
+                self._call("hipDeviceGraphMemTrim", device)
+        return int(self._on(device, "hipMemGetInfo")[0])
+
+    def alloc(self, device: int, size: int) -> int:
+        return int(self._on(device, "hipMalloc", size))
+
+    def free(self, device: int, pointer: int) -> None:
+        self._on(device, "hipFree", pointer)
+
+    def alloc_async(self, size: int, stream: Stream, pool: int | None = None) -> int:
+        self._pooled.add(device := stream.device)
+        if stream.capturing:
+            self._graphed.add(device)
+        if pool is None:
+            return int(self._on(device, "hipMallocAsync", size, stream.handle))
+        return int(self._on(device, "hipMallocFromPoolAsync", size, pool, stream.handle))
+
+    def free_async(self, pointer: int, stream: Stream) -> None:
+        self._on(stream.device, "hipFreeAsync", pointer, stream.handle)
+
+    def alloc_host(self, size: int, *, pinned: bool) -> int:
+        if not pinned:
+            return self._heap.alloc(size)
+        flags = self.hip.hipHostMallocPortable | self.hip.hipHostMallocMapped
+        return int(self._call("hipHostMalloc", size, flags))
+
+    def free_host(self, pointer: int, *, pinned: bool) -> None:
+        if pinned:
+            self._call("hipHostFree", pointer)
+        else:
+            self._heap.free(pointer)
+
+    def _register(self, pointer: int, size: int) -> None:
+        flags = self.hip.hipHostRegisterPortable | self.hip.hipHostRegisterMapped
+        self._call("hipHostRegister", pointer, size, flags)
+
+    def _require_same_address(self, pointer: int, need: str) -> None:
+        if int(self._call("hipHostGetDevicePointer", pointer, 0)) != pointer:
+            self.unregister_host(pointer)
+            raise Finding("unsupported", f"this step needs {need}")
+
+    def unregister_host(self, pointer: int) -> None:
+        self._call("hipHostUnregister", pointer)
+
+    def alloc_managed(self, device: int, size: int) -> int:
+        return int(self._on(device, "hipMallocManaged", size, self.hip.hipMemAttachGlobal))
+
+    def free_managed(self, pointer: int) -> None:
+        self._call("hipFree", pointer)
+
+    def prefetch(self, pointer: int, size: int, to: Location, stream: Stream) -> None:
+        device = self.hip.hipCpuDeviceId if to == "host" else to
+        self._on(stream.device, "hipMemPrefetchAsync", pointer, size, device, stream.handle)
+
+    def create_pool(self, device: int, release_threshold: int) -> int:
+        properties = self.hip.hipMemPoolProps()
+        properties.allocType = self.hip.hipMemAllocationType.hipMemAllocationTypePinned
+        self._runtime.place(properties.location, device)
+        pool = int(self._on(device, "hipMemPoolCreate", properties))
+        self._pools[pool] = device
+        threshold = self.hip.hipMemPoolAttr.hipMemPoolAttrReleaseThreshold
+        value = ctypes.c_uint64(release_threshold)
+        self._call("hipMemPoolSetAttribute", pool, threshold, ctypes.addressof(value))
+        for reader in (reader for reader, peer in self._peers if peer == device):
+            self._call("hipMemPoolSetAccess", pool, self._descriptor(reader, "rw"), 1)
+        return pool
+
+    def destroy_pool(self, pool: int) -> None:
+        self._pools.pop(pool, None)
+        self._call("hipMemPoolDestroy", pool)
+
+    def trim_pool(self, pool: int, keep: int) -> None:
+        self._call("hipMemPoolTrimTo", pool, keep)
+
+    def held_by_pool(self, pool: int) -> int:
+        reserved = self.hip.hipMemPoolAttr.hipMemPoolAttrReservedMemCurrent
+        value = ctypes.c_uint64()
+        self._call("hipMemPoolGetAttribute", pool, reserved, ctypes.addressof(value))
+        return value.value
+
+    def can_peer(self, device: int, peer: int) -> bool:
+        return bool(self._call("hipDeviceCanAccessPeer", device, peer))
+
+    def set_peer(self, device: int, peer: int, *, enabled: bool) -> None:
+        if enabled == ((device, peer) in self._peers):  # a copy engine may have needed it already
+            return
+        if enabled:
+            self._on(device, "hipDeviceEnablePeerAccess", peer, 0)
+        else:
+            self._on(device, "hipDeviceDisablePeerAccess", peer)
+        self._peers ^= {(device, peer)}
+        # HIP refuses to take a pool's access back. The checker stops work that would use it.
+        if enabled and self.devices[peer].pools:
+            for pool in (self._pool(peer), *(p for p, at in self._pools.items() if at == peer)):
+                self._call("hipMemPoolSetAccess", pool, self._descriptor(device, "rw"), 1)
+
+    # Streams, events and graphs
+
+    def create_stream(self, device: int, *, nonblocking: bool, priority: int) -> int:
+        return int(self._on(device, "hipStreamCreateWithPriority", int(nonblocking), priority))
+
+    def destroy_stream(self, stream: Stream) -> None:
+        self._on(stream.device, "hipStreamDestroy", stream.handle)
+
+    def sync_stream(self, stream: Stream) -> None:
+        self._on(stream.device, "hipStreamSynchronize", stream.handle)
+
+    def sync_device(self, device: int) -> None:
+        if device in self._touched:  # else nothing has run there, and its queues are slow to make
+            self._on(device, "hipDeviceSynchronize")
+
+    def create_event(self, device: int) -> int:
+        return int(self._on(device, "hipEventCreate"))
+
+    def destroy_event(self, event: int) -> None:
+        self._call("hipEventDestroy", event)
+
+    def record(self, event: int, stream: Stream) -> None:
+        self._on(stream.device, "hipEventRecord", event, stream.handle)
+
+    def wait_event(self, stream: Stream, event: int) -> None:
+        self._on(stream.device, "hipStreamWaitEvent", stream.handle, event, 0)
+
+    def sync_event(self, event: int) -> None:
+        self._call("hipEventSynchronize", event)
+
+    def elapsed(self, start: int, end: int) -> float:
+        return float(self._call("hipEventElapsedTime", start, end)) / 1e3
+
+    def _query(self, name: str, handle: int, until_done: bool) -> None:
+        while True:
+            try:
+                self._call(name, handle)
+                return
+            except DriverError as error:
+                if error.error != "hipErrorNotReady":
+                    raise
+                if not until_done:
+                    return
+
+    def query_stream(self, stream: Stream, until_done: bool) -> None:
+        self.make_current(stream.device)
+        self._query("hipStreamQuery", stream.handle, until_done)
+
+    def query_event(self, event: int, until_done: bool) -> None:
+        self._query("hipEventQuery", event, until_done)
+
+    def launch_host_function(self, address: int, stream: Stream) -> None:
+        self._on(stream.device, "hipLaunchHostFunc", stream.handle, address, None)
+
+    def begin_capture(self, stream: Stream, relaxed: bool) -> None:
+        # hip-python cannot set a thread's mode for our own calls. The checker keeps global's rules.
+        mode = self.hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
+        self._on(stream.device, "hipStreamBeginCapture", stream.handle, mode)
+
+    def end_capture(self, stream: Stream) -> int:
+        return int(self._on(stream.device, "hipStreamEndCapture", stream.handle))
+
+    def instantiate(self, graph: int, device: int) -> int:
+        instance = self._on(device, "hipGraphInstantiateWithFlags", graph, 0)
+        self.discard_graph(graph)
+        return int(instance)
+
+    def discard_graph(self, graph: int) -> None:
+        self._call("hipGraphDestroy", graph)
+
+    def abandon_capture(self, stream: Stream) -> None:
+        with suppress(DriverError):
+            self.discard_graph(self.end_capture(stream))
+
+    def launch_graph(self, graph: int, stream: Stream) -> None:
+        self._on(stream.device, "hipGraphLaunch", graph, stream.handle)
+
+    def destroy_graph(self, graph: int) -> None:
+        self._call("hipGraphExecDestroy", graph)
 
 
 @cache

@@ -9,7 +9,7 @@ import msgpack
 
 from workbench.backends.cuda.nvrtc import Binary, compile_error
 from workbench.backends.driver import Program, Unavailable
-from workbench.model.findings import Finding
+from workbench.findings.finding import Finding
 
 # The type and owner of the ELF note that describes a code object's kernels, in MessagePack.
 _NOTE = b"\x20\0\0\0AMDGPU\0\0"

@@ -5,7 +5,7 @@ from typing import Any
 from workbench.backends.driver import DeviceInfo, DriverError, Unavailable
 from workbench.backends.hip import hiprtc
 from workbench.backends.hip.hsa import Hsa
-from workbench.model.addresses import Location
+from workbench.checker.addresses import Location
 
 _OLDEST = (6, 1)  # the first that can keep a copy off the compute units
 # Only for HBM2 does the peak follow from the clock that HIP reports, at two transfers a cycle.

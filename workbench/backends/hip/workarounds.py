@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from workbench.backends.driver import Driver
-from workbench.model.addresses import Grant, Location
+from workbench.checker.addresses import Grant, Location
 
 # ROCm 7.0 to 7.2 compare a grant's size with the range's first mappings, not with the one granted.
 _REFUSES_GRANTS = 7

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from workbench.backends.driver import Run
-from workbench.model.findings import Finding
+from workbench.findings.finding import Finding
 
 
 class CapturedArray(NDArrayOperatorsMixin):

@@ -14,8 +14,8 @@ from workbench.backends.driver import Driver, Pitched, Run
 from workbench.backends.sim.captured_array import CapturedArray
 from workbench.backends.sim.headroom import Headroom
 from workbench.backends.transfers import Engine, Transfers, written_parts
+from workbench.checker.footprint import WRITE, Mode
 from workbench.formula.terms import Term
-from workbench.model.footprint import WRITE, Mode
 from workbench.resources.base import Stream
 from workbench.resources.memory import Span
 

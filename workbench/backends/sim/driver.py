@@ -27,9 +27,9 @@ from workbench.backends.driver import (
 from workbench.backends.sim.compute import SimCompute, SimTransfers
 from workbench.backends.sim.graphs import SimGraphs
 from workbench.backends.sim.pool import SimPool
-from workbench.model.addresses import Grant, Location
-from workbench.model.capture import Capture
-from workbench.model.findings import BeyondSimulator
+from workbench.checker.addresses import Grant, Location
+from workbench.checker.capture import Capture
+from workbench.findings.finding import BeyondSimulator
 from workbench.resources.base import Stream
 
 DEVICES = 4

@@ -9,7 +9,7 @@ from functools import partial
 
 from workbench.backends import host
 from workbench.backends.driver import Driver, Run
-from workbench.model.capture import Capture
+from workbench.checker.capture import Capture
 from workbench.resources.base import Stream
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from workbench.backends import host
-from workbench.model.findings import BeyondSimulator
-from workbench.text import rough_size
+from workbench.base.text import rough_size
+from workbench.findings.finding import BeyondSimulator
 
 _RECHECK = 64 << 20
 _MARGIN = 512 << 20

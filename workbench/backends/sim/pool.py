@@ -1,6 +1,6 @@
 """What a driver's pool holds. It follows CUDA's, but knows nothing of fragmentation."""
 
-from workbench.model.clocks import Clock, Lane
+from workbench.checker.clocks import Clock, Lane
 from workbench.resources.base import Stream
 
 _CHUNK = 32 << 20

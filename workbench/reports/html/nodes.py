@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from workbench.reports.gpus import SENSORS, Gpu, gpus_of, node_name
+from workbench.node.gpus import SENSORS, Gpu, gpus_of, node_name
 from workbench.reports.html import plots
 from workbench.reports.html.plots import Plot, Points
 from workbench.reports.sweeps import Sweep, by_place, sweeps

@@ -6,14 +6,15 @@ from typing import Any
 
 import jinja2
 
-from workbench.reports import naming, wording
+from workbench.base.text import clock_text, counted, printable, time_text
+from workbench.node.gpus import telemetry_text
+from workbench.reports import wording
 from workbench.reports.compare import Change
-from workbench.reports.gpus import telemetry_text
 from workbench.reports.html import plots
 from workbench.reports.html.nodes import nodes
 from workbench.reports.json_report import FileReport
 from workbench.reports.odd import odd_sections
-from workbench.text import clock_text, counted, printable, time_text
+from workbench.runner.rows import row_title
 
 
 class HtmlReport(FileReport):
@@ -51,7 +52,7 @@ def page(
         of_nodes=Counter(gpu.verdict for gpu in gpus if gpu.device is None),
         sources=sources or {},
         frame=plots,
-        naming=naming,
+        row_title=row_title,
         wording=wording,
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from workbench.text import printable, time_text
+from workbench.base.text import printable, time_text
 from workbench.tui.timeline.calls import Kind, Lane, Timeline
 
 FULL, BRIEF, CELLS = range(3)  # levels of zoom. Each one past CELLS has twice the calls in a cell

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from workbench.text import counted, exact_size, listed, rough_size, time_text
+from workbench.base.text import counted, exact_size, listed, rough_size, time_text
 from workbench.tui.snapshot import Mark, Snapshot
 from workbench.tui.timeline.calls import NONE, Kind, Lane, LaneKind, Timeline
 

@@ -4,10 +4,10 @@ from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
-from workbench.record import events
-from workbench.record.graphs import Graph, Record, Run, Wait
+from workbench.base.text import counted, rough_size
 from workbench.record.origins import Origin, origin_of, short_name
-from workbench.text import counted, rough_size
+from workbench.trace import events
+from workbench.trace.graphs import Graph, Record, Run, Wait
 from workbench.tui.timeline.calls import NONE, Kind, Lane, Timeline
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from workbench.record import events
-from workbench.record.graphs import Graph
+from workbench.base.text import rough_size
 from workbench.record.origins import origin_of
 from workbench.record.sides import StreamNames, order_of
-from workbench.text import rough_size
+from workbench.trace import events
+from workbench.trace.graphs import Graph
 from workbench.tui.timeline.calls import NONE, Amount, Kind, Lane
 from workbench.tui.timeline.of_recording import Launch, Recorded, RecordedTimeline
 

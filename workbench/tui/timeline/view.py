@@ -6,7 +6,7 @@ from itertools import islice
 
 from rich.text import Text
 
-from workbench.text import counted, rough_size
+from workbench.base.text import counted, rough_size
 from workbench.tui.look import MUTED, fitted, plain, row
 from workbench.tui.timeline.axes import BRIEF, Axis, Box, OrderAxis, TimeAxis
 from workbench.tui.timeline.calls import Kind, Lane, Timeline

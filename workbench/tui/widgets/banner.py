@@ -5,9 +5,9 @@ from collections import Counter
 from rich.text import Text
 from textual.widget import Widget
 
+from workbench.base.text import counted, rough_size
 from workbench.reports.wording import fallback_text
 from workbench.runner.events import MachineData
-from workbench.text import counted, rough_size
 from workbench.tui.catalog import Catalog
 from workbench.tui.look import MARKS, MUTED, plain, row, spread
 

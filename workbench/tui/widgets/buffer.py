@@ -8,7 +8,7 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 
-from workbench.text import exact_size, rough_size
+from workbench.base.text import exact_size, rough_size
 from workbench.tui.catalog import Catalog, Look, Scene
 from workbench.tui.elements import HEX, Elements, Grid, parse_address
 from workbench.tui.look import MUTED, SELECTED, key, plain, row
@@ -19,7 +19,7 @@ from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.prompt import Prompt
 
 if TYPE_CHECKING:
-    from workbench.gpu.inspect import Page, Range
+    from workbench.context.inspect import Page, Range
 
 _DTYPES = (HEX, "int32", "float32", "float16", "bfloat16", "int64", "float64")
 _NAMES_BEFORE = 3

@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.text import Text
 
+from workbench.base.text import counted
 from workbench.runner.events import FindingData
-from workbench.text import counted
 from workbench.tui.look import MUTED, plain, row
 from workbench.tui.widgets.panel import Panel
 from workbench.tui.widgets.steps import highlighted

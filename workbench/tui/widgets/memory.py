@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from rich.text import Text
 from textual.binding import BindingType
 
-from workbench.text import rough_size
+from workbench.base.text import rough_size
 from workbench.tui.catalog import Scene
 from workbench.tui.look import MUTED, and_more, key, plain, row, spread
 from workbench.tui.maps import MARGIN, Maps, head, place

@@ -8,9 +8,9 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import BindingType
 
-from workbench.record import report
-from workbench.record.hints import hint
-from workbench.record.verdict import Finding, Verdict
+from workbench.findings import report
+from workbench.findings.report import hint
+from workbench.findings.verdict import Finding, Verdict
 from workbench.tui.look import MUTED, ON_BAD, key, plain, row
 from workbench.tui.timeline.of_recording import RecordedTimeline
 from workbench.tui.widgets.panel import ListPanel, Panel

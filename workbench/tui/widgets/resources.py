@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from rich.text import Text
 
-from workbench.text import listed, rough_size
+from workbench.base.text import listed, rough_size
 from workbench.tui.look import MUTED, and_more, fitted, flowed, plain, row
 from workbench.tui.snapshot import Data
 from workbench.tui.widgets.panel import Panel

@@ -6,9 +6,9 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import BindingType
 
+from workbench.base.text import counted, time_text
 from workbench.reports.wording import metrics_text
 from workbench.runner.events import CaseResult
-from workbench.text import counted, time_text
 from workbench.tui.catalog import BAD, Catalog, Entry
 from workbench.tui.look import MARKS, MUTED, fitted, key, plain, row
 from workbench.tui.widgets.panel import ListPanel

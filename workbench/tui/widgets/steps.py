@@ -8,9 +8,9 @@ from functools import lru_cache
 
 from rich.text import Text
 
+from workbench.base.text import printable
 from workbench.reports.wording import metrics_text, uncompiled_text
 from workbench.runner.events import FindingData
-from workbench.text import printable
 from workbench.tui.catalog import Entry, Scene
 from workbench.tui.look import MARKS, MUTED, ON_BAD, ON_RELATED, fitted, plain, row, spread
 from workbench.tui.widgets.panel import ListPanel

@@ -1,0 +1,1 @@
+"""What was found wrong: its evidence, its words, and the reports of a recording."""

@@ -1,0 +1,1 @@
+"""Accepting GPU nodes: verdicts, burn-in, and runs on a whole fleet."""

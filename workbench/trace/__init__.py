@@ -1,0 +1,1 @@
+"""A recording: its format, and the one reader that turns it into the checker's calls."""
