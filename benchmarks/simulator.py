@@ -13,10 +13,10 @@ from table import Table
 
 from workbench.backends.sim.driver import Simulator
 from workbench.checker import calls
+from workbench.checker.calls import KernelLaunch, Work
 from workbench.checker.checker import Checker
 from workbench.checker.footprint import COPY, READ, WRITE, Footprint, Mode
 from workbench.checker.sites import Line
-from workbench.checker.work import KernelLaunch, Work
 from workbench.runner.batch import Options, run_case
 from workbench.runner.execution import Execution
 from workbench.runner.plugins import Registry

@@ -218,14 +218,14 @@ def write_recording(path: Path, calls: int, streams: int = 40) -> None:
         lap += [events.WaitEvent(stream, 1, 1), events.Work(1, stream, "kernel", 0, touched, 0)]
         lap.append(events.RecordEvent(1, stream, 1))
     lap.append(events.SyncDevice(0, 1))
-    frame = events.Frame("long.cu", 1, "main", True, "stage<<<1, 32, 0, stream>>>(a);")
-    stacks = {1: events.CallStack("cuLaunchKernel", [0], [])}
+    frame = events.Frame(0, "long.cu", 1, "main", True, "stage<<<1, 32, 0, stream>>>(a);")
+    made += frame, events.Stack(1, "cuLaunchKernel", [0], []), events.Kernel(0, "stage")
     with path.open("wb") as file:
         writer = Writer(file)
-        writer.write(events.Start(["long"], "cuda"))
+        writer.write(events.Start(["long"], "cuda", ""))
         for part in (made, *[lap * 10] * -(-calls // (10 * len(lap)))):
             writer.write(events.Events(0, part))
-        writer.write(events.Sources(0, [frame], stacks, {0: "stage"}))
+        writer.write(events.Events(0, [events.EndProcess()]))
         writer.write(events.End(0))
         writer.close()
 

@@ -6,24 +6,25 @@ from click.testing import CliRunner
 
 from support import Outcome
 from workbench.cli.check import command
-from workbench.findings.verdict import judge
+from workbench.findings.verdict import Verdict
 from workbench.reduce.file import pair_for
 from workbench.reduce.text import text_of
-from workbench.trace.file import Writer, records
+from workbench.trace.file import Writer
+from workbench.trace.reader import Recordings
 
 
 def check(recording, folder, *options):
     report = folder / "report.json"
     report.unlink(missing_ok=True)
-    arguments = [str(recording), "--json", str(report), *options]
+    arguments = [str(recording), "--json", str(report), *map(str, options)]
     done = CliRunner().invoke(command, arguments, catch_exceptions=False)
     return Outcome(
         done.exit_code, done.output, json.loads(report.read_text()) if report.exists() else None
     )
 
 
-def saved(made, folder):
-    with (path := folder / "made.rec").open("wb") as file:
+def saved(made, folder, name="made.rec"):
+    with (path := folder / name).open("wb") as file:
         writer = Writer(file)
         for record in made:
             writer.write(record)
@@ -33,5 +34,5 @@ def saved(made, folder):
 
 def reduced(recording):
     """The text for each finding, untried."""
-    findings = judge(records(recording)).findings.values()
+    findings = Verdict().check(Recordings([recording])).findings
     return [text_of(finding, pair_for(recording, finding)) for finding in findings]

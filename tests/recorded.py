@@ -5,6 +5,7 @@ import random
 from checking import check, saved
 from workbench.trace import events as e
 
+START = e.Start(["a"], "cuda", "a boot")
 A, PINNED, RESERVED = 0x1000, 0x2000, 0x10000
 BEFORE = [
     e.CreateStream(1, 0, "nonblocking"),
@@ -20,11 +21,11 @@ BEFORE = [
 
 
 def work(line, stream, mode, start=A, size=8, rows=1, pitch=0, kind="kernel"):
-    return e.Work(line, stream, kind, 0, [e.Access(mode, [(start, size, rows, pitch)])], 0)
+    return e.Work(line, stream, kind, 0, [e.Access(mode, ((start, size, rows, pitch),))], 0)
 
 
 def copy(line, source, target, stream=1):
-    accesses = [e.Access("read", [(source, 8, 1, 0)]), e.Access("write", [(target, 8, 1, 0)])]
+    accesses = [e.Access("read", ((source, 8, 1, 0),)), e.Access("write", ((target, 8, 1, 0),))]
     return e.Work(line, stream, "copy", 0, accesses, 0)
 
 
@@ -43,13 +44,19 @@ def graph(after, *nodes, stream=1):
     ]
 
 
-def recording(events, folder, file="a.cu", text="", kernels=None):
-    """`text` is that of all lines, or a list of each from line 1 on."""
+def lines(file="a.cu", text="", kernels=None):
+    """Their definitions. `text` is that of all lines, or a list of each from line 1 on."""
     texts = [text] * 99 if isinstance(text, str) else ["", *text]
-    frames = [e.Frame(file, line, "main", True, each) for line, each in enumerate(texts)]
-    stacks = {line: e.CallStack("cuLaunchKernel", [line], []) for line in range(1, len(texts))}
-    sources = e.Sources(0, frames, stacks, kernels or {0: texts[0]})
-    return saved([e.Start(["a"], "cuda"), e.Events(0, BEFORE + events), sources, e.End(0)], folder)
+    return [
+        *(e.Frame(line, file, line, "main", True, each) for line, each in enumerate(texts)),
+        *(e.Stack(line, "cuLaunchKernel", [line], []) for line in range(1, len(texts))),
+        *(e.Kernel(*each) for each in (kernels or {0: texts[0]}).items()),
+    ]
+
+
+def recording(events, folder, *naming, **named):
+    whole = [*lines(*naming, **named), *BEFORE, *events, e.EndProcess()]
+    return saved([START, e.Events(0, whole), e.End(0)], folder)
 
 
 def checked(events, folder, *naming):

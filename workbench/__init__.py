@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from workbench.context.monitors import Monitor
     from workbench.context.stopwatch import Stopwatch, Timing
     from workbench.findings.finding import Finding
+    from workbench.findings.rules import rule
     from workbench.formula.formula import Formula
     from workbench.hooks import hookimpl
     from workbench.resources.base import Event, Resource, Stream
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from workbench.scenario.conditions import Condition
     from workbench.scenario.operation import operation
     from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
+    from workbench.trace.calls import Call
+    from workbench.trace.reader import read_recording
 
 # Imported on first use, so that `workbench --help` does not wait for NumPy.
 _HOMES = {
@@ -31,6 +34,9 @@ _HOMES = {
     "context.kernels": ("Kernel",),
     "context.monitors": ("Monitor",),
     "context.stopwatch": ("Stopwatch", "Timing"),
+    "findings.rules": ("rule",),
+    "trace.calls": ("Call",),
+    "trace.reader": ("read_recording",),
     "hooks": ("hookimpl",),
     "findings.finding": ("Finding",),
     "checker.addresses": ("Location",),
@@ -44,10 +50,10 @@ _HOMES = {
 }
 
 __all__ = [
-    "Allocator", "AnyState", "Block", "Buffer", "Code", "Condition", "Context", "Event", "Finding",
-    "Formula", "Graph", "Handle", "Kernel", "Location", "Monitor", "Name", "Pool", "Released",
-    "Resource", "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing", "hookimpl",
-    "operation", "read_text", "run", "size_text", "suggest",
+    "Allocator", "AnyState", "Block", "Buffer", "Call", "Code", "Condition", "Context", "Event",
+    "Finding", "Formula", "Graph", "Handle", "Kernel", "Location", "Monitor", "Name", "Pool",
+    "Released", "Resource", "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing", "hookimpl",
+    "operation", "read_recording", "read_text", "rule", "run", "size_text", "suggest",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

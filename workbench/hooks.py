@@ -8,6 +8,7 @@ import pluggy
 
 if TYPE_CHECKING:
     from workbench.context.monitors import Monitor
+    from workbench.findings.rules import Rule
     from workbench.resources.base import Resource
     from workbench.scenario.operation import Operation
 
@@ -19,6 +20,12 @@ hookspec = pluggy.HookspecMarker(PROJECT)
 @hookspec
 def workbench_operations() -> "Iterable[Operation]":
     """The plugin's operations."""
+    raise NotImplementedError
+
+
+@hookspec
+def workbench_rules() -> "Iterable[Rule]":
+    """The plugin's rules, which see every call of a recorded program."""
     raise NotImplementedError
 
 

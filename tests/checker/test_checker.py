@@ -4,11 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from workbench.checker import calls as c
+from workbench.checker.calls import KernelLaunch, Work
 from workbench.checker.checker import Checker
-from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint, scattered, strided
+from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint
 from workbench.checker.kinds import HAZARDS
-from workbench.checker.sites import Line, Stack
-from workbench.checker.work import KernelLaunch, Work
+from workbench.checker.runs import scattered, strided
+from workbench.checker.sites import Line
 
 AT = Line(1)
 
@@ -158,7 +159,7 @@ def test_racy_work_that_went_on_does_not_hide_what_it_raced_with():
 
 
 def test_a_hazard_hands_back_the_stacks_of_a_program():
-    freed, used = Stack(7), Stack(9)
+    freed, used = object(), object()
     hazard = after(c.Free(freed, "a")).judge(work("s", part(READ), site=used))
     assert (hazard.evidence.ended, hazard.call.site) == (freed, used)
 

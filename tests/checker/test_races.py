@@ -6,10 +6,12 @@ from collections import Counter, defaultdict
 import pytest
 
 from workbench.checker import calls
+from workbench.checker.calls import Work
 from workbench.checker.checker import Checker
-from workbench.checker.footprint import ATOMIC, READ, WRITE, Footprint, scattered, strided
+from workbench.checker.footprint import ATOMIC, READ, WRITE, Footprint
+from workbench.checker.rules.races import every_race
+from workbench.checker.runs import Rows, scattered, strided
 from workbench.checker.sites import Line
-from workbench.checker.work import Work
 
 DEVICES = (0, 1)  # each is also the id of its default stream
 SIZE = 48
@@ -18,9 +20,9 @@ SIZE = 48
 class Program:
     """Each call is a bit, and what it runs after is a mask of them all. Nothing is forgotten."""
 
-    def __init__(self, seed, streams, goes_on):
+    def __init__(self, seed, streams, goes_on, recorded=False):
         self.random, self.most_streams, self.goes_on = random.Random(seed), streams, goes_on
-        self.checker, self.verdicts = Checker(), Counter()
+        self.checker, self.verdicts = Checker(recorded=recorded), Counter()
         self.line = self.waited = 0
         self.made = {}  # every stream that there has been: its device and kind
         self.live = []
@@ -97,7 +99,10 @@ class Program:
     def footprint(self):
         start = self.random.randrange(SIZE - 12)
         bytes_at = self.random.sample(range(SIZE), 2)
-        runs = strided(start, 1, 3, 5), scattered((at, at + 1) for at in bytes_at)
+        rows = Rows(
+            [(start + 100, self.random.randint(1, 3), 3, self.random.choice((4, 4, 3)))], 100
+        )
+        runs = strided(start, 1, 3, 5), scattered((at, at + 1) for at in bytes_at), rows
         mode = self.random.choice((READ, READ, ATOMIC, WRITE))
         return Footprint(mode, "memory", self.random.choice([*runs, ((start, start + 4),)]))
 
@@ -123,7 +128,7 @@ class Program:
         hazard = self.checker.judge(call)
         assert bool(hazard) == bool(racing), call
         assert not hazard or hazard.evidence.earlier.site.line in racing
-        listed = {race.earlier.site.line for race in self.checker.races(call)}
+        listed = {race.earlier.site.line for race in every_race(self.checker.state, call)}
         assert listed <= racing and bool(listed) == bool(racing)
         self.verdicts[hazard and hazard.kind] += 1
         if self.goes_on or not hazard:
@@ -147,11 +152,11 @@ class Program:
 
 @pytest.mark.parametrize("goes_on", [False, True], ids=["refused", "committed"])
 @pytest.mark.parametrize(
-    ("streams", "seeds", "length"), [(4, 40, 400), (40, 8, 2000), (300, 1, 5000)]
+    ("streams", "seeds", "length"), [(4, 40, 400), (40, 8, 2000), (300, 2, 5000)]
 )
 def test_no_race_is_missed_and_none_is_invented(streams, seeds, length, goes_on):
     """With 40 and 300 streams, a clock is a tree of two and of three levels."""
-    runs = (Program(seed, streams, goes_on).run(length) for seed in range(seeds))
+    runs = (Program(seed, streams, goes_on, seed % 2).run(length) for seed in range(seeds))
     verdicts = sum(runs, Counter())
     assert verdicts.keys() == {None, "stream-race"}
     assert min(verdicts.values()) > 20
@@ -159,8 +164,7 @@ def test_no_race_is_missed_and_none_is_invented(streams, seeds, length, goes_on)
 
 @pytest.mark.parametrize("goes_on", [False, True], ids=["refused", "committed"])
 def test_accesses_that_are_kept_whole_race_like_the_others(goes_on, monkeypatch):
-    monkeypatch.setattr("workbench.checker.work.MANY_RUNS", 1)
-    monkeypatch.setattr("workbench.checker.rules.races.MANY_RUNS", 1)
-    monkeypatch.setattr("workbench.checker.history._MOST_SCATTERED", 5)
-    verdicts = sum((Program(seed, 4, goes_on).run(400) for seed in range(40)), Counter())
+    monkeypatch.setattr("workbench.checker.history._MANY_RUNS", 1)
+    monkeypatch.setattr("workbench.checker.history._MOST_WHOLE", 5)
+    verdicts = sum((Program(seed, 4, goes_on, seed % 2).run(400) for seed in range(40)), Counter())
     assert min(verdicts[None], verdicts["stream-race"]) > 20

@@ -180,7 +180,7 @@ def test_a_file_for_another_command_names_that_command(line, named, folder):
 def test_reports_name_only_the_program_and_its_script(command, kept, tmp_path):
     """An earlier release stored the whole command. What is kept must come through unchanged."""
     for words in (command, kept):
-        recording = saved([e.Start(words.split(), "cuda"), e.End(0)], tmp_path)
+        recording = saved([e.Start(words.split(), "cuda", ""), e.End(0)], tmp_path)
         outcome = check(recording, tmp_path, "--junit", str(junit := tmp_path / "r.xml"))
         assert outcome.report["program"] == kept.split()
         assert [suite.name for suite in JUnitXml.fromfile(str(junit))] == [kept]

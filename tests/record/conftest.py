@@ -24,7 +24,7 @@ STAND_IN = Path(__file__).with_name("stand_in")
 def build_driver(folder):
     """The real patch and drain kernel are compiled into it, beside its own ptx.h."""
     shutil.copytree(STAND_IN, folder / "site-packages", dirs_exist_ok=True)
-    for name in ("patch.cu", "drain.cu", "table.h"):
+    for name in ("cuda/patch.cu", "cuda/drain.cu", "common/table.h"):
         shutil.copy(build.SOURCES / name, folder / "site-packages")
     kernels = Program((STAND_IN / "kernels.cu").read_text(), ())
     (folder / "site-packages/kernels.cubin").write_bytes(nvrtc.build(kernels, "sm_90").image)
@@ -39,7 +39,7 @@ def build_driver(folder):
 
 def digest():
     """Of all that goes into the stand-in driver and the shim."""
-    sources = [*STAND_IN.glob("*.*"), *build.SOURCES.iterdir(), build.__file__, __file__]
+    sources = [*STAND_IN.glob("*.*"), *build.SOURCES.glob("*/*"), build.__file__, __file__]
     wheels = [metadata.version(f"nvidia-cuda-{n}") for n in ("sanitizer-api", "runtime", "nvrtc")]
     compiler = os.getenv("CXX"), subprocess.check_output(["c++", "--version"])
     texts = sorted(Path(source).read_bytes() for source in sources)

@@ -8,7 +8,9 @@ import pytest
 
 from checking import check, saved
 from marked import RECORDINGS
+from recorded import START as NEW_START
 from support import ROOT, cli
+from workbench.trace import events as e
 from workbench.trace import file
 
 SAMPLE = ROOT / "tests/samples/recording-format-1.rec"
@@ -111,10 +113,20 @@ def test_a_changed_bit_never_changes_the_verdict(tmp_path):
 )
 def test_senseless_events_give_a_verdict_or_a_refusal(run, tmp_path):
     """With a right checksum, as from a fault in the shim."""
-    with (RECORDINGS / f"{run}.rec").open("rb") as opened:
-        start, *middle, sources, end = msgspec.to_builtins(list(file.read(opened)))
-    whole, chance = [event for record in middle for event in record[2]], random.Random(run)
-    numbers = [0, 1, 2, 3, -1, (1 << 64) - 1, *(n for e in whole for n in e if type(n) is int)]
+    _, *middle, end = file.records(RECORDINGS / f"{run}.rec")
+    recorded = [each for record in middle for each in getattr(record, "events", ())]
+    defined = [each for each in recorded if isinstance(each, e.Definition)]
+    whole = msgspec.to_builtins([each for each in recorded if isinstance(each, e.CallEvent)])
+    chance = random.Random(run)
+    numbers = [
+        0,
+        1,
+        2,
+        3,
+        -1,
+        (1 << 64) - 1,
+        *(n for each in whole for n in each if type(n) is int),
+    ]
     codes = set()
     for _ in range(60):
         events = [list(event) for event in whole if chance.random() > 0.03]
@@ -122,7 +134,7 @@ def test_senseless_events_give_a_verdict_or_a_refusal(run, tmp_path):
             events.insert(chance.randrange(len(events)), event)
             if type(event[at := chance.randrange(len(event))]) is int:
                 event[at] = chance.choice(numbers)
-        records = start, ["events", 0, events], sources, end
+        records = NEW_START, ["events", 0, [*defined, *events, ["end process"]]], end
         codes.add(check(saved(records, tmp_path), tmp_path).code)
     assert {1, 2} <= codes <= {0, 1, 2}
 

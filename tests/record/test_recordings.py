@@ -7,7 +7,7 @@ import pytest
 from checking import check
 from marked import RECORDINGS, RUNS, assert_as_marked
 from support import ROOT, cli
-from workbench.trace import file
+from workbench.trace import events, file
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -18,9 +18,9 @@ def test_a_bug_is_found_at_its_lines_and_sound_code_passes(run, tmp_path):
 
 def test_no_recording_has_an_absolute_path():
     for run in RUNS:
-        with (RECORDINGS / f"{run}.rec").open("rb") as opened:
-            start, *records, _ = file.read(opened)
-        frames = [frame for record in records for frame in getattr(record, "frames", ())]
+        start, *records = file.records(RECORDINGS / f"{run}.rec")
+        recorded = (each for record in records for each in getattr(record, "events", ()))
+        frames = [each for each in recorded if isinstance(each, events.Frame)]
         names = [*start.program, *(f"{frame.file} {frame.function}" for frame in frames)]
         assert frames and not [name for name in names if re.search(r"(^|\s)/\w", name)]
 

@@ -4,7 +4,7 @@ import pytest
 
 from recorded import PINNED, RESERVED, A, checked, copy, graph, random_events, unfinished, work
 from standing_in import verdict
-from workbench.record.backlog import Backlog
+from workbench.checker.history import History
 from workbench.trace import events as e
 
 WRITE, READ = work(1, 1, "write"), work(2, 2, "read")
@@ -135,12 +135,12 @@ def test_a_recordings_text_cannot_steer_the_terminal(tmp_path):
 
 
 @pytest.mark.parametrize("most_kept", [2, 4096])
-def test_keeping_accesses_aside_changes_no_report(most_kept, tmp_path, monkeypatch):
+def test_deferring_accesses_changes_no_report(most_kept, tmp_path, monkeypatch):
     def reports():
         return [checked(random_events(seed, 60), tmp_path).report for seed in range(60)]
 
-    monkeypatch.setattr("workbench.record.backlog._MOST_KEPT", most_kept)
+    monkeypatch.setattr("workbench.checker.history._MOST_DEFERRED", most_kept)
     quick = reports()
-    monkeypatch.setattr(Backlog, "takes", lambda *_: False)
+    monkeypatch.setattr(History, "defer", lambda self, access: self.add(access, correct=True))
     assert quick == reports()
     assert sum(len(report["findings"]) for report in quick) > 300

@@ -303,7 +303,8 @@ def recordings(environment, tmp_path_factory):
     outcome = cli(*command, env=environment, cwd=folder)
     assert not [path.name for path in folder.glob("*.failed")], outcome.output
     start, *middle, end = file.records(folder / "all.rec")
-    assert sum(isinstance(each, events.Sources) for each in middle) == len(CASES)
+    middle = [each for each in middle if isinstance(each, events.Events)]
+    assert len({each.process for each in middle}) == len(CASES)
     return {
         case: [start, *(each for each in middle if each.process == number), end]
         for number, case in enumerate(CASES)

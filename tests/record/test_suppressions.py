@@ -6,7 +6,7 @@ import pytest
 
 from checking import check, saved
 from marked import RECORDINGS
-from recorded import A, recording, work
+from recorded import START, A, recording, work
 from support import write
 from workbench.trace import events as e
 
@@ -136,7 +136,6 @@ def test_junit_has_findings_suppressions_and_what_is_unjudged(options, failures,
 
 @pytest.mark.parametrize(("events", "code"), [([], 0), ([e.CreateStream(1, 0, "legacy")], 3)])
 def test_junit_is_not_green_if_the_program_failed_or_used_no_gpu(events, code, tmp_path):
-    middle = e.Events(0, events), e.Sources(0, [], {}, {})
-    path = saved([e.Start(["a"], "cuda"), *middle, e.End(code)], tmp_path)
+    path = saved([START, e.Events(0, [*events, e.EndProcess()]), e.End(code)], tmp_path)
     assert check(path, tmp_path, "--junit", tmp_path / "r.xml").code
     assert ElementTree.parse(tmp_path / "r.xml").getroot().get("errors") == "1"

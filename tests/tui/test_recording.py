@@ -4,14 +4,15 @@ import pytest
 
 from checking import saved
 from marked import BUGS, RECORDINGS, RUNS, SOURCES
-from recorded import BEFORE, A, recording, unfinished, work
+from recorded import BEFORE, START, A, recording, unfinished, work
 from terminal import using
-from workbench.findings.verdict import judge
+from workbench.findings.verdict import Verdict
 from workbench.trace import events as e
 from workbench.trace.file import records
+from workbench.trace.reader import Recordings
 from workbench.tui.recording import RecordingViewer
 from workbench.tui.timeline.calls import Kind
-from workbench.tui.timeline.reader import timelines
+from workbench.tui.timeline.of_recording import Timelines
 
 RACE = [work(1, 1, "write"), work(2, 2, "read")]
 RACY = [name for name in BUGS if "stream-race:" in SOURCES[name].read_text().partition("\n")[0]]
@@ -55,14 +56,21 @@ async def test_a_fault_can_have_three_kernels(tmp_path):
 
 
 async def test_each_process_has_a_timeline(tmp_path):
-    made = [e.Start(["a"], "cuda")]
+    made = [START]
     for process in (0, 1):
-        calls = [*BEFORE, *[work(1, process + 1, "write")] * 3]
-        made += [e.Events(process, calls), e.Sources(process, [], {}, {0: f"kernel{process}"})]
+        calls = [e.Kernel(0, f"kernel{process}"), *BEFORE, *[work(1, process + 1, "write")] * 3]
+        made += [e.Events(process, [*calls, e.EndProcess()])]
     async with using(RecordingViewer(saved([*made, e.End(0)], tmp_path))) as user:
         await user.sees("process 1 (2 recorded)", "kernel0")
         await user.presses("4", "p")
         await user.sees("process 2 (2 recorded)", "kernel1", gone="kernel0")
+
+
+def timelines(run):
+    made = Timelines()
+    for decoded in Recordings([RECORDINGS / f"{run}.rec"]):
+        made.read(decoded)
+    return made.by_process
 
 
 def work_on(timeline):
@@ -86,7 +94,7 @@ def test_the_timeline_shows_all_the_work_of_every_recording():
     shown, recorded = {}, {}
     for run in RUNS:
         read = list(records(RECORDINGS / f"{run}.rec"))
-        shown[run] = sum(map(work_on, timelines(read).values()))
+        shown[run] = sum(map(work_on, timelines(run).values()))
         events = (event for each in read if isinstance(each, e.Events) for event in each.events)
         recorded[run] = sum(isinstance(event, e.Work) for event in events)
     assert shown == recorded
@@ -95,12 +103,12 @@ def test_the_timeline_shows_all_the_work_of_every_recording():
 # With no suppressions, the races inside NVIDIA's libraries are findings too.
 @pytest.mark.parametrize("name", [*RACY, "sound_vendor_libraries"])
 def test_no_chain_of_waits_leads_from_one_access_of_a_race_to_the_other(name):
-    read = list(records(RECORDINGS / f"{name}.rec"))
-    processes, findings = timelines(read), judge(read).findings.values()
+    findings = Verdict().check(Recordings([RECORDINGS / f"{name}.rec"])).findings
+    processes = timelines(name)
     assert {finding.kind for finding in findings} == {"stream-race"}
     for finding in findings:
-        timeline = processes[finding.sources.process]
-        accesses = zip("AB", (site.side.at for site in finding.sites), strict=True)
+        timeline = processes[finding.sites[0].call.process_index]
+        accesses = zip("AB", (site.call.index for site in finding.sites), strict=True)
         timeline.mark(list(accesses), race=True)
         if list(timeline.marked.values()) == ["AB"]:  # both are nodes of one graph launch
             timeline = timeline.nodes(*timeline.marked)
@@ -116,7 +124,7 @@ def test_no_chain_of_waits_leads_from_one_access_of_a_race_to_the_other(name):
      "pool_early", "query", "symbol", "torch_gemm"],
 )  # fmt: skip
 def test_a_chain_of_waits_joins_the_two_accesses_once_the_race_is_fixed(name):
-    (timeline,) = timelines(records(RECORDINGS / f"{name}-fixed.rec")).values()
+    (timeline,) = timelines(f"{name}-fixed").values()
     lines = enumerate(SOURCES[name].read_text().splitlines(), 1)
     marked = {number for number, text in lines if "FIRST" in text or "SECOND" in text}
     earlier, later = (
@@ -151,7 +159,7 @@ async def test_a_long_recording_keeps_its_brief_peak_and_what_is_unjudged(tmp_pa
 
 
 async def test_an_empty_recording_does_not_look_like_a_pass(tmp_path):
-    made = [e.Start(["true"], "linux"), e.End(3)]
+    made = [START, e.End(3)]
     async with using(RecordingViewer(saved(made, tmp_path))) as user:
         await user.sees("nothing was recorded", "exited with 3", panel="detail")
 

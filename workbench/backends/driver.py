@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from workbench.checker.addresses import Grant, Location
-from workbench.checker.work import Dimensions
+from workbench.checker.calls import Dimensions
 from workbench.findings.finding import Finding
 from workbench.resources.base import Stream
 

@@ -1,14 +1,14 @@
-"""The one writer of all outputs: no reader sees half a file, and no file of the user's is lost."""
+"""The one writer of all outputs: no reader sees half a report, and no user's file is lost."""
 
 import io
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TextIO
+from typing import IO, BinaryIO, NamedTuple, TextIO, cast
 
 from workbench.base.errors import UsageError
 from workbench.base.formats import Format, format_of
@@ -79,28 +79,65 @@ class Output(NamedTuple):
             yield file
 
     @contextmanager
-    def open_bytes(self) -> Iterator[BinaryIO]:
+    def open_bytes(self, obstacle: str = "") -> Iterator[BinaryIO]:
         """A draft, which takes the file's place on leaving."""
         if self.is_stream:
             with self.naming_errors(), self.path.open("ab") as file:
                 yield file
             return
-        target = self.target
-        name = os.fsdecode(os.fsencode(target.name)[:200])
-        draft = target.with_name(f".{name}.{os.urandom(4).hex()}")
+        target, draft = self.target, self._hidden_name()
         try:
             with self.naming_errors():
-                draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-                with draft.open("wb") as file:
-                    _inherit_permissions(target, draft)
+                with _created(draft, like=target) as file:
                     yield file
-                if why := self._obstacle():  # the recorded program may have written it
+                if why := self._obstacle() or obstacle:  # the recorded program may have written it
                     kept = draft.rename(draft.with_name(draft.name[1:]))
                     raise ReportError(f"{self.path} now {why}, so the output is in {kept}")
                 draft.replace(target)
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+    @contextmanager
+    def open_growing(self, worth_keeping: Callable[[], bool]) -> Iterator[BinaryIO]:
+        """The file has its name from the start, so that it is there after a SIGKILL.
+
+        The earlier file comes back if an error comes before the new one is worth keeping.
+        """
+        if self.is_stream:
+            with self.open_bytes() as stream:
+                yield stream
+            return
+        target, draft, earlier = self.target, self._hidden_name(), self._hidden_name()
+
+        def drop_earlier() -> None:
+            if worth_keeping() and earlier in kept:
+                kept.pop().unlink(missing_ok=True)
+
+        with (
+            self.naming_errors(),
+            tempfile.TemporaryFile(dir=target.parent) as spare,
+            _created(draft, like=target) as named,
+        ):
+            kept = [target.replace(earlier)] if target.exists() else []
+            draft.replace(target)
+            file = _Mirrored(named, spare, drop_earlier)
+            try:
+                yield cast(BinaryIO, file)
+            except BaseException:
+                if not worth_keeping() and file.is_at(target):
+                    kept.pop().replace(target) if kept else target.unlink()
+                raise
+            earlier.unlink(missing_ok=True)
+            if not file.is_at(target):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with self.open_bytes("has another writer" * file.shared) as copy:
+                    spare.seek(0)
+                    shutil.copyfileobj(spare, copy)
+
+    def _hidden_name(self) -> Path:
+        name = os.fsdecode(os.fsencode(self.target.name)[:200])
+        return self.target.with_name(f".{name}.{os.urandom(4).hex()}")
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -110,6 +147,40 @@ class Output(NamedTuple):
             raise
         except OSError as error:
             raise ReportError(f"cannot write {self.path}: {error.strerror}") from None
+
+
+class _Mirrored:
+    """A file with a nameless spare, since the recorded program may write to the same name."""
+
+    def __init__(self, named: BinaryIO, spare: IO[bytes], on_flush: Callable[[], None]) -> None:
+        self._named, self._spare, self._on_flush = named, spare, on_flush
+        self._shared = False
+
+    @property
+    def shared(self) -> bool:
+        """Whether something else has written to it. It then gets no more from us."""
+        self._shared |= os.fstat(self._named.fileno()).st_size != self._spare.tell()
+        return self._shared
+
+    def is_at(self, path: Path) -> bool:
+        own = os.fstat(self._named.fileno())
+        return not self.shared and path.exists() and os.path.samestat(own, path.stat())
+
+    def write(self, data: bytes) -> None:
+        if not self.shared:
+            self._named.write(data)
+            self._named.flush()
+        self._spare.write(data)
+
+    def flush(self) -> None:
+        self._on_flush()
+
+
+def _created(path: Path, *, like: Path) -> BinaryIO:
+    path.touch(0o600 if like.exists() else 0o666, exist_ok=False)
+    file = path.open("wb")
+    _inherit_permissions(like, path)
+    return file
 
 
 def _inherit_permissions(old: Path, new: Path) -> None:

@@ -4,16 +4,17 @@ History and contents belong to a Memory, so every way to the same bytes collides
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
 import msgspec
 
-from workbench.checker.footprint import Id, Runs
+from workbench.checker.footprint import Id
 from workbench.checker.history import Dependents, History
 from workbench.checker.ranges import RangeMap
+from workbench.checker.runs import Runs, extent, shared, within
 from workbench.checker.sites import Site
 
 Location = int | Literal["host"]
@@ -52,11 +53,13 @@ class Mapping:
 
     @property
     def line(self) -> int:
-        return self.site.line
+        line: int = self.site.line
+        return line
 
 
 # A start and an end in one Memory. Where nothing is mapped, they count in the allocation.
 Piece = tuple[Memory | None, int, int, Mapping | None]
+Part = tuple[Memory | None, Runs, Mapping | None]  # the same, for all the runs there
 
 
 class Allocation(msgspec.Struct, eq=False):
@@ -71,16 +74,20 @@ class Allocation(msgspec.Struct, eq=False):
     mappings: RangeMap[Mapping] = msgspec.field(default_factory=RangeMap)
     of_graph: bool = False  # it has no memory until its graph is launched
 
+    def parts(self, runs: Runs) -> list[Part]:
+        if self.memory:
+            return [(self.memory, runs, None)]
+        return [
+            (mapping.memory if mapping else None, own, mapping)
+            for start, end, mapping in self.mappings.cover(*extent(runs))
+            if (own := within(runs, start, end, mapping.offset if mapping else 0))
+        ]
+
     def pieces(self, runs: Runs) -> list[Piece]:
-        found: list[Piece] = []
-        for start, end in runs:
-            if self.memory:
-                found.append((self.memory, start, end, None))
-                continue
-            for low, high, mapping in self.mappings.cover(start, end):
-                memory, shift = (mapping.memory, mapping.offset) if mapping else (None, 0)
-                found.append((memory, low - shift, high - shift, mapping))
-        return found
+        if memory := self.memory:
+            return [(memory, start, end, None) for start, end in runs]
+        parts = self.parts(runs)
+        return [(memory, *run, mapping) for memory, own, mapping in parts for run in own]
 
 
 def in_allocation(piece: Piece) -> tuple[int, int]:
@@ -88,15 +95,12 @@ def in_allocation(piece: Piece) -> tuple[int, int]:
     return (start + mapping.offset, end + mapping.offset) if mapping else (start, end)
 
 
-def overlap(some: Sequence[Piece], others: Sequence[Piece]) -> bool:
+def overlap(some: Iterable[Part], others: Iterable[Part]) -> bool:
     """Whether they share physical bytes."""
-    if len(some) == len(others) == 1:
-        (memory, start, end, _), (other, low, high, _) = some[0], others[0]
-        return memory is other and memory is not None and start < high and low < end
-    taken: dict[Memory | None, RangeMap[bool]] = defaultdict(RangeMap)
-    for memory, start, end, _ in some:
-        taken[memory].assign(start, end, True)
-    return any(memory and taken[memory].within(start, end) for memory, start, end, _ in others)
+    taken = defaultdict(list)
+    for memory, runs, _ in some:
+        taken[memory].append(runs)
+    return any(shared(runs, own) for memory, runs, _ in others if memory for own in taken[memory])
 
 
 def contents(pieces: Sequence[Piece]) -> Contents:

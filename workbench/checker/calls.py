@@ -1,35 +1,63 @@
-"""What a program asks of a GPU driver, as frozen values. `apply` is what each one changes.
+"""What a program asks of a GPU driver, as frozen values. effects.py has what each one changes."""
 
-A call is applied even if it is a mistake, so it ignores whatever is no longer alive.
-"""
-
-from collections import defaultdict
+from typing import Literal
 
 from msgspec import Struct
 
-from workbench.checker.addresses import (
-    Allocation,
-    Content,
-    Grant,
-    Location,
-    Mapping,
-    Memory,
-    MemoryKind,
-)
-from workbench.checker.capture import Capture
-from workbench.checker.clocks import HOST, Queue, StreamKind
-from workbench.checker.flags import FlagUse
-from workbench.checker.footprint import Footprint, Id, scattered
-from workbench.checker.history import Dependents, History
+from workbench.checker.addresses import Content, Grant, Location, MemoryKind
+from workbench.checker.clocks import Clock, StreamKind
+from workbench.checker.footprint import Footprint, Id
 from workbench.checker.sites import Site
-from workbench.checker.state import Event, Module, State
+
+Dimensions = tuple[int, int, int]
+# Whether a kernel calls cudaGridDependencySynchronize before it touches memory.
+GridWait = Literal["first", "maybe", "never"]
+# Where in a kernel an event or an edge is released.
+Port = Literal["end", "start", "trigger"]
 
 
 class Call(Struct, frozen=True):
     site: Site
 
-    def apply(self, state: State) -> None:
-        """Some calls change nothing."""
+
+class KernelLaunch(Struct, frozen=True):
+    module: Id
+    grid: Dimensions = (1, 1, 1)
+    block: Dimensions = (1, 1, 1)
+    shared: int = 0
+    argument_sizes: tuple[int, ...] = ()
+
+
+class Fault(Struct, frozen=True):
+    """The driver's error that ended a kernel's context before the kernel was seen to finish."""
+
+    error: int
+    begun: bool
+    graph: Id = None  # its nodes are measured only at its end
+    nearest: Footprint | None = None  # the access at fault, from the allocation nearest to it
+
+
+class Work(Call, frozen=True):
+    """The call that touches bytes. A copy, a fill and a kernel differ only to a back end."""
+
+    stream: Id  # None happens at once
+    footprints: tuple[Footprint, ...] = ()
+    device: int | None = None  # the one that touches the bytes, or None for the CPU
+    driver_copy: bool = False  # reaches any device's plain memory, and pageable memory
+    after: tuple[int, ...] = ()  # judge it as if the host had waited for these devices
+    content: Content | None = None  # of its writes; by default as certain as what it reads
+    launch: KernelLaunch | None = None
+    by_kernel: bool = False  # the driver does not know what it touches
+    # Writes that a formula stands in for, each with what that formula reads.
+    models: tuple[tuple[Footprint, tuple[Footprint, ...]], ...] = ()
+    clock: Clock | None = None  # once it is queued, or of the graph launch that it is a node of
+    # Only recordings have the rest.
+    early: bool = False  # it may start with the work before it
+    grid_wait: GridWait = "never"
+    flags: tuple[Footprint, ...] = ()  # those that could order it, in NCCL's own memory too
+    watched: bool = False  # no read by the CPU of what it stores can have gone unseen
+    anywhere: bool = False  # it may also write any other bytes
+    fault: Fault | None = None  # its footprint is then the access at fault, if that is known
 
 
 # Memory
@@ -45,30 +73,18 @@ class Allocate(Call, frozen=True):
     address: int = 0  # if it is known
     granule: int = 1
     stream: Id = None  # if that is being captured, the graph owns the allocation
-
-    def apply(self, state: State) -> None:
-        memory = None if self.kind == "mapped" else Memory()
-        made = Allocation(self.kind, self.device, self.size, self.address, self.granule, memory)
-        state.allocations[self.allocation] = made
-        if capture := state.captures.get(self.stream):
-            made.memory, made.address, made.of_graph = None, 0, True
-            capture.allocations[self.allocation] = made, Memory()
-        elif self.address:
-            state.addresses.assign(self.address, self.address + self.size, self.allocation)
+    shares: Id = None  # another process's allocation, which has the same bytes
 
 
 class Free(Call, frozen=True):
     allocation: Id
     stream: Id = None
 
-    def apply(self, state: State) -> None:
-        if freed := state.allocations.pop(self.allocation, None):
-            # Its labels may lead back to it, and collecting cycles is slow.
-            if freed.memory and not freed.of_graph:
-                freed.memory.history = History()
-            if freed.address:
-                state.addresses.assign(freed.address, freed.address + freed.size, None)
-            state.ended.append((self.allocation, self.site))
+
+class Forget(Call, frozen=True):
+    """The addresses are gone, though nothing has freed the bytes behind them."""
+
+    allocation: Id
 
 
 class Slice(Call, frozen=True):
@@ -88,36 +104,12 @@ class SetContent(Call, frozen=True):
     footprint: Footprint
     content: Content | None
 
-    def apply(self, state: State) -> None:
-        for memory, start, end, _ in state.resolve((self.footprint,))[0][2]:
-            if memory:
-                memory.content.assign(start, end, self.content)
-
-
-class UseFlag(Call, frozen=True):
-    """Work that is being queued loads or stores bytes through which it could be ordered."""
-
-    allocation: Id
-    use: FlagUse
-
-    def apply(self, state: State) -> None:
-        allocation, runs = state.allocations.get(self.allocation), defaultdict(list)
-        for memory, start, end, _ in allocation.pieces(self.use.runs) if allocation else ():
-            if memory:
-                runs[memory].append((start, end))
-        for memory, own in runs.items():
-            state.flags.use(memory, self.use._replace(runs=scattered(own)))
-
 
 class Register(Call, frozen=True):
     """Pin pageable memory, or undo that."""
 
     allocation: Id
     pinned: bool
-
-    def apply(self, state: State) -> None:
-        if allocation := state.allocations.get(self.allocation):
-            allocation.kind = "pinned" if self.pinned else "pageable"
 
 
 class Prefetch(Call, frozen=True):
@@ -131,12 +123,6 @@ class SetPeerAccess(Call, frozen=True):
     peer: int
     enabled: bool
 
-    def apply(self, state: State) -> None:
-        if self.enabled:
-            state.peers[self.device].setdefault(self.peer, Dependents())
-        else:
-            state.peers[self.device].pop(self.peer, None)
-
 
 # Mapping
 
@@ -146,16 +132,9 @@ class CreateHandle(Call, frozen=True):
     size: int
     granule: int = 1
 
-    def apply(self, state: State) -> None:
-        state.handles[self.handle] = Memory()
-
 
 class ReleaseHandle(Call, frozen=True):
     handle: Id
-
-    def apply(self, state: State) -> None:
-        if state.handles.pop(self.handle, None):
-            state.ended.append((self.handle, self.site))
 
 
 class Map(Call, frozen=True):
@@ -164,21 +143,11 @@ class Map(Call, frozen=True):
     end: int
     handle: Id
 
-    def apply(self, state: State) -> None:
-        if reserved := state.allocations.get(self.allocation):
-            memory = state.handles.get(self.handle) or Memory()
-            mapping = Mapping(self.site, self.start, self.end, self.handle, memory)
-            reserved.mappings.assign(self.start, self.end, mapping)
-
 
 class Unmap(Call, frozen=True):
     allocation: Id
     start: int
     end: int
-
-    def apply(self, state: State) -> None:
-        if reserved := state.allocations.get(self.allocation):
-            reserved.mappings.assign(self.start, self.end, None)
 
 
 class SetAccess(Call, frozen=True):
@@ -187,12 +156,6 @@ class SetAccess(Call, frozen=True):
     end: int
     locations: tuple[Location, ...]
     grant: Grant
-
-    def apply(self, state: State) -> None:
-        if reserved := state.allocations.get(self.allocation):
-            for _, _, mapping in reserved.mappings.within(self.start, self.end):
-                grants = mapping.grants | dict.fromkeys(self.locations, self.grant)
-                mapping.grants = {at: grant for at, grant in grants.items() if grant != "none"}
 
 
 # Streams and events
@@ -205,26 +168,15 @@ class CreateStream(Call, frozen=True):
     device: int = 0
     kind: StreamKind = "blocking"
 
-    def apply(self, state: State) -> None:
-        state.streams[self.stream] = Queue(self.device, self.kind)
-
 
 class DestroyStream(Call, frozen=True):
     stream: Id
-
-    def apply(self, state: State) -> None:
-        if self.stream in state.streams:
-            state.clocks.destroy(self.stream)
-            state.captures.pop(self.stream, None)
-            state.ended.append((self.stream, self.site))
+    with_context: bool = False
 
 
 class SyncStream(Call, frozen=True):
     stream: Id
-
-    def apply(self, state: State) -> None:
-        if queue := state.streams.get(self.stream):
-            state.clocks.sync_stream(queue)
+    begins: Id = None  # if it only begins here, what its EndSync knows it by
 
 
 class QueryStream(Call, frozen=True):
@@ -235,35 +187,22 @@ class QueryStream(Call, frozen=True):
 
 class SyncDevice(Call, frozen=True):
     device: int
-
-    def apply(self, state: State) -> None:
-        state.clocks.sync_device(self.device)
+    begins: Id = None
 
 
 class CreateEvent(Call, frozen=True):
     event: Id
-    device: int = 0
-
-    def apply(self, state: State) -> None:
-        state.events[self.event] = Event(self.device)
+    device: int | None = 0  # if it is known
 
 
 class DestroyEvent(Call, frozen=True):
     event: Id
 
-    def apply(self, state: State) -> None:
-        if state.events.pop(self.event, None):
-            state.ended.append((self.event, self.site))
-
 
 class RecordEvent(Call, frozen=True):
     event: Id
     stream: Id
-
-    def apply(self, state: State) -> None:
-        if (event := state.events.get(self.event)) and (queue := state.streams.get(self.stream)):
-            event.capture = capture = state.captures.get(self.stream)
-            event.clock = capture.advance(self.stream) if capture else state.clocks.advance(queue)
+    port: Port = "end"  # of the stream's latest kernel
 
 
 class WaitEvent(Call, frozen=True):
@@ -271,32 +210,28 @@ class WaitEvent(Call, frozen=True):
     event: Id
     if_recorded: bool = False  # the caller knows that it may not be
 
-    def apply(self, state: State) -> None:
-        event, queue = state.events.get(self.event), state.streams.get(self.stream)
-        if not event or not queue or (self.if_recorded and not event.clock):
-            return
-        if not (capture := event.capture):
-            if self.stream not in state.captures:
-                state.clocks.advance(queue, event.clock or HOST)
-        elif capture.open and state.captures.setdefault(self.stream, capture) is capture:
-            if self.stream not in capture.joined:
-                capture.join(self.site, self.stream)
-            capture.advance(self.stream, event.clock or HOST)
-
 
 class SyncEvent(Call, frozen=True):
     event: Id
+    begins: Id = None
+    if_recorded: bool = False
 
-    def apply(self, state: State) -> None:
-        if (event := state.events.get(self.event)) and event.clock and not event.capture:
-            event.clock.wait()
+
+Sync = SyncStream | SyncDevice | SyncEvent
+
+
+class EndSync(Call, frozen=True):
+    """A sync covers only what was queued when it began."""
+
+    sync: Id
+    succeeded: bool
 
 
 class QueryEvent(Call, frozen=True):
     event: Id
 
 
-# Graphs. Their launch is in replay.py
+# Graphs
 
 
 class BeginCapture(Call, frozen=True):
@@ -304,34 +239,26 @@ class BeginCapture(Call, frozen=True):
     stream: Id
     relaxed: bool = False
 
-    def apply(self, state: State) -> None:
-        if self.stream in state.streams and self.stream not in state.captures:
-            capture = Capture(self.site, self.graph, self.stream, relaxed=self.relaxed)
-            capture.join(self.site, self.stream)
-            state.captures[self.stream] = capture
-
 
 class EndCapture(Call, frozen=True):
     stream: Id
 
-    def apply(self, state: State) -> None:
-        if capture := state.captures.get(self.stream):
-            for stream in capture.joined:
-                state.captures.pop(stream, None)
-            for allocation in capture.freed.intersection(capture.allocations):
-                Free(self.site, allocation).apply(state)
-            capture.open, state.graphs[capture.graph] = False, capture
+
+class LaunchGraph(Call, frozen=True):
+    graph: Id
+    stream: Id
+    in_turn: bool = True  # it follows the graph's earlier launches, as on CUDA and not on HIP
+
+
+class LaunchNodes(Call, frozen=True):
+    """A recorded launch of a graph. Each chain of its nodes follows as a stream's work."""
+
+    graph: Id
+    stream: Id
 
 
 class DestroyGraph(Call, frozen=True):
     graph: Id
-
-    def apply(self, state: State) -> None:
-        if capture := state.graphs.pop(self.graph, None):
-            state.ended.append((self.graph, self.site))
-            for key, (allocation, _) in capture.allocations.items():
-                if not allocation.memory:
-                    Free(self.site, key).apply(state)
 
 
 class Unsafe(Call, frozen=True):
@@ -351,20 +278,11 @@ class LoadModule(Call, frozen=True):
     most_shared: int = 48 << 10
     parameter_sizes: tuple[int, ...] | None = None
 
-    def apply(self, state: State) -> None:
-        state.modules[self.module] = Module(self, {})
-
 
 class UnloadModule(Call, frozen=True):
     """The host first waits for its launches."""
 
     module: Id
-
-    def apply(self, state: State) -> None:
-        if module := state.modules.pop(self.module, None):
-            for clock in module.launches.values():
-                clock.wait()
-            state.ended.append((self.module, self.site))
 
 
 # Objects that the driver does not know: views, a pool's blocks, a library's handles
@@ -372,9 +290,6 @@ class UnloadModule(Call, frozen=True):
 
 class Create(Call, frozen=True):
     subject: Id
-
-    def apply(self, state: State) -> None:
-        state.objects.add(self.subject)
 
 
 class Use(Call, frozen=True):
@@ -384,7 +299,32 @@ class Use(Call, frozen=True):
 class Release(Call, frozen=True):
     subject: Id
 
-    def apply(self, state: State) -> None:
-        if self.subject in state.objects:
-            state.objects.remove(self.subject)
-            state.ended.append((self.subject, self.site))
+
+# Recorded processes
+
+
+class SwitchProcess(Call, frozen=True):
+    """The calls that follow are this one's."""
+
+    process: Id
+
+
+class Unseen(Call, frozen=True):
+    """The process did something that is not known, and so is unjudged."""
+
+    reason: str
+    stream: Id = None
+
+
+class Unwatched(Call, frozen=True):
+    """After this access by the CPU, later ones to the same pending bytes were not watched."""
+
+
+class LoseContext(Call, frozen=True):
+    """The call that was told of a kernel's fault."""
+
+    error: int
+
+
+class EndProcess(Call, frozen=True):
+    unfinished: bool = False  # its recording was cut while kernels ran

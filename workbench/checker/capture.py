@@ -1,17 +1,15 @@
 """A graph: the work that was captured, and the order among it."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from workbench.checker.addresses import Allocation, Memory
+from workbench.checker.calls import Work
 from workbench.checker.clocks import HOST, Clock, Clocks, Queue
 from workbench.checker.footprint import COPY, Footprint, Id, Mode
 from workbench.checker.history import Access, History
 from workbench.checker.sites import Site
 
-if TYPE_CHECKING:
-    from workbench.checker.state import Resolved
-    from workbench.checker.work import Work
+Resolved = list[tuple[Footprint, Allocation | None]]  # with its allocation, unless that is gone
 
 
 class NodeHistory:
@@ -21,13 +19,13 @@ class NodeHistory:
         self._of: dict[Memory | Allocation | None, History] = defaultdict(History)
         self._downloads: list[Clock] = []  # to pageable memory, which a launch waits for
 
-    def conflict(self, touched: "Resolved", clock: Clock) -> tuple[Footprint, Access] | None:
-        for footprint, allocation, pieces in touched:
+    def conflict(self, touched: Resolved, clock: Clock) -> tuple[Access, Footprint] | None:
+        for footprint, allocation in touched:
             after = self._waited(clock) if is_read_at_once(footprint, allocation) else clock
-            for memory, start, end, mapping in pieces:
+            for memory, runs, mapping in allocation.parts(footprint.runs) if allocation else ():
                 history = self._of[memory if mapping else allocation]
-                if earlier := history.conflict(start, end, after, footprint.mode.races_as):
-                    return footprint, earlier
+                if earlier := history.conflict(runs, after, footprint.mode.races_as):
+                    return earlier, footprint
         return None
 
     def _waited(self, clock: Clock) -> Clock:
@@ -38,21 +36,17 @@ class NodeHistory:
                 waited = Clock(waited.lane, waited.tick + 1, waited.root).after(download)
         return waited
 
-    def add(self, work: "Work", touched: "Resolved", clock: Clock) -> None:
-        for footprint, allocation, pieces in touched:
+    def add(self, work: Work, touched: Resolved, clock: Clock) -> None:
+        for footprint, allocation in touched:
             races_as = footprint.mode.races_as
-            access = Access(
-                work.site, work.stream, footprint, races_as, clock.lane, clock.tick, clock
-            )
             pageable = allocation and allocation.kind == "pageable"
             if pageable and work.driver_copy and races_as == "write":
                 self._downloads.append(clock)
-            for memory, start, end, mapping in pieces:
-                history = self._of[memory if mapping else allocation]
-                if races_as == "write":
-                    history.add_write(start, end, access, clock, correct=False)
-                else:
-                    history.add(start, end, access, clock)
+            for memory, runs, mapping in allocation.parts(footprint.runs) if allocation else ():
+                access = Access(
+                    work.site, work.stream, footprint, runs, races_as, clock.lane, clock.tick, clock
+                )
+                self._of[memory if mapping else allocation].add(access, correct=False)
 
 
 def is_read_at_once(footprint: Footprint, allocation: Allocation | None) -> bool:
@@ -89,7 +83,7 @@ class Capture:
     def advance(self, stream: Id, after: Clock = HOST) -> Clock:
         return self.clocks.advance(self.clocks.streams[stream], after)
 
-    def add(self, work: "Work", touched: "Resolved") -> None:
+    def add(self, work: Work, touched: Resolved) -> None:
         if touched and not work.by_kernel and not any(each.runs for each in work.footprints):
             return  # a driver makes no node for no bytes
         node = self._tails[work.stream] = work, self.advance(work.stream)
@@ -97,7 +91,7 @@ class Capture:
         self.history.add(work, touched, node[1])
         self.freed.update(each.allocation for each in work.footprints if each.mode is Mode.FREE)
 
-    def unjoined(self) -> "Work | None":
+    def unjoined(self) -> Work | None:
         """A node that the stream which began the capture does not follow."""
         end = self.past(self.origin)
         tails = self._tails.values()

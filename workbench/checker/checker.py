@@ -1,79 +1,157 @@
 """The one way in to the rules."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 
-from workbench.checker.calls import Call
-from workbench.checker.graph_launch import LaunchGraph
-from workbench.checker.hazards import RULES, WORK_RULES, Evidence, Hazard, Kinds, WorkRule
+from workbench.checker import calls, graph_launch, work
+from workbench.checker.calls import Call, LaunchGraph, Work
+from workbench.checker.capture import Resolved
+from workbench.checker.clocks import HOST
+from workbench.checker.effects import EFFECTS
+from workbench.checker.flags import FLAGS
+from workbench.checker.footprint import COPY, READ, Footprint, Id
+from workbench.checker.hazards import RULES, WORK_RULES, Hazard, Kinds, Race, WorkRule
 from workbench.checker.kinds import KINDS
-from workbench.checker.rules.races import every_race  # importing the package declares all rules
-from workbench.checker.state import Resolved, State
-from workbench.checker.work import Work
+from workbench.checker.rules import races  # importing the package declares all rules
+from workbench.checker.runs import size_of
+from workbench.checker.sites import Site
+from workbench.checker.state import State, Unjudged
+
+Source = Callable[[Site, Footprint], Hashable]
+_HOST_WAITS = frozenset((calls.SyncStream, calls.SyncEvent, calls.SyncDevice, calls.EndSync))
 
 
 class Checker:
-    def __init__(self, most_ended: int = 4096, kinds: Kinds | None = None) -> None:
-        """A hazard says where its object was released if that is one of the last `most_ended`.
-
-        With `kinds`, which must hold stream-race, it looks for no others.
-        """
-        self.state = State(most_ended, contents=kinds is None or "uninitialized" in kinds)
-        self._kinds = kinds
+    def __init__(self, most_ended: int = 4096, *, recorded: bool = False) -> None:
+        """A hazard says where its object was released if that is one of the last `most_ended`."""
+        self.state = State(most_ended, recorded=recorded)
         self._correct: Work | None = None  # work that was just found to have no hazard
         self._touched: Resolved = []  # and what it touches
 
     def judge(self, call: Call, kinds: Kinds | None = None) -> Hazard | None:
         """The call's first hazard in order of precedence, of any kind or of these. No effect."""
-        state, kinds = self.state, self._kinds if kinds is None else kinds
+        state = self.state
         if type(call) is LaunchGraph:
             found = self._in_launch(call, kinds)
             return min(found, key=lambda hazard: KINDS.index(hazard.kind), default=None)
         if type(call) is not Work:
-            for kind, rule in RULES[type(call)]:
-                if (evidence := rule(state, call)) and (kinds is None or kind in kinds):
-                    return Hazard(kind, call, evidence)
-            return None
+            return next(self._of_call(call, kinds), None) if RULES[type(call)] else None
         if call is self._correct:
             return None
         touched = state.resolve(call.footprints)
         for kind, work_rule in WORK_RULES if kinds is None else _work_rules(kinds):
             if evidence := work_rule(state, call, touched):
                 return Hazard(kind, call, evidence)
-        if kinds is self._kinds:
+        if kinds is None:
             self._correct, self._touched = call, touched
         return None
 
+    def _of_call(self, call: Call, kinds: Kinds | None) -> Iterator[Hazard]:
+        for kind, rule in RULES[type(call)]:
+            if (evidence := rule(self.state, call)) and (kinds is None or kind in kinds):
+                yield Hazard(kind, call, evidence)
+
     def _in_launch(self, launch: LaunchGraph, kinds: Kinds | None) -> Iterator[Hazard]:
         """The launch's own hazards, and each node's first, whose call is that node."""
-        state = self.state
-        for kind, rule in RULES[LaunchGraph]:
-            if (evidence := rule(state, launch)) and (kinds is None or kind in kinds):
-                yield Hazard(kind, launch, evidence)
-        for work, touched in launch.rehearse(state):
+        yield from self._of_call(launch, kinds)
+        for node, touched in graph_launch.rehearse(self.state, launch):
             for kind, work_rule in WORK_RULES if kinds is None else _work_rules(kinds):
-                if evidence := work_rule(state, work, touched):
-                    yield Hazard(kind, work, evidence)
+                if evidence := work_rule(self.state, node, touched):
+                    yield Hazard(kind, node, evidence)
                     break
-
-    def races(self, work: Work) -> list[Evidence]:
-        """All that the work would race with, where `judge` names only the first."""
-        return every_race(self.state, work, self.state.resolve(work.footprints))
 
     def commit(self, call: Call) -> None:
         """The call was made, correct or not."""
         if call is self._correct:
-            self._correct.apply(self.state, self._touched)
-        else:
-            call.apply(self.state)
+            work.apply(self.state, self._correct, self._touched)
+        elif effect := EFFECTS.get(type(call)):
+            effect(self.state, call)
         self._correct = None
 
-    def check(self, calls: Iterable[Call]) -> Iterator[Hazard]:
-        """The hazards of a program that went on after each of them."""
-        for call in calls:
+    def check(self, made: Iterable[Call]) -> Iterator[Hazard]:
+        """The first hazard of each call, if the program went on after them."""
+        for call in made:
             if hazard := self.judge(call):
                 yield hazard
             self.commit(call)
+
+    def follow(self, call: Call, source: Source) -> list[Hazard | Unjudged]:
+        """Judge and commit a call that a program has made. It returns all that is now certain.
+
+        Of the call's races, those whose accesses have the same two sources count as one. A race
+        that a flag may yet order comes later, once the host has waited for the flag's loads.
+        """
+        state, found = self.state, list[Hazard | Unjudged]()
+        if type(call) is Work:
+            call = work.queued(state, call)
+        elif type(call) is calls.Free and (queue := state.streams.get(call.stream)):
+            state.clocks.advance(queue)
+        elif type(call) is calls.EndProcess:
+            found += _answered(state.flags.settle(state.process, FLAGS * call.unfinished))
+        if hazard := self.judge(call):
+            found += self._every_hazard(hazard, source)
+        self.commit(call)
+        if hazard or type(call) in _HOST_WAITS:
+            found += _answered(state.flags.answers())
+        if state.unjudged:
+            found, state.unjudged = [*state.unjudged, *found], []
+        return found
+
+    def settle(self, process: Id) -> list[Hazard | Unjudged]:
+        """The races of this process that `follow` still holds back."""
+        return _answered(self.state.flags.settle(self.state.processes[process]))
+
+    def _every_hazard(self, first: Hazard, source: Source) -> Iterator[Hazard | Unjudged]:
+        state, call = self.state, first.call
+        if not isinstance(first.evidence, Race):
+            doubt = isinstance(call, Work) and call.footprints and call.footprints[0].doubt
+            yield Unjudged(doubt, call.site) if doubt else first
+        if not (racing := races.as_work(state, call)) or racing.fault:
+            return
+        certain, doubtful = {}, {}
+        for race in races.every_race(state, racing):
+            assert race.footprint
+            pair = (
+                source(race.earlier.site, race.earlier.footprint),
+                source(call.site, race.footprint),
+            )
+            if reason := _doubt(race.earlier.footprint, race.footprint):
+                doubtful[pair] = Unjudged(reason, call.site, race.footprint)
+            else:
+                certain[pair] = race
+        yield from (each for pair, each in doubtful.items() if pair not in certain)
+        queue = state.streams.get(racing.stream)
+        for race in certain.values():
+            clocks = race.earlier.clock, racing.clock or (queue.last if queue else HOST)
+            hazard = Hazard("stream-race", call, race)
+            state.flags.ask(hazard, state.process, *clocks, signals=not _reads_a_sum(race))
+
+
+def _answered(answers: list[tuple[Hazard, str]]) -> list[Hazard | Unjudged]:
+    return [
+        Unjudged(reason, each.call.site, each.evidence.footprint)
+        if reason and isinstance(each.evidence, Race)
+        else each
+        for each, reason in answers
+    ]
+
+
+def _is_coherent(footprint: Footprint) -> bool:
+    return bool(footprint.flag and footprint.flag.coherence.value)
+
+
+def _doubt(earlier: Footprint, later: Footprint) -> str:
+    if _is_coherent(earlier) and _is_coherent(later):  # both may be a flag's
+        return FLAGS
+    return earlier.mode.doubt or later.mode.doubt or earlier.doubt or later.doubt
+
+
+def _reads_a_sum(race: Race) -> bool:
+    """Atomics whose result is then read plainly add something up. They are no flag."""
+    earlier, later = race.earlier.footprint, race.footprint
+    if not (earlier.flag and earlier.flag.only_atomic and later and later.mode in (READ, COPY)):
+        return False
+    return size_of(race.runs) == size_of(earlier.runs)
 
 
 @cache

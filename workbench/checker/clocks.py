@@ -97,19 +97,28 @@ class Clock(Struct, frozen=True, eq=False, gc=False):
 
 _HOST_LANE = Lane(0)
 _EMPTY = _Node(_HOST_LANE, 0, {}, {})
-# All threads share it, and it never ticks: what the host did is over, so everything follows it.
+# All threads and processes share it. It never ticks: what the host did is over.
 HOST = Clock(_HOST_LANE, 0, _EMPTY)
+
+
+class Started(Struct, frozen=True, gc=False):
+    """Work that others need not wait out."""
+
+    after: list[Clock]  # what has ended once it has begun
+    end: Clock
 
 
 class Queue:
     """A stream, as far as order goes."""
 
-    __slots__ = ("device", "kind", "last")
+    __slots__ = ("device", "kind", "last", "started", "triggered")
 
     def __init__(self, device: int, kind: StreamKind) -> None:
         self.device = device
         self.kind = kind
         self.last = HOST  # its latest work
+        self.started: Started | None = None  # the same, in a recording
+        self.triggered: list[Clock] = []  # what a grid wait in its next kernel would wait for
 
 
 class _Device:
@@ -204,9 +213,9 @@ class Clocks:
     def in_device(self, device: int) -> list[Clock]:
         return list(self._devices[device].pending.values())
 
-    def busy(self) -> list[Clock]:
-        """The latest work of each stream that the host has not waited for."""
-        latest = (clock for device in self._devices.values() for clock in device.pending.values())
+    def busy(self, devices: Iterable[int] = ()) -> list[Clock]:
+        """The latest work of each stream that the host has not waited for, on these or on all."""
+        latest = (clock for device in devices or self._devices for clock in self.in_device(device))
         return [clock for clock in latest if clock.tick > clock.lane.waited]
 
 

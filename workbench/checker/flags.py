@@ -9,24 +9,18 @@ has waited for both accesses, unless no load is under way.
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from enum import Enum
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from workbench.checker.addresses import Memory
 from workbench.checker.clocks import HOST, Clock, Lane
-from workbench.checker.footprint import Runs, clipped
+from workbench.checker.footprint import Coherence, Id
+from workbench.checker.runs import Runs, shared
 
 FLAGS = "flags"
 # Beyond these, precision goes: a race may then be undecided where it was certain.
 _MOST_USES = 64  # of one lane in one memory
 _MOST_OPEN = 256
-
-
-class Coherence(Enum):
-    PLAIN = 0  # the CPU's access or a small copy, which can pair only with a volatile one
-    ATOMIC = 1  # within the device
-    VOLATILE = 2
 
 
 class FlagUse(NamedTuple):
@@ -39,7 +33,7 @@ class FlagUse(NamedTuple):
     def meets(self, other: "FlagUse") -> bool:
         if self.coherence.value + other.coherence.value < Coherence.VOLATILE.value:
             return False
-        return any(any(clipped(other.runs, *run)) for run in self.runs)
+        return bool(shared(self.runs, other.runs))
 
 
 class _Link(NamedTuple):
@@ -57,6 +51,7 @@ class _Path(NamedTuple):
 
 class _Race(NamedTuple):
     subject: Any
+    process: Id
     paths: tuple[_Path, _Path]
 
 
@@ -162,7 +157,7 @@ class Flags:
             if first < len(links):
                 yield loader, links[first].load, reason
 
-    def ask(self, subject: Any, first: Clock, second: Clock, *, signals: bool = True) -> None:
+    def ask(self, subject: Any, process: Id, first: Clock, second: Clock, *, signals: bool) -> None:
         """Whether flags may order a race whose second access is being queued.
 
         Unless it `signals`, the first work sets no flag itself.
@@ -173,19 +168,26 @@ class Flags:
         if why or all(map(HOST.follows, self._loading, self._loading.values())):
             self._decided.append((subject, why))
         else:
-            self._open.append(_Race(subject, (forward, backward)))
+            self._open.append(_Race(subject, process, (forward, backward)))
 
-    def answers(self, *, final: bool = False) -> list[tuple[Any, str]]:
+    def answers(self) -> list[tuple[Any, str]]:
         """Each subject that is now settled, with the reason if its race is undecided.
 
-        Call it whenever the host has waited. If `final`, no more stores are expected.
+        Call it whenever the host has waited.
         """
         self._forget_finished()
         for loads in self._polling.values() if self._open else ():
             self.link(HOST, loads[0])
-        while self._open and (final or not self._loading or _is_over(self._open[0])):
+        while self._open and (not self._loading or _is_over(self._open[0])):
             self._decided.append((self._open.popleft().subject, ""))
         decided, self._decided = self._decided, []
+        return decided
+
+    def settle(self, process: Id, reason: str = "") -> list[tuple[Any, str]]:
+        """The answers, and all the process's other subjects too: no more stores are expected."""
+        decided = self.answers()
+        decided += [(race.subject, reason) for race in self._open if race.process is process]
+        self._open = deque(race for race in self._open if race.process is not process)
         return decided
 
     def _forget_finished(self) -> None:

@@ -1,15 +1,14 @@
 """Which bytes an access touches, and how."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
+from workbench.checker.runs import Runs
+
 # Whatever the caller knows an object by: anything hashable that is not used for another one.
 Id: TypeAlias = Any
-Runs = tuple[tuple[int, int], ...]  # each from its start up to its end; in order, and apart
 
 
 class Mode(Enum):
@@ -20,14 +19,35 @@ class Mode(Enum):
     ALLOCATE = "allocates", "write", False
     FREE = "frees", "write", False
     UNMAP = "unmaps", "write", False
+    # Any kernel of a module may read its __constant__ variables.
+    MAY_READ = "may read", "read", True, "constant"
+    # A kernel that loads through a tensor map may store through it too. Few do.
+    MAY_WRITE = "may write", "may write", True, "in place"
 
-    def __init__(self, verb: str, races_as: str, touches: bool) -> None:
+    def __init__(self, verb: str, races_as: str, touches: bool, doubt: str = "") -> None:
         self.verb = verb
-        self.races_as = races_as  # two reads do not race, and nor do two atomics
+        self.races_as = races_as  # two that are alike race only if they are writes
         self.touches = touches  # whether it needs access to the bytes
+        self.doubt = doubt  # why a race with it is unjudged
 
 
 READ, COPY, WRITE, ATOMIC = Mode.READ, Mode.COPY, Mode.WRITE, Mode.ATOMIC
+
+
+class Coherence(Enum):
+    PLAIN = 0  # the CPU's access or a small copy, which can pair only with a volatile one
+    ATOMIC = 1  # within the device
+    VOLATILE = 2
+
+
+class Flag(NamedTuple):
+    """How an access could make other work wait for its own, or the reverse."""
+
+    coherence: Coherence
+    loads: bool
+    stores: bool
+    on_host: bool = False  # the CPU can reach the bytes
+    only_atomic: bool = False  # its work has no other access that could set a flag
 
 
 class Footprint(Struct, frozen=True):
@@ -37,27 +57,5 @@ class Footprint(Struct, frozen=True):
     allocation: Id
     runs: Runs
     label: Any = None
-
-
-def scattered(runs: Iterable[tuple[int, int]]) -> Runs:
-    """Runs in any order, which may overlap."""
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(runs):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        elif start < end:
-            merged.append((start, end))
-    return tuple(merged)
-
-
-def clipped(runs: Runs, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Their parts from `start` up to `end`."""
-    for at in range(bisect_right(runs, start, key=lambda run: run[1]), len(runs)):
-        if runs[at][0] >= end or start >= end:
-            return
-        yield max(start, runs[at][0]), min(end, runs[at][1])
-
-
-def strided(start: int, size: int, rows: int, pitch: int) -> Runs:
-    """Rows of `size` bytes, each `pitch` bytes after the one before."""
-    return scattered((start + row * pitch, start + row * pitch + size) for row in range(rows))
+    flag: Flag | None = None
+    doubt: str = ""  # why it may not have happened

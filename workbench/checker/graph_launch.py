@@ -5,62 +5,55 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from workbench.checker import work
 from workbench.checker.addresses import contents, set_contents
-from workbench.checker.calls import Call, Free
-from workbench.checker.capture import Capture
+from workbench.checker.calls import Free, LaunchGraph, Work
+from workbench.checker.capture import Capture, Resolved
 from workbench.checker.clocks import HOST, Clock
+from workbench.checker.effects import effect, free
 from workbench.checker.footprint import Id
 from workbench.checker.ranges import RangeMap
 from workbench.checker.sites import Replayed
-from workbench.checker.state import Resolved, State
-from workbench.checker.work import Work
+from workbench.checker.state import State
 
 
-class LaunchGraph(Call, frozen=True):
-    graph: Id
-    stream: Id
-    in_turn: bool = True  # it follows the graph's earlier launches, as on CUDA and not on HIP
+@effect
+def _launch(state: State, call: LaunchGraph) -> None:
+    capture, queue = state.graphs.get(call.graph), state.streams.get(call.stream)
+    if not capture or not queue or call.stream in state.captures:
+        return
+    clock = state.clocks.advance(queue, capture.last if call.in_turn else HOST)
+    _allocate(state, capture)
+    for node in _nodes(call, capture, clock):
+        work.apply(state, node)
+    for allocation in capture.freed.intersection(capture.allocations):
+        free(state, Free(call.site, allocation))
+    capture.launches += 1
+    capture.last = clock if capture.nodes else HOST  # the driver skips an empty graph
 
-    def apply(self, state: State) -> None:
-        capture, queue = state.graphs.get(self.graph), state.streams.get(self.stream)
-        if not capture or not queue or self.stream in state.captures:
-            return
-        clock = state.clocks.advance(queue, self._after(capture))
-        _allocate(state, capture)
-        for work in self._nodes(capture, clock):
-            work.apply(state)
-        for allocation in capture.freed.intersection(capture.allocations):
-            Free(self.site, allocation).apply(state)
-        capture.launches += 1
-        capture.last = clock if capture.nodes else HOST  # the driver skips an empty graph
 
-    def _after(self, capture: Capture) -> Clock:
-        return capture.last if self.in_turn else HOST
+def _nodes(launch: LaunchGraph, capture: Capture, clock: Clock) -> Iterator[Work]:
+    for node, _ in capture.nodes:
+        site = Replayed(launch.site, node.site, launch.graph, capture.launches + 1)
+        yield replace(node, site=site, stream=launch.stream, clock=clock)
 
-    def _nodes(self, capture: Capture, clock: Clock) -> Iterator[Work]:
-        for work, _ in capture.nodes:
-            site = Replayed(self.site, work.site, self.graph, capture.launches + 1)
-            yield replace(work, site=site, stream=self.stream, clock=clock)
 
-    def rehearse(self, state: State) -> Iterator[tuple[Work, Resolved]]:
-        """Each node, with the contents that those before it would leave. Then all is undone."""
-        capture, queue = state.graphs.get(self.graph), state.streams.get(self.stream)
-        if not capture or not queue or self.stream in state.captures:
-            return
-        undo = []
-        with _allocated(state, capture):
-            try:
-                for work in self._nodes(capture, state.clocks.past(queue, self._after(capture))):
-                    yield work, (touched := state.resolve(work.footprints))
-                    undo += [
-                        (pieces, contents(pieces))
-                        for footprint, _, pieces in touched
-                        if footprint.mode.races_as != "read"
-                    ]
-                    work.write(state, touched)
-            finally:
-                for pieces, before in reversed(undo):
-                    set_contents(pieces, before)
+def rehearse(state: State, launch: LaunchGraph) -> Iterator[tuple[Work, Resolved]]:
+    """Each node, with the contents that those before it would leave. Then all is undone."""
+    capture, queue = state.graphs.get(launch.graph), state.streams.get(launch.stream)
+    if not capture or not queue or launch.stream in state.captures:
+        return
+    undo, clock = [], state.clocks.past(queue, capture.last if launch.in_turn else HOST)
+    with _allocated(state, capture):
+        try:
+            for node in _nodes(launch, capture, clock):
+                yield node, (touched := state.resolve(node.footprints))
+                changed = (work.pieces_of(*t) for t in touched if t[0].mode.races_as != "read")
+                undo += [(pieces, contents(pieces)) for pieces in changed]
+                work.write(state, node, touched)
+        finally:
+            for pieces, before in reversed(undo):
+                set_contents(pieces, before)
 
 
 def unfreed(state: State, capture: Capture) -> list[Id]:

@@ -1,4 +1,4 @@
-"""What a rule finds. A hazard is a value, and its words are made elsewhere."""
+"""What a rule finds: a hazard, with evidence of its own type. Its words are made elsewhere."""
 
 from bisect import insort
 from collections import defaultdict
@@ -6,28 +6,87 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from workbench.checker.addresses import Mapping
-from workbench.checker.calls import Call
-from workbench.checker.capture import Capture
-from workbench.checker.footprint import Footprint, Id, Runs
+from workbench.checker.calls import Call, LoadModule, Work
+from workbench.checker.capture import Capture, Resolved
+from workbench.checker.footprint import Footprint, Id
 from workbench.checker.history import Access
-from workbench.checker.kinds import KINDS
+from workbench.checker.kinds import PRECEDENCE
+from workbench.checker.runs import Runs
 from workbench.checker.sites import Site
-from workbench.checker.state import Resolved, State
-from workbench.checker.work import Work
+from workbench.checker.state import State
 
 
-class Evidence(NamedTuple):
-    """Each rule fills in what it has."""
+class Evidence(Struct, frozen=True, eq=False):
+    pass
 
-    reason: str = ""  # where a kind has several
-    subject: Id = None  # the object at fault
-    ended: Site | None = None  # where that was released, unless long ago
-    footprint: Footprint | None = None
-    runs: Runs = ()  # the bytes at fault
+
+class Released(Evidence, frozen=True):
+    subject: Id
+    ended: Site | None  # where, unless that was long ago
+    footprint: Footprint | None = None  # if it is memory that work touches
+
+
+class BadBytes(Evidence, frozen=True):
+    """Bytes of an access that lie outside its allocation, or have no memory behind them."""
+
+    footprint: Footprint
+    runs: Runs
+
+
+class NoAccess(Evidence, frozen=True):
+    reason: str
+    footprint: Footprint
+    runs: Runs = ()
+    mapping: Mapping | None = None  # that lacks the grant
+
+
+class Overlap(Evidence, frozen=True):
+    source: Footprint
+    target: Footprint
+
+
+class BadArgument(Evidence, frozen=True):
+    which: str = ""  # where a call has several
+    runs: Runs = ()
     mapping: Mapping | None = None
-    earlier: Access | None = None  # the other side of a race
-    capture: Capture | None = None
+
+
+class BadLaunch(Evidence, frozen=True):
+    which: str
+    load: LoadModule
+
+
+class AddressInUse(Evidence, frozen=True):
+    holder: Id
+
+
+class InCapture(Evidence, frozen=True):
+    reason: str
+    capture: Capture | None
+    subject: Id = None  # a stream, an event, a node or an allocation
+
+
+class Race(Evidence, frozen=True):
+    earlier: Access
+    footprint: Footprint | None = None  # unless the call takes the earlier one's access away
+    runs: Runs = ()  # that the two share
+    node: Work | None = None  # if both are of one graph, and have come to map the same bytes
+
+
+class Unwritten(Evidence, frozen=True):
+    footprint: Footprint
+    runs: Runs
+    node: Work | None  # that would have written them, had its graph been launched
+    capture: Capture | None
+
+
+class Suspects(Evidence, frozen=True):
+    """The kernels that may have faulted, likeliest first. None of them may have been measured."""
+
+    kernels: list[Work]
 
 
 class Hazard(NamedTuple):
@@ -58,5 +117,5 @@ def work_rule(kind: str) -> Callable[[W], W]:
 
 def _declare(kind: str, lists: list[Any], function: Any) -> Any:
     for rules in lists:
-        insort(rules, (kind, function), key=lambda entry: KINDS.index(entry[0]))
+        insort(rules, (kind, function), key=lambda entry: PRECEDENCE.index(entry[0]))
     return function

@@ -1,13 +1,15 @@
 """The accesses to some physical memory that later ones could still race with."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import TypeAlias
 
 from msgspec import Struct, field
 
 from workbench.checker.clocks import Clock, Lane
-from workbench.checker.footprint import Footprint, Id, clipped
+from workbench.checker.footprint import Footprint, Id
 from workbench.checker.ranges import RangeMap
+from workbench.checker.runs import Runs, extent, shared, within
 from workbench.checker.sites import Site
 
 
@@ -17,17 +19,49 @@ class Access(Struct, frozen=True, eq=False):
     site: Site
     stream: Id
     footprint: Footprint
+    runs: Runs  # in the memory whose history this is
     races_as: str
     lane: Lane
     tick: int
     clock: Clock
 
+    def races(self, clock: Clock, races_as: str) -> bool:
+        """With an access to the same bytes."""
+        clash = races_as == "write" or self.races_as != races_as
+        return clash and not clock.follows(self.lane, self.tick)
 
-# Newest first: (access, the older ones, how many more may join before the chain is pruned).
-_Chain: TypeAlias = "tuple[Access, _Chain | None, int]"
+
+# Newest first: (access, the older ones, its length, the length at which it is pruned).
+_Chain: TypeAlias = "tuple[Access, _Chain | None, int, int]"
 _FEW = 4
-MANY_RUNS = 32
-_MOST_SCATTERED = 64
+_MOST_LANES = 16
+_MANY_RUNS = 32
+_MOST_WHOLE = 64
+_MOST_DEFERRED = 4096
+
+
+class _Latest(Struct, eq=False):
+    """Work that between it follows some accesses, so whatever follows it cannot race with them."""
+
+    ticks: dict[Lane, int] = field(default_factory=dict)
+    _until_pruned: int = 0
+
+    def precedes(self, clock: Clock) -> bool:
+        """False may only mean that there is too much to look at."""
+        if len(self.ticks) > _MOST_LANES:
+            return False
+        for lane, tick in self.ticks.items():
+            if lane is not clock.lane and not clock.follows(lane, tick):
+                return False
+        return True
+
+    def add(self, clock: Clock) -> None:
+        if len(self.ticks) > 1:
+            self._until_pruned -= 1
+            if self._until_pruned < 0:
+                self.ticks = {at: t for at, t in self.ticks.items() if not clock.follows(at, t)}
+                self._until_pruned = len(self.ticks) + _FEW
+        self.ticks[clock.lane] = clock.tick
 
 
 class History(Struct, eq=False):
@@ -36,128 +70,150 @@ class History(Struct, eq=False):
     Order is transitive, so that is enough.
     """
 
-    writes: RangeMap[Access] = field(default_factory=RangeMap)
+    _writes: RangeMap[Access] = field(default_factory=RangeMap)
     _others: RangeMap[_Chain] = field(default_factory=RangeMap)
     _only_reads: bool = True  # whether that is all the others have ever been
-    # Writes that between them follow all writes, while there are few: it spares a long scan.
-    _writers: dict[Lane, int] | None = field(default_factory=dict)
-    # Accesses with many runs are kept whole: mostly the host waits for one before any can race.
-    _scattered: tuple[Access, ...] = ()
+    _whole: tuple[Access, ...] = ()  # those that would be cut into many parts
+    _deferred: deque[Access] | None = None  # newer than all the rest
+    _readers: _Latest = field(default_factory=_Latest)
+    _writers: _Latest = field(default_factory=_Latest)  # and atomics
 
-    def conflict(self, start: int, end: int, clock: Clock, races_as: str) -> Access | None:
+    def conflict(self, runs: Runs, clock: Clock, races_as: str) -> Access | None:
         """An earlier access that this one would race with."""
-        for other in self._scattered:
-            clash = races_as == "write" or other.races_as != races_as
-            if clash and not clock.follows(other.lane, other.tick):
-                for _ in clipped(other.footprint.runs, start, end):
-                    return other
-        if self._others.starts and not (races_as == "read" and self._only_reads):
-            for _, _, chain in self._others.within(start, end):
-                for other in _each(chain):
-                    clash = races_as == "write" or other.races_as != races_as
-                    if clash and not clock.follows(other.lane, other.tick):
-                        return other
-        if self._writers is not None:
-            for lane, tick in self._writers.items():
-                if not clock.follows(lane, tick):
-                    break
-            else:
-                return None
-        for _, _, other in self.writes.within(start, end):
-            if not clock.follows(other.lane, other.tick):
-                return other
-        return None
+        if self._writers.precedes(clock) and (races_as == "read" or self._readers.precedes(clock)):
+            return None
+        return next(self.races(runs, clock, races_as), (None,))[0]
 
-    def add_write(self, start: int, end: int, access: Access, clock: Clock, correct: bool) -> None:
-        """Unless it is known to be `correct`, what it races with stays, for later work to meet."""
-        raced = () if correct else self._unordered(start, end, clock)
-        self.writes.assign(start, end, access)
-        if self._others.starts:
-            self._others.assign(start, end, None)
-        for low, high, other in raced:
-            self.add(low, high, other, None)
-        if (writers := self._writers) is not None:
-            writers[access.lane] = access.tick
-            if len(writers) > _FEW:
-                self._prune_writers(writers, clock)
+    def races(self, runs: Runs, clock: Clock, races_as: str) -> Iterator[tuple[Access, Runs]]:
+        """All such accesses, with the bytes in common. One access may come in several parts."""
+        self._catch_up()
+        for other in self._whole:
+            if other.races(clock, races_as) and (common := shared(runs, other.runs)):
+                yield other, common
+        others = self._others.starts and not (races_as == "read" and self._only_reads)
+        writes = not self._writers.precedes(clock)
+        for start, end in runs if len(runs) <= _MANY_RUNS else [extent(runs)]:
+            for low, high, chain in self._others.within(start, end) if others else ():
+                for other in _each(chain):
+                    if other.races(clock, races_as) and (common := within(runs, low, high)):
+                        yield other, common
+            for low, high, other in self._writes.within(start, end) if writes else ():
+                if other.races(clock, races_as) and (common := within(runs, low, high)):
+                    yield other, common
 
     def written(self, start: int, end: int) -> list[Access]:
         """The writes to these bytes that are still kept."""
-        return [access for _, _, access in self.writes.within(start, end)] + [
+        self._catch_up()
+        return [access for _, _, access in self._writes.within(start, end)] + [
             other
-            for other in self._scattered
-            if other.races_as == "write" and any(clipped(other.footprint.runs, start, end))
+            for other in self._whole
+            if other.races_as == "write" and within(other.runs, start, end)
         ]
 
-    def unordered(self, start: int, end: int, clock: Clock) -> list[tuple[int, int, Access]]:
-        """The accesses to these bytes that the clock does not follow."""
-        return self._unordered(start, end, clock) + [
-            (low, high, other)
-            for other in self._scattered
-            if not clock.follows(other.lane, other.tick)
-            for low, high in clipped(other.footprint.runs, start, end)
-        ]
+    def add(self, access: Access, *, correct: bool) -> None:
+        """Unless it is known to be `correct`, what it races with stays, for later work to meet."""
+        self._catch_up()
+        (self._readers if access.races_as == "read" else self._writers).add(access.clock)
+        self._enter(access, correct)
 
-    def _unordered(self, start: int, end: int, clock: Clock) -> list[tuple[int, int, Access]]:
-        found = self.writes.within(start, end)
-        for low, high, chain in self._others.within(start, end):
-            found += [(low, high, other) for other in _each(chain)][::-1]
-        return [part for part in found if not clock.follows(part[2].lane, part[2].tick)]
+    def defer(self, access: Access) -> None:
+        """Add a correct one. Mostly the host waits for it before anything has to look at it."""
+        (self._readers if access.races_as == "read" else self._writers).add(access.clock)
+        if (deferred := self._deferred) is None:
+            deferred = self._deferred = deque()
+        while deferred and deferred[0].tick <= deferred[0].lane.waited:
+            deferred.popleft()
+        deferred.append(access)
+        if len(deferred) > _MOST_DEFERRED:
+            self._enter(deferred.popleft(), True)
 
-    def _prune_writers(self, writers: dict[Lane, int], clock: Clock) -> None:
-        kept = {lane: tick for lane, tick in writers.items() if not clock.follows(lane, tick)}
-        self._writers = kept | {clock.lane: clock.tick} if len(kept) < _FEW else None
+    def _catch_up(self) -> None:
+        while self._deferred:
+            if (access := self._deferred.popleft()).tick > access.lane.waited:
+                self._enter(access, True)
 
-    def add(self, start: int, end: int, access: Access, clock: Clock | None) -> None:
-        """Add it beside the last write. With its clock, it replaces its like that it follows."""
+    def _enter(self, access: Access, correct: bool) -> None:
+        runs, writes = access.runs, access.races_as == "write"
+        if access.tick and (
+            len(runs) > _MANY_RUNS
+            or (not writes and self._others.count(*extent(runs)) > _MANY_RUNS)
+        ):
+            self._keep_whole(access)
+            return
+        for start, end in runs:
+            if writes:
+                self._overwrite(start, end, access, correct)
+            else:
+                self._put_beside(start, end, access, replacing=True)
+
+    def _overwrite(self, start: int, end: int, access: Access, correct: bool) -> None:
+        raced = [] if correct else self._writes.within(start, end)
+        for low, high, chain in () if correct else self._others.within(start, end):
+            raced += [(low, high, other) for other in _each(chain)][::-1]
+        self._writes.assign(start, end, access)
+        if self._others.starts:
+            self._others.assign(start, end, None)
+        for low, high, other in raced:
+            if not access.clock.follows(other.lane, other.tick):
+                self._put_beside(low, high, other, replacing=False)
+
+    def _put_beside(self, start: int, end: int, access: Access, *, replacing: bool) -> None:
+        """Beside the last write, and perhaps in place of the accesses like it that it follows."""
         self._only_reads &= access.races_as == "read"
-        alone: _Chain = (access, None, _FEW)
-        same = self._others.throughout(start, end)
-        for low, high, older in [(start, end, same)] if same else self._others.cover(start, end):
-            if older and clock and _replaces(access, clock, older[0]):
+        parts = self._others.cover(start, end)
+        pruned: dict[tuple[Access, ...], _Chain] = {}  # equal ones are one, so that parts merge
+        for low, high, older in parts:
+            chain: _Chain
+            if older and replacing and _replaces(access, older[0]):
                 older = older[1]
-            if older and clock and older[2] <= 0:
-                older = _pruned(older, access, clock)
-            self._others.assign(low, high, (access, older, older[2] - 1) if older else alone)
+            if older and not (replacing and (older[2] >= older[3] or len(parts) > older[2] + _FEW)):
+                chain = access, older, older[2] + 1, older[3]
+            else:
+                kept = _pruned(older, access)
+                chain = pruned.get(kept) or pruned.setdefault(kept, _chain(kept))
+            self._others.assign(low, high, chain)
 
-    def add_scattered(self, access: Access, clock: Clock) -> None:
-        """Add all its runs at once. They must count from the start of this memory."""
+    def _keep_whole(self, access: Access) -> None:
         kept = [
             older
-            for older in self._scattered
+            for older in self._whole
             if older.tick > older.lane.waited
-            and not (
-                _replaces(access, clock, older) and older.footprint.runs == access.footprint.runs
-            )
+            and not (_replaces(access, older) and older.runs == access.runs)
         ]
-        if len(kept) >= _MOST_SCATTERED:
-            oldest = kept.pop(0)
-            for start, end in oldest.footprint.runs:
-                self.add(start, end, oldest, None)
-        self._scattered = (*kept, access)
+        # Each costs every later access a look, so cutting it up pays once there are enough.
+        if len(kept) >= _MOST_WHOLE and len(kept) >= len(kept[0].runs):
+            for start, end in (oldest := kept.pop(0)).runs:
+                self._put_beside(start, end, oldest, replacing=False)
+        self._whole = (*kept, access)
 
 
 def _each(chain: "_Chain | None") -> Iterator[Access]:
     while chain:
-        access, chain, _ = chain
-        yield access
+        yield chain[0]
+        chain = chain[1]
 
 
-def _replaces(access: Access, clock: Clock, older: Access) -> bool:
-    return access.races_as == older.races_as and clock.follows(older.lane, older.tick)
+def _chain(newest_first: tuple[Access, ...]) -> _Chain:
+    most = 2 * len(newest_first) + _FEW - 1
+    chain: _Chain = newest_first[-1], None, 1, most
+    for access in newest_first[-2::-1]:
+        chain = access, chain, chain[2] + 1, most
+    return chain
 
 
-def _pruned(chain: _Chain, access: Access, clock: Clock) -> "_Chain | None":
+def _replaces(access: Access, older: Access) -> bool:
+    return access.races_as == older.races_as and access.clock.follows(older.lane, older.tick)
+
+
+def _pruned(chain: "_Chain | None", access: Access) -> tuple[Access, ...]:
+    """The access, and those of the chain that still matter beside it."""
     newest: dict[tuple[Lane, str], Access] = {}
     for older in _each(chain):
-        if older.tick <= older.lane.waited or _replaces(access, clock, older):
+        if older.tick <= older.lane.waited or _replaces(access, older):
             continue
         if newest.setdefault(key := (older.lane, older.races_as), older).tick < older.tick:
-            newest[key] = older  # a scattered access joins the chain late
-    kept: _Chain | None = None
-    for older in reversed(newest.values()):
-        kept = (older, kept, len(newest) + _FEW)
-    return kept
+            newest[key] = older  # one that was kept whole joins the chain late
+    return access, *newest.values()
 
 
 class Dependents:

@@ -1,4 +1,4 @@
-"""The kinds of finding that a scenario can have."""
+"""The kinds of finding that are built in."""
 
 # In order of precedence: where several apply, the first is reported.
 KINDS = (
@@ -34,3 +34,6 @@ KINDS = (
 )
 ERRORS = frozenset(KINDS[KINDS.index("driver-error") :])
 HAZARDS = frozenset(KINDS[: KINDS.index("out-of-memory")]) - {"unsupported"}
+
+FAULT = "kernel-fault"  # only a recording has it. Where the address is known, its kind comes first
+PRECEDENCE = (*KINDS[: KINDS.index("stream-race")], FAULT, *KINDS[KINDS.index("stream-race") :])

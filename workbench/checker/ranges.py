@@ -20,6 +20,10 @@ class RangeMap(Struct, Generic[T], eq=False):
         at = bisect_right(self.starts, start) - 1
         return self._values[at] if at >= 0 and end <= self._ends[at] else None
 
+    def count(self, start: int, end: int) -> int:
+        """How many parts `within` would give."""
+        return bisect_left(self.starts, end) - bisect_right(self._ends, start)
+
     def within(self, start: int, end: int) -> list[tuple[int, int, T]]:
         """The parts of [start, end) that hold a value, in order."""
         starts, ends, values = self.starts, self._ends, self._values

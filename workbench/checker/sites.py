@@ -1,10 +1,14 @@
 """Where a call came from. The checker only hands it back, in its hazards."""
 
+from typing import Any, TypeAlias
+
 from msgspec import Struct
 
 from workbench.checker.footprint import Id
 
 Turn = tuple[tuple[str | None, int], ...]  # each loop's counter and its value, outermost first
+# In a scenario a Line or a Replayed. In a recording the program's call, a `workbench.Call`.
+Site: TypeAlias = Any
 
 
 class Line(Struct, frozen=True):
@@ -15,24 +19,14 @@ class Line(Struct, frozen=True):
     turn: Turn = ()
 
 
-class Stack(Struct, frozen=True):
-    """A program's call, by the number of its stack. Its lines are looked up after the run."""
-
-    number: int
-    line: int = 0
-
-
 class Replayed(Struct, frozen=True):
     """A node in one launch of a graph."""
 
-    launched: "Site"
-    captured: "Site"
+    launched: Line
+    captured: Line
     graph: Id
     number: int  # of the launch, from 1
 
     @property
     def line(self) -> int:
         return self.launched.line
-
-
-Site = Line | Stack | Replayed

@@ -1,47 +1,65 @@
 """What the calls so far have left behind. Rules read it, and only a commit changes it."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from workbench.checker.addresses import Allocation, Memory, Piece
-from workbench.checker.capture import Capture
-from workbench.checker.clocks import Clock, Clocks, Lane
+from workbench.checker.addresses import Allocation, Memory
+from workbench.checker.calls import LoadModule, Port, Work
+from workbench.checker.capture import Capture, Resolved
+from workbench.checker.clocks import Clock, Clocks, Lane, Started
 from workbench.checker.flags import Flags
 from workbench.checker.footprint import Footprint, Id
 from workbench.checker.history import Dependents
 from workbench.checker.ranges import RangeMap
 from workbench.checker.sites import Site
 
-if TYPE_CHECKING:
-    from workbench.checker.calls import LoadModule
-
-# A footprint, its allocation unless that is gone, and its physical bytes.
-Resolved = list[tuple[Footprint, Allocation | None, Sequence[Piece]]]
-
 
 @dataclass(slots=True)
 class Event:
-    device: int
+    device: int | None
     clock: Clock | None = None  # of its latest record
     capture: Capture | None = None  # the one that this record is a part of
+    started: Started | None = None  # the kernel that releases it, if that is before its end
+    port: Port = "end"
 
 
 class Module(NamedTuple):
-    load: "LoadModule"
+    load: LoadModule
     launches: dict[Lane, Clock]
+
+
+class Unjudged(NamedTuple):
+    reason: str
+    site: Site
+    footprint: Footprint | None = None
+
+
+@dataclass(eq=False)
+class Process:
+    """What concerns no other process of the run."""
+
+    devices: set[int] = field(default_factory=set)
+    # The latest of each lane: to store a flag that the CPU is seen to read, and to write anywhere.
+    watched: dict[Lane, Clock] = field(default_factory=dict)
+    anywhere: dict[Lane, tuple[int, Site]] = field(default_factory=dict)
+    suspects: list[Work] = field(default_factory=list)  # of a fault
+    fault_explained: bool = False  # by an access
 
 
 class State:
     """Each table holds only what is alive, and `ended` says where the others were released."""
 
-    def __init__(self, most_ended: int, *, contents: bool = True) -> None:
-        self.contents = contents  # whether to keep track of which bytes have been written
+    def __init__(self, most_ended: int, *, recorded: bool) -> None:
+        # A recording holds no values, no grants and no peer access.
+        self.knows_contents = self.knows_grants = not recorded
+        self.keeps_writes = not recorded  # that are over, since a scenario's findings name them
         self.clocks = Clocks()
         self.flags = Flags()
         self.streams = self.clocks.streams
         self.events: dict[Id, Event] = {}
+        self.syncs: dict[Id, list[Clock]] = {}  # what each that has begun waits for
         self.allocations: dict[Id, Allocation] = {}
         self.addresses: RangeMap[Id] = RangeMap()  # the allocation at each
         self.handles: dict[Id, Memory] = {}
@@ -51,11 +69,10 @@ class State:
         self.objects: set[Id] = set()
         self.peers: dict[int, dict[int, Dependents]] = defaultdict(dict)
         self.ended: deque[tuple[Id, Site]] = deque(maxlen=most_ended)
+        self.processes: dict[Id, Process] = defaultdict(Process)
+        self.process = Process()  # whose calls these are
+        self.unjudged: list[Unjudged] = []  # until the checker hands them on
 
-    def resolve(self, footprints: Sequence[Footprint]) -> Resolved:
-        resolved: Resolved = []
-        for footprint in footprints:
-            allocation = self.allocations.get(footprint.allocation)
-            pieces = allocation.pieces(footprint.runs) if allocation else ()
-            resolved.append((footprint, allocation, pieces))
-        return resolved
+    def resolve(self, footprints: Iterable[Footprint]) -> Resolved:
+        get = self.allocations.get
+        return [(footprint, get(footprint.allocation)) for footprint in footprints]

@@ -1,34 +1,77 @@
 """workbench check, and what the other commands on recordings share with it."""
 
+import os
+import platform
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from workbench.base.formats import Format
-from workbench.cli.common import Exit, InputFile, Reporting, exit_codes, leave, say
+from workbench.cli.common import Exit, InputFile, Reporting, exit_codes, leave, plugin_option, say
 
 if TYPE_CHECKING:
     from workbench.findings.outputs import RecordOutputs
     from workbench.findings.verdict import Verdict
 
-_OUTPUT = click.Path(path_type=Path)
+Command = TypeVar("Command", bound=Callable[..., None])
 
-recording_argument = click.argument("recording", type=InputFile(Format.RECORDING))
-json_option = click.option("--json", type=_OUTPUT, help="Also write the report as JSON.")
-junit_option = click.option("--junit", type=_OUTPUT, help="Also write the report as JUnit XML.")
-suppress_option = click.option(
-    "--suppress", multiple=True, type=InputFile(), help="Silence the findings that this file lists."
+
+class OutputName(click.Path):
+    """So that each process of a job can name a file of its own, as with NVIDIA's tools."""
+
+    def __init__(self) -> None:
+        super().__init__(path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        def expand(match: re.Match[str]) -> str:
+            if not (name := match[1]):
+                return {"%h": platform.node(), "%p": str(os.getpid()), "%%": "%"}[match[0]]
+            return os.environ.get(name) or self.fail(f"the variable {name} is not set", param, ctx)
+
+        return super().convert(re.sub(r"%q\{(\w+)\}|%[hp%]", expand, str(value)), param, ctx)
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda made, option: option(made), options[::-1], command)
+
+
+report_options = _options(
+    click.option("--json", type=OutputName(), help="Also write the report as JSON."),
+    click.option("--junit", type=OutputName(), help="Also write the report as JUnit XML."),
+    click.option("--strict", is_flag=True, help="Fail if anything is unjudged."),
 )
-no_defaults_option = click.option(
-    "--no-default-suppressions",
-    "no_defaults",
-    is_flag=True,
-    help="Also report what is known to be harmless in vendors' libraries.",
+judging_options = _options(
+    click.option(
+        "--suppress",
+        multiple=True,
+        type=InputFile(),
+        help="Silence the findings that this file lists.",
+    ),
+    click.option(
+        "--no-default-suppressions",
+        "no_defaults",
+        is_flag=True,
+        help="Also report what is known to be harmless in vendors' libraries.",
+    ),
+    plugin_option,
 )
-strict_option = click.option("--strict", is_flag=True, help="Fail if anything is unjudged.")
+
+
+def new_verdict(given: Mapping[str, Any]) -> "Verdict":
+    """A rule that did not load would pass everything, so a broken plugin is an error."""
+    from workbench.findings import suppressions
+    from workbench.findings.verdict import Verdict
+    from workbench.plugins import Plugins
+
+    if (plugins := Plugins(given["plugins"])).broken:
+        leave(Exit.USAGE, "Error: " + "\n".join(plugins.complaints))
+    entries = suppressions.load(given["suppress"], plugins.rules, defaults=not given["no_defaults"])
+    return Verdict(entries, plugins.rules)
 
 
 def outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":
@@ -38,14 +81,14 @@ def outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":
 
 
 @contextmanager
-def reading(recording: Path, verb: str) -> Iterator[None]:
+def reading(verb: str) -> Iterator[None]:
     from workbench.trace.events import Damaged
 
     try:
         with exit_codes():
             yield
     except Damaged as error:
-        leave(Exit.USAGE, f"Error: cannot {verb} {recording}: {error}")
+        leave(Exit.USAGE, f"Error: cannot {verb} {error.path}: {error}")
 
 
 def conclude(
@@ -53,45 +96,32 @@ def conclude(
     outputs: "RecordOutputs",
     *,
     strict: bool,
-    err: bool = False,
+    live: bool = False,
     interrupted: bool = False,
 ) -> Exit:
     from workbench.findings import report
 
     try:
-        say(report.text(verdict), err=err)
+        say(report.text(verdict, printed=live), err=live)
     finally:  # even if that went to a closed pipe
         outputs.write(verdict, strict=strict, interrupted=interrupted)
     if interrupted:
         return Exit.INTERRUPTED
-    if verdict.findings or verdict.exit or (strict and verdict.unjudged):
+    if verdict.findings or verdict.exit or verdict.cut or (strict and verdict.unjudged):
         return Exit.FAILED
-    return Exit.OK if verdict.recorded and not verdict.blind else Exit.NOTHING
+    return Exit.NOTHING if verdict.empty or verdict.blind else Exit.OK
 
 
 @click.command("check", cls=Reporting, outputs=outputs_of)
-@recording_argument
-@json_option
-@junit_option
-@suppress_option
-@no_defaults_option
-@strict_option
+@click.argument("recordings", nargs=-1, required=True, type=InputFile(Format.RECORDING))
+@report_options
+@judging_options
 def command(
-    recording: Path,
-    suppress: tuple[Path, ...],
-    no_defaults: bool,
-    strict: bool,
-    outputs: "Callable[[], RecordOutputs]",
-    **paths: Path | None,
+    recordings: tuple[Path, ...], strict: bool, outputs: "Callable[[], RecordOutputs]", **given: Any
 ) -> None:
-    """Check a recording again. It needs no GPU."""
-    from workbench.findings import suppressions
-    from workbench.findings.verdict import judge
-    from workbench.trace import file
+    """Check a recording again, or those of all nodes of a job as one. It needs no GPU."""
+    from workbench.trace.reader import Recordings
 
-    with reading(recording, "check"):
-        outputs().claim([recording, *suppress])
-        verdict = judge(
-            file.records(recording), suppressions.load(suppress, defaults=not no_defaults)
-        )
-        leave(conclude(verdict, outputs(), strict=strict))
+    with reading("check"):
+        outputs().claim([*recordings, *given["suppress"], *given["plugins"]])
+        leave(conclude(new_verdict(given).check(Recordings(recordings)), outputs(), strict=strict))

@@ -11,13 +11,17 @@ from workbench.cli import common
 @click.command("plugins")
 @common.plugin_option
 def command(plugins: tuple[Path, ...]) -> None:
-    """List the plugins with their operations."""
+    """List the plugins with their operations and rules."""
     from workbench.runner.plugins import Registry
 
     registry = Registry(plugins)
     for plugin in registry.plugins:
         common.say(" ".join(filter(None, (plugin.name, plugin.version, f"({plugin.origin})"))))
-        names = ", ".join(operation.name for operation in plugin.operations) or "no operations"
+        given = [
+            *(each.name for each in plugin.operations),
+            *(f"rule {r.kind}" for r in plugin.rules),
+        ]
+        names = ", ".join(given) or "no operations"
         text = f"did not load: {plugin.error}" if plugin.error else textwrap.fill(names, 76)
         common.say(textwrap.indent(text, "    "))
     if registry.broken:

@@ -1,87 +1,76 @@
 """workbench record"""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from workbench.base.errors import BackendUnavailable
-from workbench.cli.check import (
-    conclude,
-    json_option,
-    junit_option,
-    no_defaults_option,
-    outputs_of,
-    strict_option,
-    suppress_option,
-)
-from workbench.cli.common import Exit, Reporting, exit_codes, leave
+from workbench.cli import check
+from workbench.cli.common import Exit, Reporting, exit_codes, leave, say
+from workbench.findings.finding import Finding
 
 if TYPE_CHECKING:
     from workbench.findings.outputs import RecordOutputs
-    from workbench.findings.verdict import Question
-    from workbench.trace.events import Record
-    from workbench.trace.file import Writer
 
 
 @click.command(
-    "record", cls=Reporting, outputs=outputs_of, context_settings={"allow_interspersed_args": False}
+    "record",
+    cls=Reporting,
+    outputs=check.outputs_of,
+    context_settings={"allow_interspersed_args": False},
 )
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
-@click.option("--save", type=click.Path(path_type=Path), help="Keep the recording in this file.")
+@click.option("--save", type=check.OutputName(), help="Keep the recording in this file.")
 @click.option("--calls-only", is_flag=True, help="Leave what kernels touch unmeasured.")
-@json_option
-@junit_option
-@suppress_option
-@no_defaults_option
-@strict_option
+@click.option("-x", "--exitfirst", is_flag=True, help="End the program at the first finding.")
+@check.report_options
+@check.judging_options
 def command(
     program: tuple[str, ...],
     calls_only: bool,
-    suppress: tuple[Path, ...],
-    no_defaults: bool,
+    exitfirst: bool,
     strict: bool,
     outputs: "Callable[[], RecordOutputs]",
-    **paths: Path | None,
+    **given: Any,
 ) -> None:
     """Run a CUDA program, unmodified, and find the races between its streams and with the CPU.
 
-    The report goes to stderr.
+    Findings go to stderr as they arise, and a summary follows at the end.
     """
-    from workbench.findings import suppressions
-    from workbench.findings.verdict import judge
+    from workbench.findings import report
+    from workbench.record.live import Live
     from workbench.record.program import Program
     from workbench.trace.file import Writer
 
+    def on_finding(finding: Finding, occurrence: Finding) -> None:
+        if occurrence is finding:
+            number = len(verdict.findings)
+            with suppress(OSError):  # the files must still be written
+                lines = report.finding_lines(finding, 1, number * (number > 1))
+                say("\n".join([*lines, ""]), err=True)
+            if exitfirst:
+                running.stop()
+
     with exit_codes(), ExitStack() as saving:
-        outputs().claim([*(Path(word.rpartition("=")[2]) for word in program), *suppress])
-        entries = suppressions.load(suppress, defaults=not no_defaults)
+        arguments = (Path(word.rpartition("=")[2]) for word in program)
+        outputs().claim([*arguments, *given["suppress"], *given["plugins"]])
+        live, writer = Live(verdict := check.new_verdict(given)), None
+        verdict.listeners.append(on_finding)
         try:
             running = Program(program, calls_only=calls_only)
-            records: Iterable[Record | Question] = saving.enter_context(closing(running.run()))
             if save := outputs().by_option.get("save"):
-                file = saving.enter_context(save.open_bytes())
-                records = _saved(records, saving.enter_context(closing(Writer(file))))
-            verdict = judge(records, entries)
+                file = saving.enter_context(save.open_growing(lambda: live.recording.used_gpu))
+                writer = saving.enter_context(closing(Writer(file)))
+            live.follow(saving.enter_context(closing(running.run())), writer)
         except BackendUnavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")
         try:
-            code = conclude(
-                verdict, outputs(), strict=strict, err=True, interrupted=running.interrupted
+            code = check.conclude(
+                verdict, outputs(), strict=strict, live=True, interrupted=running.interrupted
             )
         finally:
             saving.close()  # the recording is kept even if the report cannot be written
     leave(code)
-
-
-def _saved(
-    records: "Iterable[Record | Question]", writer: "Writer"
-) -> "Iterator[Record | Question]":
-    from workbench.findings.verdict import Question
-
-    for record in records:
-        if not isinstance(record, Question):
-            writer.write(record)
-        yield record

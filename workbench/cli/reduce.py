@@ -1,15 +1,17 @@
 """workbench reduce"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from workbench.cli.check import no_defaults_option, reading, recording_argument, suppress_option
-from workbench.cli.common import Exit, backend_option, leave, say
+from workbench.base.formats import Format
+from workbench.cli.check import judging_options, new_verdict, reading
+from workbench.cli.common import Exit, InputFile, backend_option, leave, say
 
 
 @click.command("reduce")
-@recording_argument
+@click.argument("recording", type=InputFile(Format.RECORDING))
 @click.option(
     "--finding",
     "number",
@@ -21,34 +23,22 @@ from workbench.cli.common import Exit, backend_option, leave, say
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="Write them here, and not to stdout."
 )
-@suppress_option
-@no_defaults_option
+@judging_options
 @backend_option
-def command(
-    recording: Path,
-    number: int,
-    output: Path | None,
-    suppress: tuple[Path, ...],
-    no_defaults: bool,
-    backend: str,
-) -> None:
+def command(recording: Path, number: int, output: Path | None, backend: str, **given: Any) -> None:
     """Write a finding of a recording as two short scenarios: the bug, and its fix."""
     from workbench.base.files import Output
-    from workbench.base.formats import Format
     from workbench.base.text import counted
-    from workbench.findings import report, suppressions
-    from workbench.findings.verdict import judge
+    from workbench.findings import report, words
     from workbench.reduce.file import check_output, reduce
     from workbench.reduce.steps import NotReducible
-    from workbench.trace import file
+    from workbench.trace.reader import Recordings
 
-    with reading(recording, "reduce"):
+    with reading("reduce"):
         if output:
-            check_output(Output(output, Format.REDUCED), [recording, *suppress])
-        verdict = judge(
-            file.records(recording), suppressions.load(suppress, defaults=not no_defaults)
-        )
-        if not (findings := list(verdict.findings.values())):
+            check_output(Output(output, Format.REDUCED), [recording, *given["suppress"]])
+        verdict = new_verdict(given).check(Recordings([recording]))
+        if not (findings := verdict.findings):
             leave(Exit.NOTHING, f"There is nothing to reduce: {report.summary(verdict)}")
         if number > len(findings):
             has = counted(len(findings), "finding")
@@ -61,5 +51,5 @@ def command(
             Output(output, Format.REDUCED).write(reduced.text)
         else:
             click.echo(reduced.text.encode(), nl=False)
-        say(report.title(findings[number - 1]), err=not output)
+        say(words.title(findings[number - 1]), err=not output)
         say(f"wrote {output}: " * bool(output) + reduced.summary, err=not output)

@@ -34,7 +34,12 @@ def command(
     if len(paths) == 1 and format_of(paths[0]) in SAVED:
         from workbench.cli import view
 
-        click.get_current_context().invoke(view.command, run=paths[0], suppress=())
+        click.get_current_context().invoke(
+            view.command,
+            run=paths[0],
+            suppress=(),
+            plugins=plugins * (format_of(paths[0]) is Format.RECORDING),
+        )
     with common.exit_codes():
         for path in paths:
             check_input(path, *SCENARIOS)

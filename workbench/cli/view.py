@@ -2,35 +2,35 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from workbench.base.formats import Format, format_of
 from workbench.cli import common
-from workbench.cli.check import no_defaults_option, suppress_option
+from workbench.cli.check import judging_options, new_verdict
 from workbench.cli.tui import SAVED, need_terminal
 
 
 @click.command("view")
 @click.argument("run", metavar="FILE", type=common.InputFile(*SAVED))
-@suppress_option
-@no_defaults_option
-def command(run: Path, suppress: tuple[Path, ...], no_defaults: bool) -> None:
+@judging_options
+def command(run: Path, **given: Any) -> None:
     """Look at what `workbench record` or `workbench run` has saved. It needs no GPU."""
     if format_of(run) is Format.RECORDING:
-        _view_recording(run, suppress, defaults=not no_defaults)
-    elif suppress:
-        raise click.UsageError(f"--suppress is for recordings, and {run} is not one")
+        _view_recording(run, given)
+    elif given["suppress"] or given["plugins"]:
+        option = "--suppress" if given["suppress"] else "--plugin"
+        raise click.UsageError(f"{option} is for recordings, and {run} is not one")
     else:
         _view_run(run)
 
 
-def _view_recording(recording: Path, suppress: tuple[Path, ...], *, defaults: bool) -> None:
-    from workbench.findings import suppressions
+def _view_recording(recording: Path, given: dict[str, Any]) -> None:
     from workbench.tui.recording import RecordingViewer
 
     with common.exit_codes():
-        app = RecordingViewer(recording, suppressions.load(suppress, defaults=defaults))
+        app = RecordingViewer(recording, new_verdict(given))
     need_terminal()
     app.run()
     if app.failure:

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 
 from workbench.backends.driver import DriverError
 from workbench.checker import calls
+from workbench.checker.calls import Work
 from workbench.checker.footprint import COPY, WRITE, Mode
-from workbench.checker.work import Work
 from workbench.context import native
 from workbench.context.allocators import check_free
 from workbench.context.core import Core

@@ -5,9 +5,8 @@ from typing import Literal
 
 from workbench.backends.driver import CopyEngine, Run
 from workbench.backends.transfers import Engine, in_turn
-from workbench.checker.calls import SyncStream
+from workbench.checker.calls import SyncStream, Work
 from workbench.checker.footprint import COPY, WRITE
-from workbench.checker.work import Work
 from workbench.context.core import Core
 from workbench.findings.finding import Finding
 from workbench.resources.base import Stream

@@ -9,9 +9,9 @@ from workbench.backends.driver import Driver
 from workbench.base.text import did_you_mean, size_text
 from workbench.checker import calls
 from workbench.checker.addresses import Location
+from workbench.checker.calls import Work
 from workbench.checker.clocks import StreamKind
 from workbench.checker.sites import Line
-from workbench.checker.work import Work
 from workbench.context.readings import CaseReadings
 from workbench.context.submit import Submitter
 from workbench.context.turns import at

@@ -8,13 +8,24 @@ from typing import Any
 
 from workbench.base.text import counted, size_text
 from workbench.checker import calls
+from workbench.checker.calls import LaunchGraph, Work
 from workbench.checker.footprint import COPY, WRITE, Footprint
-from workbench.checker.graph_launch import LaunchGraph
-from workbench.checker.hazards import Evidence, Hazard
+from workbench.checker.hazards import (
+    AddressInUse,
+    BadArgument,
+    BadBytes,
+    BadLaunch,
+    Hazard,
+    InCapture,
+    NoAccess,
+    Overlap,
+    Race,
+    Released,
+    Unwritten,
+)
 from workbench.checker.history import Access
 from workbench.checker.rules.arguments import MOST_GRID
 from workbench.checker.sites import Replayed
-from workbench.checker.work import Work
 from workbench.context.journal import touched
 from workbench.context.shapes import damage_shape
 from workbench.context.turns import at, origin, step_of, when
@@ -25,6 +36,7 @@ from workbench.resources.memory import Buffer, Span, range_text
 
 def explain(hazard: Hazard) -> Finding:
     finding, site = _WORDING[hazard.kind](*hazard), hazard.call.site
+    finding.evidence = hazard.evidence
     return in_replay(finding, site) if isinstance(site, Replayed) else finding
 
 
@@ -54,13 +66,13 @@ def _step(access: Access) -> int:
     return step_of(access.site)
 
 
-def _span(evidence: Evidence) -> Span:
+def _span(evidence: BadBytes | NoAccess | Race | Unwritten) -> Span:
     assert evidence.footprint
     span: Span = evidence.footprint.label
     return span
 
 
-def _first_run(evidence: Evidence) -> str:
+def _first_run(evidence: BadBytes | NoAccess | Unwritten) -> str:
     buffer, (start, end) = _span(evidence).buffer, evidence.runs[0]
     return range_text(buffer.name, start - buffer.start, end - start)
 
@@ -78,7 +90,7 @@ def _action(access: Access) -> str:
     return f"{_verb(footprint)} {footprint.label} {_party(access.stream)}{when(access.site)}"
 
 
-def _dead(kind: str, call: Any, evidence: Evidence) -> Finding:
+def _dead(kind: str, call: Any, evidence: Released) -> Finding:
     dead = evidence.subject
     if isinstance(dead, Resource) and dead.workbench_end:
         subject, ended = f"{dead.kind} {dead.name}", dead.workbench_end
@@ -95,8 +107,8 @@ def _dead(kind: str, call: Any, evidence: Evidence) -> Finding:
     return Finding(kind, f"{subject} is used after line {line} {note}", related=related, hint=hint)
 
 
-def _out_of_bounds(kind: str, call: Any, evidence: Evidence) -> Finding:
-    if isinstance(call, Work):
+def _out_of_bounds(kind: str, call: Any, evidence: BadBytes | BadArgument) -> Finding:
+    if isinstance(evidence, BadBytes):
         span = _span(evidence)
         return Finding(kind, f"{span} leaves the {size_text(span.region.size)} allocated")
     if not isinstance(call, calls.Slice):
@@ -113,7 +125,7 @@ def _out_of_bounds(kind: str, call: Any, evidence: Evidence) -> Finding:
     )
 
 
-def _misaligned(kind: str, call: Any, evidence: Evidence) -> Finding:
+def _misaligned(kind: str, call: Any, evidence: BadArgument) -> Finding:
     if isinstance(call, calls.Slice):
         part = range_text(call.buffer.name, call.offset, max(call.size, 0))
         return Finding(
@@ -125,41 +137,40 @@ def _misaligned(kind: str, call: Any, evidence: Evidence) -> Finding:
     if isinstance(call, calls.CreateHandle):
         value, granule = call.size, call.granule
     else:
-        value = call.start if evidence.reason == "offset" else call.end - call.start
+        value = call.start if evidence.which == "offset" else call.end - call.start
         granule = call.allocation.allocation.granule
     return Finding(
         kind,
-        f"the {evidence.reason} is {value}, not a multiple of the granule, {size_text(granule)}",
+        f"the {evidence.which} is {value}, not a multiple of the granule, {size_text(granule)}",
         hint="round it up: (n + $granule - 1) // $granule * $granule",
     )
 
 
-def _invalid(kind: str, call: Any, evidence: Evidence) -> Finding:
-    if evidence.capture or evidence.reason == "not capturing":
+def _invalid(kind: str, call: Any, evidence: BadArgument | BadLaunch | InCapture) -> Finding:
+    if isinstance(evidence, InCapture):
         return _invalid_in_graph(kind, call, evidence)
-    if mapping := evidence.mapping:
+    if isinstance(evidence, BadArgument) and (mapping := evidence.mapping):
         part = range_text(call.allocation.name, mapping.offset, mapping.end - mapping.offset)
         related = [(mapping.line, "maps it")]
-        if evidence.reason == "mapped":
+        if evidence.which == "mapped":
             return Finding(
                 kind, f"{part} is already mapped", related=related, hint="unmap it first"
             )
         return Finding(kind, f"the range covers only a part of the mapping {part}", related=related)
-    load = evidence.subject
-    match evidence.reason:
-        case "block":
+    match evidence:
+        case BadLaunch("block"):
             message = f"a block has 1 to 1024 threads (64 at most in z), not {[*call.launch.block]}"
-        case "grid":
+        case BadLaunch("grid"):
             message = f"a grid is from 1 to {list(MOST_GRID)}, not {list(call.launch.grid)}"
-        case "shared":
+        case BadLaunch("shared", load):
             message = f"a block has up to {size_text(load.most_shared)} of shared memory"
-        case "arguments":
-            sizes, given = list(load.parameter_sizes), list(call.launch.argument_sizes)
+        case BadLaunch("arguments", load):
+            sizes, given = list(load.parameter_sizes or ()), list(call.launch.argument_sizes)
             takes = f"{counted(len(sizes), 'argument')} of {sizes} bytes"
             message = f"{load.module.entry} takes {takes}, but these have {given}"
-        case "own peer":
+        case BadArgument("own peer"):
             message = f"device {call.device} is not its own peer"
-        case "peer":
+        case BadArgument("peer"):
             state = "already has" if call.enabled else "has no"
             message = f"device {call.device} {state} access to device {call.peer}"
         case _:
@@ -167,15 +178,15 @@ def _invalid(kind: str, call: Any, evidence: Evidence) -> Finding:
     return Finding(kind, message)
 
 
-def _overlap(kind: str, call: Any, evidence: Evidence) -> Finding:
-    if isinstance(call, calls.Allocate):
-        name, other = call.allocation.name, evidence.subject
+def _overlap(kind: str, call: Any, evidence: Overlap | AddressInUse) -> Finding:
+    if isinstance(evidence, AddressInUse):
+        name, other = call.allocation.name, evidence.holder
         return Finding(
             kind,
             f"the library gave {name} memory that the live buffer {other.name} holds",
             related=[(other.line, f"makes {other.name}")] if isinstance(other, Buffer) else (),
         )
-    source, to = evidence.subject.label, _span(evidence)
+    source, to = evidence.source.label, evidence.target.label
     return Finding(
         kind,
         f"the source {source} and the destination {to} share bytes",
@@ -184,25 +195,25 @@ def _overlap(kind: str, call: Any, evidence: Evidence) -> Finding:
     )
 
 
-def _wrong_device(kind: str, call: Any, evidence: Evidence) -> Finding:
-    if evidence.reason == "module":
-        load = evidence.subject
+def _wrong_device(kind: str, call: Any, evidence: BadArgument | BadLaunch) -> Finding:
+    if isinstance(evidence, BadLaunch):
+        load = evidence.load
         subject = f"{load.module.name} is loaded on device {load.device}"
         return other_device(subject, call.stream, (load.site.line, "loads it"))
-    if evidence.reason == "event":
+    if evidence.which == "event":
         name, device = call.event.name, call.event.device
         related = (call.event.line, f"makes {name} on device {device}")
         return other_device(f"{name} is an event of device {device}", call.stream, related)
     return other_device(f"this step names device {call.device}", call.stream)
 
 
-def _unmapped(kind: str, call: Any, evidence: Evidence) -> Finding:
-    if evidence.reason == "unlaunched":
+def _unmapped(kind: str, call: Any, evidence: BadBytes | BadArgument) -> Finding:
+    if isinstance(evidence, BadBytes) and not evidence.runs:
         buffer = _span(evidence).buffer
         message = f"{buffer.name} belongs to a graph, and has no memory until that is launched"
         return Finding(kind, message, related=[made(buffer)], hint="put graph.launch first")
     hint = "map a handle there with vmm.map"
-    if isinstance(call, Work):
+    if isinstance(evidence, BadBytes):
         span, part = _span(evidence), _first_run(evidence)
         related = [made(span.buffer), (span.region.unmapped_at, f"unmaps from {span.buffer.name}")]
         hint += ", then grant access with vmm.access"
@@ -213,10 +224,10 @@ def _unmapped(kind: str, call: Any, evidence: Evidence) -> Finding:
     return Finding(kind, f"nothing is mapped at {part}", related=related, hint=hint)
 
 
-def _no_access(kind: str, work: Work, evidence: Evidence) -> Finding:
+def _no_access(kind: str, work: Work, evidence: NoAccess) -> Finding:
     buffer, device = _span(evidence).buffer, work.device
     name, related = buffer.name, made(buffer)
-    if (mapping := evidence.mapping) and evidence.footprint:
+    if mapping := evidence.mapping:
         verb = "read" if evidence.footprint.mode.races_as == "read" else "write"
         grants = ", ".join(f"{at}: {mode}" for at, mode in mapping.grants.items())
         now = f"its grants are now {{{grants}}}" if grants else "it has no grants"
@@ -237,8 +248,8 @@ def _no_access(kind: str, work: Work, evidence: Evidence) -> Finding:
     return Finding(kind, message, related=[related], hint=hint)
 
 
-def _unrecorded(kind: str, call: Any, evidence: Evidence) -> Finding:
-    event = evidence.subject
+def _unrecorded(kind: str, call: Any, evidence: BadArgument) -> Finding:
+    event = call.event
     return Finding(
         kind,
         f"{event.name} was never recorded, so waiting for it orders nothing",
@@ -249,9 +260,8 @@ def _unrecorded(kind: str, call: Any, evidence: Evidence) -> Finding:
     )
 
 
-def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
+def _race(kind: str, call: Any, evidence: Race) -> Finding:
     other = evidence.earlier
-    assert other
     stream, note = None, "takes away the access for that, and the host has not waited for it"
     if evidence.footprint:
         span, first, stream = _span(evidence), other.footprint.label, call.stream
@@ -260,8 +270,8 @@ def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
         note = f"{_verb(evidence.footprint)} {part} {_party(stream)}, and nothing orders the two"
     earlier, line = other.stream, other.site.line
     related = [Related(line, _action(other)), *origin(other.site)]
-    if evidence.reason == "alias":
-        node = evidence.subject.site
+    if evidence.node:
+        node = evidence.node.site
         related.append(Related(node.line, f"touches {span}{when(node)}"))
         note = f"runs lines {line} and {node.line} in no order, now that they map the same bytes"
         hint = "map the two ranges to different handles, or order the two steps in the capture"
@@ -300,7 +310,7 @@ def _race(kind: str, call: Any, evidence: Evidence) -> Finding:
     return finding
 
 
-def _unwritten(kind: str, call: Any, evidence: Evidence) -> Finding:
+def _unwritten(kind: str, call: Any, evidence: Unwritten) -> Finding:
     span, gaps = _span(evidence), evidence.runs
     buffer, width, start = span.buffer, span.buffer.dtype.itemsize, span.buffer.start + span.offset
     missing = sum(high - low for low, high in gaps)
@@ -315,8 +325,8 @@ def _unwritten(kind: str, call: Any, evidence: Evidence) -> Finding:
             message += f": {shape}"
     related = [made(buffer), *last_written(span)]
     hint = f"write those bytes of {buffer.name} first, or read only what was written"
-    if evidence.capture:
-        related.append(at(evidence.subject.site, "is only captured"))
+    if evidence.node:
+        related.append(at(evidence.node.site, "is only captured"))
         hint = "captured work runs at graph.launch, so put that first"
     return Finding(kind, message, related=related, hint=hint)
 
@@ -343,7 +353,7 @@ def in_replay(finding: Finding, site: Replayed) -> Finding:
     return finding
 
 
-def _violation(kind: str, call: Any, evidence: Evidence) -> Finding:
+def _violation(kind: str, call: Any, evidence: InCapture) -> Finding:
     capture, subject, hint = evidence.capture, evidence.subject, _OUTSIDE
     if not capture:
         return Finding(kind, "the default stream cannot be captured", hint="create a stream for it")
@@ -401,13 +411,13 @@ def _subject(call: Any) -> str:
     )
 
 
-def _invalid_in_graph(kind: str, call: Any, evidence: Evidence) -> Finding:
+def _invalid_in_graph(kind: str, call: Any, evidence: InCapture) -> Finding:
     capture, subject = evidence.capture, evidence.subject
     if not capture:
         return Finding(kind, f"{subject.title} is not being captured", hint="put graph.begin first")
     related = [at(capture.site, f"begins a capture on {capture.origin.title}")]
-    if evidence.footprint:
-        name = evidence.footprint.label.buffer.name
+    if evidence.reason == "outside":
+        name = subject.label.buffer.name
         message = f"a graph frees only its own allocations, and {name} is not one"
         return Finding(kind, message, related=related, hint=f"free {name} after graph.end")
     if evidence.reason == "event":
@@ -421,7 +431,7 @@ def _invalid_in_graph(kind: str, call: Any, evidence: Evidence) -> Finding:
     return Finding(kind, message, related=related, hint=hint)
 
 
-_WORDING: dict[str, Callable[[str, Any, Evidence], Finding]] = {
+_WORDING: dict[str, Callable[[str, Any, Any], Finding]] = {
     **dict.fromkeys(("use-after-free", "double-free", "dangling-stream"), _dead),
     "capture-violation": _violation,
     "out-of-bounds": _out_of_bounds,

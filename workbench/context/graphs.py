@@ -8,11 +8,10 @@ from functools import partial
 from workbench.backends.driver import DriverError
 from workbench.base.text import listed
 from workbench.checker import calls
+from workbench.checker.calls import LaunchGraph, Work
 from workbench.checker.footprint import COPY, WRITE, Mode
-from workbench.checker.graph_launch import LaunchGraph
 from workbench.checker.hazards import Kinds
 from workbench.checker.sites import Replayed, Site
-from workbench.checker.work import Work
 from workbench.context.copies import wait_after_copy
 from workbench.context.core import Core
 from workbench.context.explain import in_replay

@@ -3,8 +3,7 @@
 from functools import partial
 
 from workbench.checker.addresses import Location
-from workbench.checker.calls import Prefetch, Register
-from workbench.checker.work import Work
+from workbench.checker.calls import Prefetch, Register, Work
 from workbench.context.core import Core
 from workbench.context.explain import made
 from workbench.context.turns import at

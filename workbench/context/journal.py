@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.checker import calls
-from workbench.checker.calls import Call
+from workbench.checker.calls import Call, LaunchGraph, Work
 from workbench.checker.footprint import Footprint
-from workbench.checker.graph_launch import LaunchGraph
-from workbench.checker.work import Work
 from workbench.context.touches import Touches
 from workbench.resources.base import Device, Event, Resource, Stream
 from workbench.resources.memory import Buffer, Handle, Region

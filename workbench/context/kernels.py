@@ -10,9 +10,8 @@ from workbench.backends import host
 from workbench.backends.compute import Operand
 from workbench.backends.driver import Launch, Module, Pointer, Program, Run
 from workbench.checker.addresses import Content
-from workbench.checker.calls import LoadModule, UnloadModule
+from workbench.checker.calls import Dimensions, KernelLaunch, LoadModule, UnloadModule
 from workbench.checker.footprint import READ, WRITE
-from workbench.checker.work import Dimensions, KernelLaunch
 from workbench.context import guards, poison
 from workbench.context.core import Core
 from workbench.context.formulas import Bound

@@ -6,8 +6,8 @@ from typing import cast
 from workbench.base.text import size_text
 from workbench.checker import calls
 from workbench.checker.addresses import Grant, Location, Mapping
+from workbench.checker.calls import Work
 from workbench.checker.footprint import Mode
-from workbench.checker.work import Work
 from workbench.context.allocators import add_region, drop_region
 from workbench.context.core import Core
 from workbench.context.submit import before

@@ -9,10 +9,9 @@ import numpy as np
 
 from workbench.base.text import size_text
 from workbench.checker.addresses import Content, Location
-from workbench.checker.calls import SetContent, SetPeerAccess
+from workbench.checker.calls import SetContent, SetPeerAccess, Work
 from workbench.checker.footprint import Mode
 from workbench.checker.ranges import RangeMap
-from workbench.checker.work import Work
 from workbench.context import explain, host_memory
 from workbench.context.allocators import Allocator, DriverAllocator, check_free
 from workbench.context.core import Core, Failure

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from workbench.backends.driver import Driver, Run
 from workbench.checker.addresses import overlap
-from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint, scattered
+from workbench.checker.calls import Work
+from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint
 from workbench.checker.ranges import RangeMap
-from workbench.checker.work import Work
+from workbench.checker.runs import scattered
 from workbench.context.sampling import batch_size, gate_time, spread
 from workbench.resources.base import Stream
 
@@ -151,7 +152,7 @@ class Meter:
 
     def _repeatable(self) -> bool:
         reads, writes = (
-            [p for each in self._footprints if each.mode in modes for p in each.label.pieces()]
+            [p for each in self._footprints if each.mode in modes for p in each.label.parts()]
             for modes in ((READ, COPY, ATOMIC), (WRITE, ATOMIC))
         )
         feeds_itself = overlap(reads, writes)

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from workbench.backends import host
 from workbench.checker.addresses import Content
-from workbench.checker.calls import Allocate, Free
+from workbench.checker.calls import Allocate, Free, Work
 from workbench.checker.footprint import Mode
-from workbench.checker.work import Work
 from workbench.context import poison
 from workbench.context.allocators import Allocator
 from workbench.context.core import Core

@@ -10,9 +10,9 @@ from functools import partial
 
 from workbench.backends.transfers import in_turn
 from workbench.checker.addresses import all_written, in_allocation
+from workbench.checker.calls import Work
 from workbench.checker.footprint import WRITE
 from workbench.checker.ranges import RangeMap
-from workbench.checker.work import Work
 from workbench.context.core import Core
 from workbench.resources.base import Stream
 from workbench.resources.memory import Span

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from workbench.base.text import counted
-from workbench.checker.calls import Slice
+from workbench.checker.calls import Slice, Work
 from workbench.checker.footprint import ATOMIC, READ, WRITE
-from workbench.checker.work import Work
 from workbench.context import explain
 from workbench.context.core import Core
 from workbench.findings.finding import Finding

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from workbench.checker import calls
+from workbench.checker.calls import Work
 from workbench.checker.clocks import StreamKind
-from workbench.checker.work import Work
 from workbench.context.core import Core
 from workbench.findings.finding import Finding
 from workbench.resources.base import Event, Stream

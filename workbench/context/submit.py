@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from workbench.backends.driver import Driver, Run
-from workbench.checker.calls import Call, Unsafe
+from workbench.checker.calls import Call, Unsafe, Work
 from workbench.checker.checker import Checker
 from workbench.checker.hazards import Kinds
 from workbench.checker.kinds import KINDS
 from workbench.checker.sites import Line
-from workbench.checker.work import Work
 from workbench.context.explain import explain
 from workbench.context.journal import Journal
 from workbench.context.meter import Meter

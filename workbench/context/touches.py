@@ -5,12 +5,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from workbench.checker.addresses import Memory
-from workbench.checker.calls import Call, SetContent
+from workbench.checker.calls import Call, LaunchGraph, SetContent, Work
 from workbench.checker.footprint import Footprint
-from workbench.checker.graph_launch import LaunchGraph
 from workbench.checker.ranges import RangeMap
 from workbench.checker.sites import Replayed, Site
-from workbench.checker.work import Work
 from workbench.resources.base import Stream
 
 

@@ -1,10 +1,14 @@
 """What the workbench can find wrong."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import CoroutineType, GeneratorType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.checker.kinds import KINDS
+
+if TYPE_CHECKING:
+    from workbench.checker.hazards import Evidence
+    from workbench.findings.sites import Site
 
 
 class Related(NamedTuple):
@@ -15,7 +19,7 @@ class Related(NamedTuple):
 
 
 class Finding(Exception):
-    """Something wrong with a step. Raise it from an operation to refuse or fail that step.
+    """Something wrong with a step or a recorded program. An operation raises it to fail its step.
 
     `related` names other lines as (line, note) pairs, `hint` is the fix, and `log` is text
     to show as it is, such as a compiler's output. `devices` are the GPUs to blame, of several.
@@ -30,8 +34,10 @@ class Finding(Exception):
         hint: str | None = None,
         log: str | None = None,
         devices: Iterable[int] | None = None,
+        evidence: "Evidence | None" = None,
+        sites: "Sequence[Site]" = (),
     ) -> None:
-        if kind not in KINDS:
+        if kind not in KINDS and not sites:
             raise ValueError(f"{kind!r} is not a kind of finding")
         super().__init__(message)
         self.kind = kind
@@ -42,6 +48,11 @@ class Finding(Exception):
         self.devices = None if devices is None else sorted(devices)
         self.note = message  # the wording to put under the step's line, after the related ones
         self.detail: dict[str, Any] = {}
+        self.evidence = evidence  # if the checker found it
+        # In a recording: its calls in program order, how often it arose, and on which ranks.
+        self.sites = sites
+        self.count = 0
+        self.ranks: set[int] = set()
 
     @property
     def rank(self) -> int:

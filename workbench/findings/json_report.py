@@ -1,12 +1,15 @@
 """A verdict as JSON."""
 
+import hashlib
 from typing import Any
 
 from workbench.base.command_line import names
-from workbench.findings.report import ERRORS, PROFILER, fault_address, hint, message, unknown
-from workbench.findings.suppressions import UNJUDGED
-from workbench.findings.verdict import Excused, Finding, Verdict
-from workbench.record.origins import Origin, Site
+from workbench.findings import report, words
+from workbench.findings.finding import Finding
+from workbench.findings.rules import UNJUDGED
+from workbench.findings.sites import Site
+from workbench.findings.verdict import Doubt, Verdict
+from workbench.trace.calls import Frame, Origin
 
 FORMAT = 1
 _ACCESSES = {
@@ -16,53 +19,83 @@ _ACCESSES = {
 }  # fmt: skip
 
 
-def _origin_json(origin: Origin) -> dict[str, Any]:
+def _place(origin: Origin) -> dict[str, Any]:
     own = origin.own if origin.own and origin.own.line else None
     return {"file": own and own.file, "line": own and own.line}
 
 
-def _site_json(site: Site) -> dict[str, Any]:
-    origin, side = site.origin, site.side
-    return _origin_json(origin) | {
-        "access": _ACCESSES.get(side.mode, side.mode),
-        "kernel": site.kernel or None,
+def _frame(frame: Frame) -> dict[str, Any]:
+    return {"file": frame.file, "line": frame.line or None, "function": frame.function}
+
+
+def _site(site: Site) -> dict[str, Any]:
+    origin, call = site.origin, site.call
+    return _place(origin) | {
+        "access": _ACCESSES.get(site.mode, site.mode),
+        "kernel": call.kernel or None,
         "call": origin.call or None,
-        "stream": side.stream or None,
+        "stream": call.stream_name or None,
         "bytes": site.size,
-        "measured": not side.mode.startswith("may"),
+        "measured": not site.mode.startswith("may"),
         "approximate": origin.approximate,
-        "stack": [
-            {"file": frame.file, "line": frame.line or None, "function": frame.function}
-            for frame in origin.frames
-        ],
+        **{
+            key: getattr(call, key)
+            for key in ("rank", "process", "thread", "device", "time", "ranges")
+        },
+        "library": _frame(library) if (library := origin.library) else None,
+        "stack": list(map(_frame, origin.frames)),
     }
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
+def _key(finding: Finding) -> str:
+    """It has no line numbers, so that it survives edits elsewhere in the file."""
+    origins = (site.origin for site in finding.sites)
+    lines = sorted(
+        {(o.own.file, o.own.function, o.own.text) if o.own else (o.call,) for o in origins}
+    )
+    return hashlib.sha256(ascii((finding.kind, lines)).encode()).hexdigest()[:16]
+
+
+def _memory(finding: Finding) -> dict[str, Any] | None:
+    block = words.memory(finding)
+    if not block or not (allocated := (block.original or block).allocated):
+        return None
+    last = finding.sites[-1]
+    freed = finding.sites[0] if finding.kind == "use-after-free" else last
     return {
+        "size": block.size,
+        "offset": last.first_byte,
+        "allocated": _site(Site(allocated, "allocate")) | {"bytes": block.size},
+        "freed": _site(freed) if freed.mode == "free" else None,
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    data = {
         "kind": finding.kind,
-        "message": message(finding),
-        "hint": hint(finding),
+        "key": _key(finding),
+        "message": finding.message,
+        "hint": finding.hint or "",
         "count": finding.count,
-        "sites": [_site_json(site) for site in finding.sites],
-    } | _fault_json(finding)
+        "ranks": sorted(finding.ranks),
+        "sites": list(map(_site, finding.sites)),
+        "memory": _memory(finding),
+    }
+    if error := finding.sites[-1].error:
+        name = words.ERRORS[error][0] if error in words.ERRORS else None
+        data["fault"] = {"error": error, "name": name, "address": words.fault_address(finding)}
+    return data
 
 
-def _fault_json(finding: Finding) -> dict[str, Any]:
-    if not (error := finding.sites[-1].side.error):
-        return {}
-    name = ERRORS[error][0] if error in ERRORS else None
-    return {"fault": {"error": error, "name": name, "address": fault_address(finding)}}
-
-
-def _excused_json(reason: str, excused: Excused) -> dict[str, Any]:
+def _excused(reason: str, doubt: Doubt) -> dict[str, Any]:
+    assert doubt.suppression
     return {
         "kind": UNJUDGED,
-        "message": unknown(reason, excused.first.origin),
+        "message": report.unknown(reason, doubt),
         "hint": "",
-        "count": excused.count,
-        "sites": [_site_json(excused.first)],
-        "reason": excused.suppression.reason,
+        "count": doubt.count,
+        "sites": [_site(doubt.first)],
+        "reason": doubt.suppression.reason,
     }
 
 
@@ -75,32 +108,27 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "program": names(verdict.program),
-        "exit": verdict.exit,
+        "exit": verdict.exit or (None if verdict.cut else 0),
+        "cut": bool(verdict.cut),
         "summary": {
             "findings": len(verdict.findings),
             "suppressed": len(verdict.suppressed) + len(verdict.excused),
             "launches": verdict.launches,
-            "unjudged": verdict.unjudged.total(),
+            "unjudged": sum(doubt.count for doubt in verdict.unjudged.values()),
         },
-        "findings": [_finding_json(finding) for finding in verdict.findings.values()],
+        "findings": list(map(_finding, verdict.findings)),
         "suppressed": [
-            _finding_json(finding) | {"reason": finding.suppression.reason}
-            for finding in verdict.suppressed.values()
-            if finding.suppression
-        ]
-        + [_excused_json(reason, excused) for reason, excused in verdict.excused.items()],
+            *(_finding(each) | {"reason": by.reason} for each, by in verdict.suppressed.items()),
+            *(_excused(*each) for each in verdict.excused.items()),
+        ],
         "unmatched": [
             {"kind": each.kind, "at": each.at, "reason": each.reason, "place": each.place}
-            for each in verdict.unmatched
+            for each in verdict.suppressions.unmatched
         ],
-        "notes": [PROFILER] * verdict.profiler,
+        "notes": report.notes(verdict),
         "unjudged": [
-            {
-                "reason": reason,
-                "message": unknown(reason, origin),
-                "count": verdict.unjudged[reason],
-            }
-            | _origin_json(origin)
-            for reason, origin in verdict.first_unjudged.items()
+            {"reason": reason, "message": report.unknown(reason, doubt), "count": doubt.count}
+            | _place(doubt.first.origin)
+            for reason, doubt in verdict.unjudged.items()
         ],
     }

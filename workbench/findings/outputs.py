@@ -1,16 +1,19 @@
 """The files of `record` and `check`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from workbench.base.command_line import names
 from workbench.base.files import Output
 from workbench.base.formats import Format
+from workbench.base.junit import Outcome, TestCase, TestSuite, junit_text
 from workbench.base.outputs import Outputs
-from workbench.findings import json_report, junit
+from workbench.findings import json_report, report, words
 from workbench.findings.verdict import Verdict
 
 _FORMATS = {"save": Format.RECORDING, "json": Format.RECORDING_REPORT, "junit": Format.JUNIT}
+_PROGRAM = "the program runs to its end"
 
 
 class RecordOutputs(Outputs):
@@ -23,7 +26,8 @@ class RecordOutputs(Outputs):
             self._write_json(json_report.as_json(verdict))
             self.settle("json")
         if output := self.by_option.get("junit"):
-            output.write(junit.as_junit(verdict, strict=strict, interrupted=interrupted))
+            cases = list(_cases(verdict, strict=strict, interrupted=interrupted))
+            output.write(junit_text([TestSuite(" ".join(names(verdict.program)), cases)]))
             self.settle("junit")
 
     def write_error(self, option: str, kind: str, message: str) -> None:
@@ -31,7 +35,37 @@ class RecordOutputs(Outputs):
         if option == "json":
             self._write_json(json_report.error_json(message))
         elif option == "junit":
-            self.by_option[option].write(junit.error_junit(kind, message))
+            case = TestCase("record", _PROGRAM, Outcome("error", message, kind, message))
+            self.by_option[option].write(junit_text([TestSuite("gpu-workbench", [case])]))
 
     def _write_json(self, data: dict[str, Any]) -> None:
         self.by_option["json"].write(json.dumps(data, indent=1) + "\n")
+
+
+def _cases(verdict: Verdict, *, strict: bool, interrupted: bool) -> Iterator[TestCase]:
+    """One for the program, and one for each finding and each reason for being unjudged."""
+    summary, outcome = report.summary(verdict), None
+    if interrupted:
+        outcome = Outcome("error", "it was interrupted", "interrupted", summary)
+    elif verdict.exit or verdict.cut or verdict.blind or verdict.empty:
+        outcome = Outcome("error", summary, "program", summary)
+    yield TestCase(
+        "record", _PROGRAM, outcome, "\n".join([*report.unmatched_lines(verdict), summary])
+    )
+    for finding in (*verdict.findings, *verdict.suppressed):
+        if suppression := verdict.suppressed.get(finding):
+            outcome = Outcome("skipped", f"suppressed: {suppression.reason}")
+        else:
+            text = "\n".join(report.finding_lines(finding, finding.count))
+            outcome = Outcome("failure", finding.message, finding.kind, text)
+        own = finding.sites[-1].origin.own
+        place = (own.file, own.line) if own and own.line else (None, None)
+        yield TestCase("record", words.title(finding), outcome, "", 0, *place)
+    for reason, doubt in (*verdict.unjudged.items(), *verdict.excused.items()):
+        if doubt.suppression:
+            outcome = Outcome("skipped", f"suppressed: {doubt.suppression.reason}")
+        else:
+            outcome = Outcome(
+                "failure" if strict else "skipped", report.unjudged_line(reason, doubt)
+            )
+        yield TestCase("record", f"unjudged: {reason}", outcome)

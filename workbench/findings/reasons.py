@@ -27,6 +27,7 @@ REASONS = {
     "decompression": "the decompression engine's accesses are not measured",
     "multicast": "accesses through a multicast object are not traced to the memory behind it",
     "unknown call": "the recorder does not know this driver call",
+    "unknown event": "the recording has events that only a later release knows",
     "unknown attribute": "the recorder does not know a launch attribute, node type or edge type",
     "other tool": "a process was not recorded, since a profiler or a sanitizer was attached to it",
     "outlived": "a process ran on after the program ended, and its later calls were not recorded",

@@ -1,145 +1,180 @@
-"""From records to findings: one for each kind and pair of lines, over all processes."""
+"""From a run's calls to its findings: one for each kind and pair of lines, over all processes."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from workbench.findings.suppressions import Suppression
-from workbench.record.origins import Origin, Site, origin_of
-from workbench.record.replay import Replay
-from workbench.record.sides import Side
-from workbench.record.tally import Example, Tally
-from workbench.trace.events import Damaged, End, Events, Record, Sources, Start
+from msgspec.structs import replace
 
+from workbench.base.errors import describe
+from workbench.checker import calls
+from workbench.checker.checker import Checker
+from workbench.checker.hazards import Hazard
+from workbench.checker.state import Unjudged
+from workbench.findings import words
+from workbench.findings.finding import Finding
+from workbench.findings.rules import Rule
+from workbench.findings.sites import Site, origin_of, sites_of, source
+from workbench.findings.suppressions import Suppression, Suppressions
+from workbench.trace.calls import Call, Origin
+from workbench.trace.reader import Recording, Recordings
 
-@dataclass
-class Finding:
-    first: Example
-    sites: list[Site]
-    sources: Sources  # of the process that the first was in
-    count: int = 0
-    suppression: Suppression | None = None
-
-    @property
-    def kind(self) -> str:
-        return self.first.kind
+_UNMEASURED = ("not patched", "unfinished")
 
 
 @dataclass
-class Excused:
-    """What is unjudged for one reason, and suppressed."""
+class Doubt:
+    """All that is unjudged for one reason."""
 
     first: Site
-    suppression: Suppression
+    suppression: Suppression | None
     count: int = 0
 
 
-@dataclass
 class Verdict:
-    suppressions: Sequence[Suppression] = ()
-    program: list[str] = field(default_factory=list)
-    exit: int = 0
-    recorded: bool = False  # anything at all
-    profiler: bool = False  # one was kept from CUDA
-    launches: int = 0
-    measured: int = 0  # of those
-    tried: bool = False  # to measure any
-    findings: dict[object, Finding] = field(default_factory=dict)
-    suppressed: dict[object, Finding] = field(default_factory=dict)
-    excused: dict[str, Excused] = field(default_factory=dict)  # by reason
-    matched: set[Suppression] = field(default_factory=set)
-    unjudged: Counter[str] = field(default_factory=Counter)
-    first_unjudged: dict[str, Origin] = field(default_factory=dict)
+    """Give it whole recordings to `check`, or calls to `judge` and then `conclude`."""
+
+    def __init__(
+        self, suppressions: Suppressions | None = None, rules: Sequence[Rule] = ()
+    ) -> None:
+        self.suppressions = suppressions or Suppressions()
+        self.findings: list[Finding] = []  # in the order in which they arose
+        self.suppressed: dict[Finding, Suppression] = {}
+        self.unjudged: dict[str, Doubt] = {}  # by reason
+        self.excused: dict[str, Doubt] = {}  # the same, but suppressed
+        self.recordings: Sequence[Recording] = ()
+        # Each gets a finding that is not suppressed, and the occurrence that was just added to it.
+        self.listeners: list[Callable[[Finding, Finding], None]] = []
+        self._checker = Checker(most_ended=0, recorded=True)
+        self._rules, self._ruled = list(rules), 0
+        self._by_lines: dict[object, Finding] = {}
+        self._by_sources: dict[object, Finding] = {}
+        self._launches: Counter[Origin] = Counter()
+        self._kernels: dict[Origin, str] = {}  # that each stack launches, unless there are several
+        self._doubts: Counter[tuple[str, Origin]] = Counter()
+        self._doubted: dict[Origin, Call] = {}
+        self._unwatched: Counter[Origin] = Counter()  # the CPU's last watched accesses
+        self._silenced: set[Origin] = set()
+
+    def judge(self, decoded: Iterable[calls.Call]) -> None:
+        follow, launches, kernels = self._checker.follow, self._launches, self._kernels
+        for call in decoded:
+            if found := follow(call, source):
+                self._add_all(found)
+            site = call.site
+            if site.kind == "kernel":
+                launches[site.origin] += 1
+                if kernels.setdefault(site.origin, site.name) != site.name:
+                    kernels[site.origin] = ""
+            elif type(call) is calls.Unwatched:
+                self._unwatched[site.origin] += 1
+                self._doubted.setdefault(site.origin, site)
+            if self._rules and site.index > self._ruled:
+                self._ruled = site.index
+                self._apply_rules(site)
+
+    def check(self, recordings: Recordings) -> "Verdict":
+        for decoded in recordings:
+            self.judge(decoded)
+        self.conclude(recordings.recordings)
+        return self
+
+    def settle(self, process: int) -> None:
+        """Decide its races now, though a flag that is not yet set might order them."""
+        self._add_all(self._checker.settle(process))
+
+    def _apply_rules(self, call: Call) -> None:
+        for rule in self._rules:
+            try:
+                if not isinstance(message := rule.function(call), str | None):
+                    raise TypeError(f"it returned {type(message).__name__}, not text or None")
+            except (Exception, SystemExit) as error:
+                self._rules = [each for each in self._rules if each is not rule]
+                message = f"the rule {rule.kind} failed, and saw no later call: {describe(error)}"
+                self._add(Finding("plugin-error", message, sites=[Site(call, "")]))
+                continue
+            if message is not None:
+                self._add(Finding(rule.kind, message, hint=rule.hint, sites=[Site(call, "")]))
+
+    def _add_all(self, found: list[Hazard | Unjudged]) -> None:
+        occurrences = []
+        for each in found:
+            if isinstance(each, Hazard):
+                occurrences.append(
+                    Finding(each.kind, "", sites=sites_of(each), evidence=each.evidence)
+                )
+            else:
+                origin = origin_of(each.site, each.footprint)
+                self._doubts[each.reason, origin] += 1
+                self._doubted.setdefault(origin, each.site)
+        occurrences.sort(key=lambda each: [site.call.index for site in each.sites[::-1]])
+        for occurrence in occurrences:
+            self._add(occurrence)
+
+    def _add(self, new: Finding) -> None:
+        """Each is matched before it is merged, as one line may launch many kernels."""
+        sources = new.kind, *(source(site.call, site.footprint) for site in new.sites)
+        if not (finding := self._by_sources.get(sources)):
+            suppression = self.suppressions.first_for(new.kind, new.sites)
+            lines = new.kind, frozenset(site.origin.key for site in new.sites), bool(suppression)
+            finding = self._by_sources[sources] = self._by_lines.setdefault(lines, new)
+            if finding is new and new.evidence:
+                new.message, new.hint = words.message(new), words.hint(new)
+            if suppression:
+                self.suppressed.setdefault(finding, suppression)
+                self._silenced.update(site.origin for site in new.sites)
+            elif finding is new:
+                self.findings.append(new)
+        finding.count += 1
+        finding.ranks.update(site.call.rank for site in new.sites if site.call.rank is not None)
+        for listener in self.listeners if finding not in self.suppressed else ():
+            listener(finding, new)
+
+    def conclude(self, recordings: Sequence[Recording]) -> None:
+        self.recordings = recordings
+        for origin in filter(self._silenced.__contains__, self._unwatched):
+            self._doubts["cpu unwatched", origin] += self._unwatched[
+                origin
+            ]  # no finding shows them
+        for (reason, origin), count in self._doubts.items():
+            site = Site(_from(self._doubted[origin], origin, self._kernels.get(origin, "")), "")
+            suppression = self.suppressions.first_excusing(reason, site)
+            doubts = self.excused if suppression else self.unjudged
+            doubts.setdefault(reason, Doubt(site, suppression)).count += count
 
     @property
-    def unmatched(self) -> list[Suppression]:
-        return [each for each in self.suppressions if not (each in self.matched or each.default)]
+    def launches(self) -> int:
+        return self._launches.total()
 
     @property
     def blind(self) -> bool:
         """Kernels ran, and none could be measured."""
-        return self.tried and not self.measured
+        tried = self._launches or any(reason == "not announced" for reason, _ in self._doubts)
+        return bool(tried) and not any(
+            count > sum(self._doubts[reason, origin] for reason in _UNMEASURED)
+            for origin, count in self._launches.items()
+        )
 
-    def add_process(self, tally: Tally, sources: Sources) -> None:
-        found, unjudged = tally.end(), tally.unjudged
-        self.launches += tally.launches.total()
-        self.measured += tally.measured
-        self.tried |= bool(tally.launches) or any(why == "not announced" for why, _ in unjudged)
-        for stack in self.add(found, sources).intersection(tally.unwatched):
-            unjudged["cpu unwatched", stack] += tally.unwatched[stack]  # no finding stands for them
-        for (reason, stack), count in unjudged.items():
-            kernel = sources.kernels.get(tally.kernels.get(stack) or -1, "")
-            self._add_unjudged(
-                reason, Site(origin_of(stack, sources), Side(stack, ""), 0, kernel), count
-            )
+    @property
+    def program(self) -> list[str]:
+        return self.recordings[0].start.program
 
-    def _add_unjudged(self, reason: str, site: Site, count: int) -> None:
-        if matches := [each for each in self.suppressions if each.excuses(reason, site)]:
-            self.matched.update(matches)
-            self.excused.setdefault(reason, Excused(site, matches[0])).count += count
-        else:
-            self.unjudged[reason] += count
-            self.first_unjudged.setdefault(reason, site.origin)
+    @property
+    def exit(self) -> int:
+        """The first that is not 0."""
+        return next((each.end.exit for each in self.recordings if each.end and each.end.exit), 0)
 
-    def add(self, found: list[tuple[Example, int]], sources: Sources) -> set[int]:
-        """Each is matched before it is merged, as one line may launch many kernels.
+    @property
+    def cut(self) -> list[Recording]:
+        return [each for each in self.recordings if not each.end]
 
-        It returns the stacks of those that are suppressed.
-        """
-        silenced: set[int] = set()
-        for example, count in found:
-            sites = [
-                Site(
-                    origin_of(side.stack, sources), side, size, sources.kernels.get(side.kernel, "")
-                )
-                for side, size in example.sides
-            ]
-            matches = [each for each in self.suppressions if each.matches(example.kind, sites)]
-            self.matched.update(matches)
-            fresh = Finding(example, sites, sources, 0, matches[0] if matches else None)
-            key = example.kind, frozenset(site.origin.key for site in sites)
-            (self.suppressed if matches else self.findings).setdefault(key, fresh).count += count
-            silenced.update(site.side.stack for site in sites if matches)
-        return silenced
+    @property
+    def empty(self) -> list[Recording]:
+        return [each for each in self.recordings if not each.used_gpu]
 
 
-class Question(NamedTuple):
-    """A running program asks what has been found in these processes since it last asked."""
-
-    processes: list[int]
-    sources: Callable[[int], Sources]  # of one that still runs
-    answer: Callable[[Verdict], None]
-
-
-def judge(
-    records: Iterable[Record | Question], suppressions: Sequence[Suppression] = ()
-) -> Verdict:
-    verdict = Verdict(suppressions)
-    replays: dict[int, Replay] = defaultdict(Replay)
-    untold: dict[int, tuple[list[tuple[Example, int]], Sources]] = {}  # of ended processes
-    for record in records:
-        match record:
-            case Start(program):
-                verdict.program = program
-            case Events(process, events):
-                replays[process].play(events)
-                verdict.recorded |= bool(events)
-            case Sources(process) if process in replays:
-                tally = replays.pop(process).tally
-                verdict.add_process(tally, record)
-                if found := tally.take_recent():
-                    untold[process] = found, record
-            case End(code, profiler):
-                verdict.exit, verdict.profiler = code, profiler
-            case Question(processes, sources, answer):
-                recent = Verdict(suppressions)
-                for process in processes:
-                    if process in untold:
-                        recent.add(*untold.pop(process))
-                    elif process in replays and (found := replays[process].tally.take_recent()):
-                        recent.add(found, sources(process))
-                answer(recent)
-    if replays:
-        raise Damaged("it is damaged (a process has no end)")
-    return verdict
+def _from(call: Call, origin: Origin, kernel: str) -> Call:
+    """A suppression of what is unjudged can name the kernel that its stack launches."""
+    return replace(
+        call, kind="kernel" if kernel else "", name=kernel, origin=origin, stream_name=""
+    )

@@ -15,8 +15,8 @@ from workbench.base.text import time_text
 from workbench.node.dispatcher import Dispatcher
 from workbench.node.fleet import Fleet, Node, absent
 from workbench.node.task import Order, run_node
+from workbench.plugins import DISTRIBUTION
 from workbench.runner.events import Listener
-from workbench.runner.plugins import DISTRIBUTION
 
 _LOCAL_NODES = 2
 _LOOPBACK = "127.0.0.1"

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.base.errors import BackendUnavailable, UsageError
+from workbench.plugins import DISTRIBUTION
 from workbench.runner.attachments import moved
 from workbench.runner.batch import Options, run_machine
 from workbench.runner.events import Event
-from workbench.runner.plugins import DISTRIBUTION, Registry
+from workbench.runner.plugins import Registry
 from workbench.runner.worker import Worker
 from workbench.scenario.loader import Case
 

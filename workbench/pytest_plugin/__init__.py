@@ -50,7 +50,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if given.gpu_record and not any(getattr(given, name) for name in _NO_RUN):
         from workbench.pytest_plugin.record import start_again_recorded
 
-        start_again_recorded(given.gpu_suppress)
+        start_again_recorded(given.gpu_suppress, given.workbench_plugin or [])
     return (yield)
 
 

@@ -70,7 +70,7 @@ def _folder_with(wheel: str, name: str) -> Path:
 
 def _cache(*settings: object) -> Path:
     digest = hashlib.sha256(repr(settings).encode())
-    for source in sorted(SOURCES.iterdir()):
+    for source in sorted(SOURCES.glob("*/*")):
         digest.update(source.read_bytes())
     return platformdirs.user_cache_path("gpu-workbench") / f"record-{digest.hexdigest()[:16]}"
 
@@ -99,11 +99,12 @@ def shim() -> Shim:
         _make(folder / name, lambda draft: logs.append(_compile(*arguments, "-o", draft)))
         return folder / name
 
-    preloaded = sorted(SOURCES.glob("preload*.cpp"))
+    preloaded = sorted(SOURCES.glob("common/preload*.cpp"))
     # One unit, since each file would take seconds over the same headers.
-    parts = [f"-include{part}" for part in sorted(SOURCES.glob("*.cpp")) if part not in preloaded]
+    parts = [f"-include{part}" for part in sorted(SOURCES.glob("*/*.cpp")) if part not in preloaded]
     library = compiled(
         "workbench-shim.so",
+        f"-I{SOURCES}/common",
         *("-fvisibility=hidden", f"-isystem{headers}", f"-isystem{sanitizer}/include", *parts),
         *("-xc++", os.devnull, f"-L{sanitizer}", "-lsanitizer-public", "-pthread"),
         *("-Xlinker", f"-rpath={sanitizer}"),
@@ -141,7 +142,11 @@ def patches(architectures: Iterable[str]) -> Path:
 
     def compiled(name: str, arch: str, *options: str) -> None:
         def write(draft: Path) -> None:
-            draft.write_bytes(Nvrtc(nvrtc).cubin(SOURCES / f"{name}.cu", arch, *options))
+            draft.write_bytes(
+                Nvrtc(nvrtc).cubin(
+                    SOURCES / f"cuda/{name}.cu", arch, f"-I{SOURCES}/common", *options
+                )
+            )
 
         _make(folder / f"{name}-{arch}.cubin", write)
 

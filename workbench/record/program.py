@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -13,9 +14,8 @@ from pathlib import Path
 from workbench.base.command_line import names
 from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.base.text import printable
-from workbench.findings.verdict import Question
 from workbench.record import build
-from workbench.record.receiver import Receiver, lineage
+from workbench.record.receiver import Question, Receiver, lineage
 from workbench.trace.events import End, Record, Start
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")
@@ -30,10 +30,20 @@ class Program:
         self._command = command
         self._shim = build.shim()
         self._patches = None if calls_only else build.patches(architectures)
-        self.interrupted = False
+        self._child: subprocess.Popen[bytes] | None = None
+        self._stopped = self.interrupted = False
 
-    def run(self) -> Generator[Record | Question, None, None]:
-        yield Start([printable(word) for word in names(self._command)], "cuda")
+    def stop(self) -> None:
+        if self._child and self._child.poll() is None:
+            self._stopped = True
+            _stop(self._child)
+
+    def run(self) -> Generator[Record | Question | None, None, None]:
+        program, epoch = (
+            list(map(printable, names(self._command))),
+            time.time_ns() - time.monotonic_ns(),
+        )
+        yield Start(program, "cuda", _boot(), epoch)
         # A socket's path has room for 107 bytes, which rules out some values of TMPDIR.
         short = len(os.fsencode(tempfile.gettempdir())) < 60
         with (
@@ -42,7 +52,7 @@ class Program:
             ) as folder,
             closing(Receiver(Path(folder))) as receiver,
         ):
-            child = self._start(Path(folder))
+            child = self._child = self._start(Path(folder))
             with self._forwarding(child):
                 try:
                     yield from receiver.receive(partial(_has_ended, child, Path(folder), receiver))
@@ -54,22 +64,26 @@ class Program:
                     receiver.close()
                     child.wait()
             if _other_tool(Path(folder), receiver):
-                yield from receiver.unrecorded_process()
+                yield receiver.unrecorded_process()
             profiler = Path(folder, "profiler").is_symlink()
-        yield End(child.returncode, profiler)
+        yield End(child.returncode, profiler, self._stopped)
 
     def _start(self, folder: Path) -> "subprocess.Popen[bytes]":
         preload = self._shim.preload
         if {" ", ":"} & set(str(preload)):  # LD_PRELOAD would split it there
             (preload := folder / preload.name).symlink_to(self._shim.preload)
-        environment = os.environ | {
-            "CUDA_INJECTION64_PATH": str(self._shim.library),
-            "WORKBENCH_RECORD_SOCKET": f"{folder}/socket",
-            "WORKBENCH_RECORD_DISPLACED": f"{folder}/displaced",
-            "WORKBENCH_RECORD_PROFILER": f"{folder}/profiler",
-            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {preload}".strip(),
-            "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
-        }
+        environment = (
+            {"NVTX_INJECTION64_PATH": str(self._shim.library)}
+            | os.environ
+            | {
+                "CUDA_INJECTION64_PATH": str(self._shim.library),
+                "WORKBENCH_RECORD_SOCKET": f"{folder}/socket",
+                "WORKBENCH_RECORD_DISPLACED": f"{folder}/displaced",
+                "WORKBENCH_RECORD_PROFILER": f"{folder}/profiler",
+                "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {preload}".strip(),
+                "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
+            }
+        )
         if self._patches:
             environment["WORKBENCH_RECORD_PATCHES"] = str(self._patches)
         try:
@@ -94,6 +108,12 @@ class Program:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+def _boot() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return os.uname().nodename
 
 
 def _has_ended(child: "subprocess.Popen[bytes]", folder: Path, receiver: Receiver) -> bool:

@@ -1,4 +1,4 @@
-"""Taking in what the program's processes send, and their questions."""
+"""Taking in what the program's processes send, as records, and their questions."""
 
 import os
 import select
@@ -7,89 +7,139 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
-from workbench.findings import report
-from workbench.findings.verdict import Question, Verdict
-from workbench.record.process import Process
-from workbench.trace.events import Events, Record, Sources, Unjudged
+import msgspec
+
+from workbench.trace import events
+from workbench.trace.events import Events, Record, Until
+from workbench.trace.file import LENGTH_BYTES
+from workbench.trace.symbols import Raw, Symbols
 
 _GRACE = 5.0  # seconds for processes that outlive the program
-_PATIENCE = 10.0  # seconds that an answer waits for kernels that still run
 _NAP = 0.001  # the least between two reads: waking us for each call would slow the program
+_RAW = frozenset(get_args(Raw))
+
+
+class Refused(events.Tagged):
+    reason: str
+
+
+_DECODER: msgspec.msgpack.Decoder[list[Any]] = msgspec.msgpack.Decoder(
+    list[events.Event | Raw | Refused]
+)
+
+
+class Question(NamedTuple):
+    """A running process asks what has been found in it and its descendants since it last asked."""
+
+    asker: socket.socket
+    processes: list[int]
+    time: int
+
+
+class _Connection:
+    def __init__(self, number: int, connection: socket.socket) -> None:
+        self.number, self.socket = number, connection
+        self.refusal = ""  # of NVIDIA's sanitizer library
+        self.open = True
+        self._symbols = Symbols()
+        self._unread = bytearray()
+
+    def close(self) -> None:
+        self.socket.close()
+        self._symbols.close()
+
+    def receive(self) -> list[events.Event]:
+        """All that had been sent when this was called, and whether that was the end."""
+        unread, start, received = self._unread, 0, list[events.Event]()
+        with suppress(BlockingIOError):
+            for _ in range(2):
+                unread += (data := self.socket.recv(1 << 22, socket.MSG_DONTWAIT))
+                self.open = bool(data)
+        while True:
+            body = start + LENGTH_BYTES
+            end = body + int.from_bytes(unread[start:body], "little")
+            if end > len(unread):
+                break
+            for item in _DECODER.decode(unread[body:end]):
+                if type(item) in _RAW:
+                    received += self._symbols.define(item)
+                elif isinstance(item, Refused):
+                    self.refusal = item.reason
+                else:
+                    received.append(item)
+            start = end
+        del unread[:start]
+        return received
 
 
 class Receiver:
     def __init__(self, folder: Path) -> None:
         self._calls, self._questions = _listen(folder / "socket"), _listen(folder / "questions")
-        self._running: dict[socket.socket, Process] = {}
+        self._running: list[_Connection] = []
         self._ancestors: list[set[int]] = []  # of each process, and its own id
+        self._until = 0
+        self._busy = False  # in the last round
         self.recorded = False  # any call, in any process
         self.refusal = ""  # why some process could not be recorded
 
     def close(self) -> None:
-        for each in (self._calls, self._questions, *self._running):
+        self._calls.close()
+        self._questions.close()
+        for each in self._running:
             each.close()
 
-    def receive(self, ended: Callable[[], bool]) -> Iterator[Record | Question]:
+    def receive(self, ended: Callable[[], bool]) -> Iterator[Record | Question | None]:
+        """None comes at least twenty times a second."""
         while not ended():
-            yield from self._read(0.05, self._questions)
-            for asker in _accepted(self._questions):
-                with asker:
-                    yield from self._settle(asker)
+            yield from self._round()
         deadline = time.monotonic() + _GRACE
         self._accept()
         while self._running and time.monotonic() < deadline:
-            yield from self._read(0.05)
-        for connection, process in self._running.items():
-            connection.shutdown(socket.SHUT_RD)  # what it has sent can still be read
-            while data := connection.recv(1 << 20):
-                yield from process.receive(data)
-            yield from process.end(still_running=True)
+            yield from self._round()
+        for each in self._running:
+            each.socket.shutdown(socket.SHUT_RD)  # what it has sent can still be read
+            while each.open:
+                yield Events(each.number, each.receive())
+            yield Events(each.number, [events.Unjudged(0, "outlived"), events.EndProcess()])
 
-    def unrecorded_process(self) -> Iterator[Record]:
-        number = len(self._ancestors)
-        yield Events(number, [Unjudged(0, "other tool")])
-        yield Sources(number, [], {}, {})
+    def unrecorded_process(self) -> Record:
+        return Events(len(self._ancestors), [events.Unjudged(0, "other tool"), events.EndProcess()])
 
     def _accept(self) -> None:
         for connection in _accepted(self._calls):
-            self._running[connection] = Process(len(self._ancestors))
+            self._running.append(_Connection(len(self._ancestors), connection))
             self._ancestors.append(set(lineage(_peer(connection))))
 
-    def _read(self, timeout: float, *also: socket.socket) -> Iterator[Record]:
+    def _round(self) -> Iterator[Record | Question | None]:
         began, poll = time.monotonic(), select.poll()
-        for each in (self._calls, *self._running, *also):
+        for each in (self._calls, self._questions, *(each.socket for each in self._running)):
             poll.register(each, select.POLLIN)
-        ready = dict(poll.poll(timeout * 1000))
-        for connection in [each for each in self._running if each.fileno() in ready]:
-            if data := connection.recv(1 << 20):
-                yield from (process := self._running[connection]).receive(data)
-                self.recorded |= bool(process.received)
-                self.refusal = self.refusal or process.refusal
-            else:
+        poll.poll(50)
+        # The shim sends before a call returns, so all that could have led to this moment is here.
+        askers, now, busy = list(_accepted(self._questions)), time.monotonic_ns(), False
+        self._accept()
+        for connection in list(self._running):
+            received = connection.receive()
+            self.recorded = self.recorded or any(isinstance(e, events.CallEvent) for e in received)
+            self.refusal = self.refusal or connection.refusal
+            if not connection.open:  # it was still there in the last round, and may be no longer
+                received += events.Caller(0, self._until, 0), events.EndProcess()
+                self._running.remove(connection)
                 connection.close()
-                yield from self._running.pop(connection).end()
-        self._accept()
+            if received:
+                busy = True
+                yield Events(connection.number, received)
+        if busy or self._busy:
+            yield Until(now)
+        self._until, self._busy = now, busy
+        for asker in askers:
+            pid = _peer(asker)
+            yield Question(asker, [n for n, ids in enumerate(self._ancestors) if pid in ids], now)
+        yield None
         time.sleep(max(0, began + _NAP - time.monotonic()))
-
-    def _settle(self, asker: socket.socket) -> Iterator[Record | Question]:
-        """Ask once all is judged that the asker and its descendants have done so far."""
-        self._accept()
-        yield from self._read(0)
-        pid, deadline = _peer(asker), time.monotonic() + _PATIENCE
-        numbers = [number for number, ids in enumerate(self._ancestors) if pid in ids]
-        own = {each.number: each for each in self._running.values() if each.number in numbers}
-        for process, received in [(each, each.received) for each in own.values()]:
-            while process.released < received and time.monotonic() < deadline:
-                yield from self._read(0.05)
-        yield Question(numbers, lambda number: own[number].sources(), partial(_answer, asker))
-
-
-def _answer(asker: socket.socket, verdict: Verdict) -> None:
-    with suppress(OSError):  # it has died meanwhile
-        asker.sendall("\n".join(report.findings_lines(verdict)).encode())
 
 
 def _listen(path: Path) -> socket.socket:

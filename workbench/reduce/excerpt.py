@@ -6,124 +6,116 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from workbench.checker.ranges import RangeMap
-from workbench.findings.verdict import Finding
-from workbench.record.origins import Origin, Site, origin_of
-from workbench.trace import events
+from workbench.checker import calls
+from workbench.checker.runs import Run
+from workbench.findings import words
+from workbench.findings.finding import Finding
+from workbench.findings.sites import Site
+from workbench.trace.addresses import AddressRange
+from workbench.trace.calls import Call
+from workbench.trace.process import CudaStream
 
-_LOOK_AHEAD = 200  # events, for a wait that comes too late
+_LOOK_AHEAD = 200  # calls, for a wait that comes too late
 _MOST_KEPT = 100_000
-Wait = events.WaitEvent | events.SyncEvent | events.SyncStream | events.SyncDevice
+Wait = calls.WaitEvent | calls.Sync
 
 
 class Access(NamedTuple):
     site: Site
-    run: tuple[int, int]  # in its allocation
-    event: events.Event
-    stream: events.CreateStream | None  # or the host
-    launch: events.LaunchGraph | None  # if it is a node
-    other_end: events.Allocate | None  # of a copy, unless that is pageable
+    stream: CudaStream | None  # or the host
+    other_end: AddressRange | None  # of a copy, unless that is pageable
+
+    @property
+    def run(self) -> Run:
+        """In its allocation."""
+        return self.site.run
 
     @property
     def mode(self) -> str:
-        return self.site.side.mode
+        return self.site.mode
 
     @property
     def at(self) -> int:
-        return self.site.side.at
+        return self.site.call.index
+
+    @property
+    def launch(self) -> Call | None:
+        """If it is a node."""
+        return self.site.call.launch
 
 
 @dataclass
 class Excerpt:
     finding: Finding
+    memory: AddressRange
     accesses: list[Access] = field(default_factory=list)  # a free that came first is not one
-    allocation: events.Allocate | None = None
-    streams: dict[int, events.CreateStream] = field(default_factory=dict)
-    order: deque[tuple[int, events.RecordEvent | Wait]] = field(
+    streams: list[CudaStream] = field(default_factory=list)
+    order: deque[tuple[int, calls.RecordEvent | Wait]] = field(
         default_factory=lambda: deque(maxlen=_MOST_KEPT)
     )
 
-    def origin(self, stack: int) -> Origin:
-        return origin_of(stack, self.finding.sources)
 
-
-def excerpt_of(finding: Finding, records: Iterable[events.Record]) -> Excerpt:
-    excerpt, process = Excerpt(finding), finding.sources.process
-    sites = list(zip(finding.sites, finding.first.runs, strict=True))
-    if finding.kind == "use-after-free":
-        del sites[:-1]
-    wanted = {site.side.at: (site, run) for site, run in sites}
-    found, last, launch = {}, max(wanted), None
-    allocations: RangeMap[events.Allocate] = RangeMap()
-    own = (r.events for r in records if isinstance(r, events.Events) and r.process == process)
-    for at, event in zip(range(last + _LOOK_AHEAD), chain.from_iterable(own), strict=False):
-        match event:
-            case events.Work():
+def excerpt_of(finding: Finding, decoded: Iterable[list[calls.Call]]) -> Excerpt:
+    memory = words.memory(finding)
+    assert memory
+    sites = finding.sites[-1:] if finding.kind == "use-after-free" else finding.sites
+    excerpt, wanted = Excerpt(finding, memory), {site.call.index: site for site in sites}
+    found, at, launched, last = {}, 0, None, max(wanted) + _LOOK_AHEAD
+    for call in chain.from_iterable(decoded):
+        if (at := max(at, call.site.index)) > last:
+            break
+        match call:
+            case calls.Work():
                 pass  # most are
-            case events.CreateStream():
-                excerpt.streams[event.stream] = event
-            case events.Allocate() if at <= last:
-                allocations.assign(event.address, event.address + event.size, event)
-            case events.LaunchGraph():
-                launch = event
-            case events.EndGraph():
-                launch = None
-            case _ if isinstance(event, events.RecordEvent | Wait) and not launch:
-                excerpt.order.append((at, event))
-        if at in wanted:
-            site, run = wanted[at]
-            stream = excerpt.streams.get(launch.stream if launch else getattr(event, "stream", 0))
-            other_end = _other_end(event, site.side.mode, allocations)
-            found[at] = Access(site, run, event, stream, launch, other_end)
+            case calls.CreateStream(stream=CudaStream() as made):
+                excerpt.streams.append(made)
+            case calls.LaunchNodes():
+                launched = call.stream
+            case _ if isinstance(call, calls.RecordEvent | Wait):
+                if not call.site.launch and call.site.kind != "graph":
+                    excerpt.order.append((at, call))
+        if site := wanted.get(call.site.index):
+            footprints = call.footprints if isinstance(call, calls.Work) else ()
+            others = (each.allocation for each in footprints if each.label.detail != site.mode)
+            stream = launched if call.site.launch else getattr(call, "stream", None)
+            found[at] = Access(site, stream, next(others, None))
     excerpt.accesses = [found[at] for at in wanted]
-    if (block := finding.first.block).kind != "other":
-        excerpt.allocation = allocations.throughout(block.start, block.start + 1)
     return excerpt
-
-
-def _other_end(
-    event: events.Event, mode: str, allocations: RangeMap[events.Allocate]
-) -> events.Allocate | None:
-    for access in event.accesses if isinstance(event, events.Work) else ():
-        if access.mode != mode and access.groups:
-            start = access.groups[0][0]
-            return allocations.throughout(start, start + 1) or events.Allocate(0, "device", 0, 0, 0)
-    return None
 
 
 class NearMiss(NamedTuple):
     """A record on the first access's stream, and a wait, that do not order the two accesses."""
 
-    record: tuple[int, events.RecordEvent] | None
+    record: tuple[int, calls.RecordEvent] | None
     wait: tuple[int, Wait] | None
 
 
 def near_miss(excerpt: Excerpt) -> NearMiss | None:
     first, second = excerpt.accesses
-    if not first.stream:
+    if not (source := first.stream):
         return None
-    source, waiter = first.stream.stream, second.stream.stream if second.stream else 0
-    latest: dict[int, tuple[int, events.RecordEvent]] = {}  # the record of each event
+    waiter = second.stream
+    latest: dict[object, tuple[int, calls.RecordEvent]] = {}  # the record of each event
     ranked: dict[int, NearMiss] = {}  # the nearest has the lowest number
-    for at, event in excerpt.order:
-        match event:
-            case events.RecordEvent(port="start" | "trigger"):  # as good as before its kernel
-                latest[event.handle] = min(at, first.at - 1), event
-            case events.RecordEvent():
-                latest[event.handle] = at, event
-                if event.stream == source and first.at < at < second.at:  # nothing waits for it
-                    ranked.setdefault(2, NearMiss((at, event), None))
-            case events.WaitEvent() | events.SyncEvent():
-                record = latest.get(event.handle)
-                if not record or record[1].stream != source:
+    for at, call in excerpt.order:
+        match call:
+            case calls.RecordEvent(port="start" | "trigger"):  # as good as before its kernel
+                latest[call.event] = min(at, first.at - 1), call
+            case calls.RecordEvent():
+                latest[call.event] = at, call
+                if call.stream is source and first.at < at < second.at:  # nothing waits for it
+                    ranked.setdefault(2, NearMiss((at, call), None))
+            case calls.WaitEvent() | calls.SyncEvent():
+                record = latest.get(call.event)
+                if not record or record[1].stream is not source:
                     continue
-                miss, by = NearMiss(record, (at, event)), getattr(event, "stream", 0)
-                if first.at < record[0] < second.at and by == waiter:  # it waits too late
+                miss, by = NearMiss(record, (at, call)), getattr(call, "stream", None)
+                if first.at < record[0] < second.at and by is waiter:  # it waits too late
                     ranked.setdefault(0, miss)
-                elif first.at < record[0] < at < second.at and by != source:  # another one waits
+                elif first.at < record[0] < at < second.at and by is not source:  # another waits
                     ranked.setdefault(1, miss)
-                elif at < second.at and by == waiter:  # it was recorded too early
+                elif at < second.at and by is waiter:  # it was recorded too early
                     ranked[3] = miss
-            case _ if not waiter and at > second.at and getattr(event, "stream", source) == source:
-                ranked.setdefault(4, NearMiss(None, (at, event)))  # the host waits too late
+            case _ if not waiter and at > second.at and getattr(call, "stream", source) is source:
+                ranked.setdefault(4, NearMiss(None, (at, call)))  # the host waits too late
     return ranked[min(ranked)] if ranked else None

@@ -12,14 +12,14 @@ from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.base.files import Output
 from workbench.base.text import counted, read_text
 from workbench.export.program import export
-from workbench.findings.verdict import Finding
+from workbench.findings.finding import Finding
 from workbench.reduce import memory, races
 from workbench.reduce.excerpt import excerpt_of
 from workbench.reduce.steps import NotReducible, Pair
 from workbench.reduce.text import is_unedited, text_of
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import load_suite
-from workbench.trace.file import records
+from workbench.trace.reader import Recordings
 
 _MOST_STEPS = 10
 _WITHOUT_GPU = "Both pass on the simulator and can be exported to C++. They were not run on a GPU"
@@ -38,9 +38,9 @@ class Reduced(NamedTuple):
 
 
 def pair_for(recording: Path, finding: Finding) -> Pair:
-    if finding.kind not in _WRITERS:
+    if finding.kind not in _WRITERS or not finding.sites[-1].footprint:
         raise NotReducible(f"a {finding.kind} cannot be written as a scenario")
-    pairs = list(_WRITERS[finding.kind](excerpt_of(finding, records(recording))))
+    pairs = list(_WRITERS[finding.kind](excerpt_of(finding, Recordings([recording]))))
     return next((pair for pair in pairs if len(pair.bug) <= _MOST_STEPS), pairs[-1])
 
 

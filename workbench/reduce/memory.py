@@ -13,7 +13,6 @@ from workbench.reduce.steps import (
     line,
     needs_values,
 )
-from workbench.trace import events
 
 
 def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
@@ -21,21 +20,21 @@ def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
     (run,) = cut_down([access.run])
     draft = Draft(excerpt, run[1])
     stream = draft.stream_of(access)
-    ordered = stream if excerpt.finding.first.block.pooled and draft.memory == "device" else None
+    ordered = stream if excerpt.memory.pooled and draft.memory == "device" else None
     draft.setup.append(draft.allocation(access, ordered))
     draft.setup += [draft.values(access, stream)] * needs_values(access)
     use = draft.access(access, run, stream)
     if access.launch and stream:
         capture, use = draft.captured(use, access, stream)
         draft.setup += capture
-    freed_at = line(sites[0].origin) if len(sites) > 1 else draft.label(0, access)
+    freed_at = line(sites[0].origin) if len(sites) > 1 else draft.label(None, access)
     free = Step("free", {"buffer": draft.buffer, "stream": ordered}, freed_at)
     bug = [*draft.setup, free, use._replace(expect="use-after-free")]
     yield Pair(bug, [*draft.setup, use, free])
 
 
 def out_of_bounds(excerpt: Excerpt) -> Iterator[Pair]:
-    (access,), end = excerpt.accesses, excerpt.finding.first.block.size
+    (access,), end = excerpt.accesses, excerpt.memory.size
     if access.run[0] < 0:
         raise NotReducible("an access before the start of a buffer cannot be written as a scenario")
     run, (_, size) = cut_down([access.run, (end - 1, end)])
@@ -50,8 +49,7 @@ def out_of_bounds(excerpt: Excerpt) -> Iterator[Pair]:
 
 def overlap(excerpt: Excerpt) -> Iterator[Pair]:
     (access,) = excerpt.accesses
-    assert isinstance(access.event, events.Work)
-    starts = {each.mode: each.groups[0][0] for each in access.event.accesses if each.groups}
+    starts = {each.mode: each.groups[0][0] for each in access.site.call.accesses if each.groups}
     (start, end), shift = access.run, starts["read"] - starts["write"]
     if abs(shift) >= end - start:  # other rows meet, or two mappings of the same bytes
         shift = 0

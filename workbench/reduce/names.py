@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from workbench.record.origins import Origin
-from workbench.record.sides import StreamNames
 from workbench.reduce.excerpt import Access, Excerpt
 from workbench.resources.names import check_name
 from workbench.runner.plugins import Registry
+from workbench.trace.calls import Origin
+from workbench.trace.process import CudaStream
 
 _NAME = r"([A-Za-z_]\w*)"
 _NOT_CODE = re.compile(r""""[^"]*"|'[^']*'|//.*|#.*|<<<.*>>>""")
@@ -48,16 +48,16 @@ def _variables(text: str) -> list[str]:
 
 def of_buffer(excerpt: Excerpt) -> str:
     """A caching allocator's line is that of another tensor, so the accesses count for more."""
-    sites, allocation = excerpt.finding.sites, excerpt.allocation
+    sites = excerpt.finding.sites
     used = [_variables(site.origin.text) for site in sites]
-    made = _found(_ALLOCATED, excerpt.origin(allocation.stack).text if allocation else "")
+    made = _found(_ALLOCATED, excerpt.memory.origin.text)
     allocated = [name for name in made if any(name in each for each in used)]
     streams = {name for site in sites for name in _found(_STREAM_USED, site.origin.text)}
     shared = [name for name in used[0][::-1] if name in used[-1] and name not in streams]
     written = [
         name
         for site in sites
-        if "write" in site.side.mode and not site.origin.approximate
+        if "write" in site.mode and not site.origin.approximate
         for name in _found(_ASSIGNED, site.origin.text)
     ]
     if sites[0].origin.key == sites[-1].origin.key and len(set(shared)) > 1:
@@ -71,15 +71,12 @@ def of_allocation(origin: Origin, used_at: Origin, otherwise: str) -> str:
     return next((name for name in names if name in _variables(used_at.text)), otherwise)
 
 
-def of_stream(excerpt: Excerpt, number: int, used_at: Origin | None) -> str:
-    made, streams = excerpt.streams[number], excerpt.streams.values()
+def of_stream(excerpt: Excerpt, made: CudaStream, used_at: Origin | None) -> str:
     names = list(_found(_STREAM_USED, used_at.text)) if used_at else []
     # PyTorch makes a pool of streams at once, and the line is about the first.
-    if next(each for each in streams if each.stack == made.stack) is made:
-        names += _found(_STREAM_MADE, excerpt.origin(made.stack).text)
-    name_of = StreamNames()
-    reported = {each.stream: name_of(each) for each in streams}[number]
-    fallback = re.sub(r"the |per-thread |\W", "", reported)
+    if next(each for each in excerpt.streams if each.origin == made.origin) is made:
+        names += _found(_STREAM_MADE, made.origin.text)
+    fallback = re.sub(r"the |per-thread |\W", "", made.name)
     return next((name for name in names if not name.startswith("cudaStream")), fallback)
 
 

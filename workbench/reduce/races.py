@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from itertools import product
 
+from workbench.checker import calls
+from workbench.checker.runs import Run
 from workbench.reduce import names
 from workbench.reduce.excerpt import Access, Excerpt, NearMiss, near_miss
 from workbench.reduce.steps import (
     Draft,
     Pair,
-    Run,
     Step,
     cut_down,
     fix_before,
     needs_values,
     races_as,
 )
-from workbench.trace import events
 
 _LIFETIME = ("allocate", "free", "unmap")
 
@@ -78,7 +78,7 @@ def _between_streams(excerpt: Excerpt, miss: NearMiss | None, *, graphs: bool) -
     draft = Draft(excerpt, max(end for _, end in runs))
     earlier, later = draft.stream_of(first) or "default", draft.stream_of(second)
     if second.mode == "free" and not later:  # a scenario's `free` would wait for the device
-        later = draft.new_stream("other", draft.label(0, second))
+        later = draft.new_stream("other", draft.label(None, second))
     draft.setup += _allocation(draft, earlier)
     timed, captures = [], []  # each step with its place in the program
     for access, run, stream in zip((first, second), runs, (earlier, later), strict=True):
@@ -106,8 +106,8 @@ def _near(
         sync = Step("stream.sync", {"stream": earlier}, fix)
         if miss and miss.wait:
             at, call = miss.wait
-            label = draft.label(call.stack, second)
-            whole = isinstance(call, events.SyncDevice)
+            label = draft.label(call.site.origin, second)
+            whole = isinstance(call, calls.SyncDevice)
             near.append(
                 (at, Step("device.sync", {}, label) if whole else sync._replace(label=label))
             )
@@ -119,14 +119,14 @@ def _near(
             *_order(event, earlier, later, fix),
         ]
     recorded, record = miss.record
-    label = draft.label(record.stack, first)
-    event = draft.new_event(names.of_event(draft.excerpt.origin(record.stack)), label)
+    label = draft.label(record.site.origin, first)
+    event = draft.new_event(names.of_event(record.site.origin), label)
     near.append((recorded, _order(event, earlier, later, label)[0]))
     if miss.wait:
         at, call = miss.wait
-        made = draft.excerpt.streams.get(getattr(call, "stream", 0))
-        waiter = draft.stream(made, second, draft.excerpt.origin(call.stack)) if made else None
-        near.append((at, _wait(event, waiter, draft.label(call.stack, second))))
+        made = getattr(call, "stream", None)
+        waiter = draft.stream(made, second, call.site.origin) if made else None
+        near.append((at, _wait(event, waiter, draft.label(call.site.origin, second))))
     return near, _order(event, earlier, later, fix)[recorded > first.at :]
 
 
@@ -135,8 +135,8 @@ def _between_nodes(excerpt: Excerpt, *, graph: bool) -> Pair:
     first, second = excerpt.accesses
     runs = _runs(first, second)
     draft = Draft(excerpt, max(end for _, end in runs))
-    label, fix = draft.label(0, second), fix_before(second)
-    trunk = draft.new_stream(names.of_node_stream(first, "trunk"), draft.label(0, first))
+    label, fix = draft.label(None, second), fix_before(second)
+    trunk = draft.new_stream(names.of_node_stream(first, "trunk"), draft.label(None, first))
     branch = draft.new_stream(names.of_node_stream(second, "branch"), label)
     event, inside = draft.new_event("edge", label), _allocation(draft, trunk)
     if second.mode != "free":  # a graph frees only what it has allocated
@@ -145,7 +145,7 @@ def _between_nodes(excerpt: Excerpt, *, graph: bool) -> Pair:
     racing = draft.access(second, runs[1], branch)
     end = []
     if graph and first.launch:
-        begin = Step("graph.begin", {"stream": trunk}, draft.label(0, first))
+        begin = Step("graph.begin", {"stream": trunk}, draft.label(None, first))
         inside = [begin, *inside, *_order(event, trunk, branch, label)]
         name = draft.name("graph")
         end = [
@@ -154,7 +154,7 @@ def _between_nodes(excerpt: Excerpt, *, graph: bool) -> Pair:
             Step(
                 "graph.launch",
                 {"graph": name, "stream": trunk},
-                draft.label(first.launch.stack, second),
+                draft.label(first.launch.origin, second),
             ),
         ]
     before = [*draft.setup, *inside, earlier]

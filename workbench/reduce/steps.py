@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from workbench.record.origins import Origin
-from workbench.record.sides import MODES, order_of
+from workbench.checker.runs import Run
 from workbench.reduce import names
 from workbench.reduce.excerpt import Access, Excerpt
-from workbench.trace import events
+from workbench.trace.calls import UNKNOWN, Origin
+from workbench.trace.memory import MODES
+from workbench.trace.process import CudaStream
 
-Run = tuple[int, int]
 _BYTE = 0x4B  # what `fill` and `kernel.touch` write
 _LONGEST_PART = 256
 _LONGEST_TEXT = 100
@@ -52,7 +52,7 @@ def races_as(access: Access) -> str:
 
 
 def is_copy(access: Access) -> bool:
-    return access.site.side.work.endswith("copy")
+    return access.site.call.detail.endswith("copy")
 
 
 def needs_values(access: Access) -> bool:
@@ -68,18 +68,19 @@ class Draft:
         self.setup: list[Step] = []
         self.size = size
         self._taken: set[str] = set()
-        self._streams: dict[int, str] = {}
+        self._streams: dict[CudaStream, str] = {}
         self.buffer = self.name(names.of_buffer(excerpt))
-        kind = excerpt.finding.first.block.memory
+        kind = excerpt.memory.memory
         self.memory = kind if kind in ("pinned", "managed") else "device"
 
     def name(self, wanted: str) -> str:
         return names.unused(wanted, self._taken)
 
-    def label(self, stack: int, needed_by: Access) -> str:
+    def label(self, origin: Origin | None, needed_by: Access) -> str:
         """A step with no source line of its own names the access that needs it."""
-        origin = self.excerpt.origin(stack)
-        return line(origin) if origin.own else f"needed for {needed_by.site.origin.place}"
+        return (
+            line(origin) if origin and origin.own else f"needed for {needed_by.site.origin.place}"
+        )
 
     def new_stream(self, wanted: str, label: str, *, nonblocking: bool = True) -> str:
         arguments = {"name": (name := self.name(wanted)), "nonblocking": nonblocking or None}
@@ -87,19 +88,19 @@ class Draft:
         self.setup.insert(others, Step("stream.create", arguments, label))
         return name
 
-    def stream(self, made: events.CreateStream, access: Access, used_at: Origin | None) -> str:
+    def stream(self, made: CudaStream, access: Access, used_at: Origin | None) -> str:
         """A scenario has one device, so another device's streams become non-blocking streams."""
-        if made.stream not in self._streams:
+        if made not in self._streams:
             home = self.excerpt.accesses[0].stream
-            foreign = home is not None and made.device != home.device
-            self._streams[made.stream] = "default"
+            foreign = home is not None and made.context != home.context
+            self._streams[made] = "default"
             if made.kind != "legacy" or foreign:
-                self._streams[made.stream] = self.new_stream(
-                    names.of_stream(self.excerpt, made.stream, used_at),
-                    self.label(made.stack, access),
-                    nonblocking=foreign or order_of(made) == "nonblocking",
+                self._streams[made] = self.new_stream(
+                    names.of_stream(self.excerpt, made, used_at),
+                    self.label(made.origin, access),
+                    nonblocking=foreign or made.kind == "nonblocking",
                 )
-        return self._streams[made.stream]
+        return self._streams[made]
 
     def stream_of(self, access: Access) -> str | None:
         return self.stream(access.stream, access, names.used_at(access)) if access.stream else None
@@ -109,10 +110,9 @@ class Draft:
         return name
 
     def allocation(self, access: Access, stream: str | None = None) -> Step:
-        made = self.excerpt.allocation
         memory = None if self.memory == "device" else self.memory
         arguments = {"name": self.buffer, "size": self.size, "memory": memory, "stream": stream}
-        return Step("alloc", arguments, self.label(made.stack if made else 0, access))
+        return Step("alloc", arguments, self.label(self.excerpt.memory.origin, access))
 
     def values(
         self, reader: Access, stream: str | None, buffer: str = "", memory: str = ""
@@ -123,7 +123,7 @@ class Draft:
 
     def access(self, access: Access, run: Run, stream: str | None) -> Step:
         """The other end of a copy is added to the setup."""
-        label, work, how = line(access.site.origin), access.site.side.work, races_as(access)
+        label, work, how = line(access.site.origin), access.site.call.detail, races_as(access)
         size = None if run == (0, self.size) else run[1] - run[0]
         part = {"buffer": self.buffer, "offset": run[0] or None, "size": size}
         if how == "allocate":
@@ -144,16 +144,18 @@ class Draft:
 
     def _copy(self, access: Access, run: Run, stream: str | None) -> Step:
         end, reads, size = access.other_end, access.mode == "read", run[1] - run[0]
-        memory = "pageable" if not end else "device" if end.kind == "mapped" else end.kind
+        memory = (
+            "pageable" if not end else end.kind if end.kind in ("pinned", "managed") else "device"
+        )
         if self.memory != "device":  # a scenario would wait for a copy within the host
             memory = "device"
         elif not end and reads and access is not self.excerpt.accesses[-1]:
             memory = "pinned"  # and for one to pageable memory, which a batch does not
-        origin = self.excerpt.origin(end.stack if end else 0)
+        origin = end.origin if end else UNKNOWN
         wanted = names.of_allocation(origin, access.site.origin, "target" if reads else "source")
         other = self.name(wanted)
         arguments = {"name": other, "size": size, "memory": None if memory == "device" else memory}
-        self.setup.append(Step("alloc", arguments, self.label(end.stack if end else 0, access)))
+        self.setup.append(Step("alloc", arguments, self.label(origin, access)))
         if not reads and needs_values(self.excerpt.accesses[-1]):
             self.setup.append(self.values(access, stream, other, memory))
         ends = (self.buffer, other) if reads else (other, self.buffer)
@@ -167,7 +169,7 @@ class Draft:
     def captured(self, step: Step, access: Access, stream: str) -> tuple[list[Step], Step]:
         """The steps that capture this step into a graph, and the step that launches the graph."""
         assert access.launch
-        label, graph = self.label(0, access), self.name("graph")
+        label, graph = self.label(None, access), self.name("graph")
         on = self.new_stream("capture", label) if stream == "default" else stream
         capture = [
             Step("graph.begin", {"stream": on}, label),
@@ -175,7 +177,7 @@ class Draft:
             Step("graph.end", {"name": graph}, label),
         ]
         launch = {"graph": graph, "stream": stream}
-        return capture, Step("graph.launch", launch, self.label(access.launch.stack, access))
+        return capture, Step("graph.launch", launch, self.label(access.launch.origin, access))
 
 
 class Pair(NamedTuple):

@@ -8,17 +8,16 @@ from typing import Any
 import yaml
 
 from workbench.base.text import one_line
-from workbench.findings import report
-from workbench.findings.report import hint
-from workbench.findings.verdict import Finding
+from workbench.findings import words
+from workbench.findings.finding import Finding
 from workbench.reduce.steps import Pair, Step
 
 
 def text_of(finding: Finding, pair: Pair) -> str:
-    title = report.title(finding)
+    title = words.title(finding)
     documents = [
-        (f"Bug: {title}", report.message(finding), pair.bug),
-        (f"Fix: {title}", hint(finding), pair.fixed),
+        (f"Bug: {title}", finding.message, pair.bug),
+        (f"Fix: {title}", words.hint(finding), pair.fixed),
     ]
     text = "---\n".join(
         f"name: {_text(name.replace('$', '$$'))}\ndescription: {_text(description)}\n"

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from workbench.base.text import size_text
-from workbench.runner.plugins import Plugin
+from workbench.plugins import Plugin
 from workbench.scenario.operation import REQUIRED, Operation, Parameter
 
 

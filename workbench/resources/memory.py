@@ -16,11 +16,13 @@ from workbench.checker.addresses import (
     Location,
     Mapping,
     MemoryKind,
+    Part,
     Piece,
     contents,
 )
-from workbench.checker.footprint import Footprint, Mode, Runs, strided
+from workbench.checker.footprint import Footprint, Mode
 from workbench.checker.ranges import RangeMap
+from workbench.checker.runs import Runs, strided
 from workbench.checker.sites import Line
 from workbench.findings.finding import Finding, Related
 from workbench.resources.base import Resource, Stream
@@ -197,6 +199,9 @@ class Span:
 
     def footprint(self, mode: Mode) -> Footprint:
         return Footprint(mode, self.region, self.runs, self)
+
+    def parts(self) -> list[Part]:
+        return self.region.allocation.parts(self.runs)
 
     def pieces(self) -> list[Piece]:
         """The physical bytes behind it, in address order."""

@@ -10,8 +10,8 @@ from typing import cast
 from workbench.backends import choose
 from workbench.backends.driver import Driver
 from workbench.base.text import counted, rough_size
+from workbench.plugins import DISTRIBUTION
 from workbench.runner.events import MachineData
-from workbench.runner.plugins import DISTRIBUTION
 from workbench.scenario.settings import Requirements
 
 

@@ -1,31 +1,50 @@
 """Which allocation a recorded address was in."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from workbench.checker.footprint import Runs
 from workbench.checker.ranges import RangeMap
-from workbench.trace.events import ANYWHERE, Allocate, Damaged, Group
+from workbench.checker.runs import Group, Rows, Runs, end_of, scattered
+from workbench.trace.calls import UNKNOWN, Call, Origin
+from workbench.trace.events import ANYWHERE, Damaged
 
 # The driver packs the program's allocations into pages of this size, and keeps its own elsewhere.
 PAGE = 2 << 20
 _MOST_RUNS = 1 << 25
 
 
-class Block(Struct, eq=False, gc=False):
+class Physical(Struct, eq=False):
+    """Memory from cuMemCreate. It lives for as long as a handle or a mapping has it."""
+
+    holders: int = 1
+    public: bool = False  # the program has mapped it, and not only NCCL
+
+
+class AddressRange(Struct, eq=False):
     """An allocation. The checker knows it by this object, since addresses are given out again."""
 
     start: int
     size: int
     kind: str
-    stack: int = 0
+    allocated: Call | None = None
     pooled: bool = False
     registered: bool = False
     private: bool = False  # to NCCL, which orders its accesses in ways that we do not see
     on_host: bool = False  # of reserved addresses: whether the host's memory is mapped there
-    freed: bool = False
-    freed_at: int = 0  # a stack
+    freed: Call | None = None
+    mappings: RangeMap[tuple[Physical]] | None = None  # of reserved addresses
+    exported: list[bytes] = field(default_factory=list)  # its IPC handles
+    # The same bytes in the processes that have opened them, or in the one that exported them.
+    imports: "list[AddressRange]" = field(default_factory=list)
+    original: "AddressRange | None" = None
+
+    @property
+    def origin(self) -> Origin:
+        """Where its bytes were allocated."""
+        made = (self.original or self).allocated
+        return made.origin if made else UNKNOWN
 
     @property
     def memory(self) -> str:
@@ -40,43 +59,37 @@ class Block(Struct, eq=False, gc=False):
     def distance(self, address: int) -> int:
         return max(self.start - address, address - (self.start + self.size - 1), 0)
 
-    def holds(self, first: Group, last: Group) -> bool:
-        """Whether it has memory of its own from the one group's start to the other's end."""
-        start, size, rows, pitch = last
-        inside = (
-            self.start <= first[0] and start + (rows - 1) * pitch + size <= self.start + self.size
-        )
-        return inside and not self.freed and self.kind != "mapped"
+    def runs(self, groups: Sequence[Group]) -> Runs:
+        if len(groups) > 1 or groups[0][2] > 1:
+            return Rows(groups, self.start)
+        return ((start := groups[0][0] - self.start, start + groups[0][1]),)
 
 
 class Addresses:
-    """Freed memory stays known until something else lies there."""
+    """Those of one process. Freed memory stays known until something else lies there."""
 
     def __init__(self) -> None:
         # All that the driver does not announce, such as __device__ variables.
-        self.elsewhere = Block(0, 1 << 65, "other")
-        self._blocks: RangeMap[Block] = RangeMap()
+        self.elsewhere = AddressRange(0, 1 << 65, "other")
+        self._blocks: RangeMap[AddressRange] = RangeMap()
 
-    def at(self, address: int) -> Block | None:
+    def at(self, address: int) -> AddressRange | None:
         block = self._blocks.throughout(address, address + 1)
         return None if block is self.elsewhere else block
 
-    def alive_within(self, start: int, end: int) -> list[Block]:
+    def alive_within(self, start: int, end: int) -> list[AddressRange]:
         blocks = dict.fromkeys(block for _, _, block in self._blocks.within(start, end))
         return [block for block in blocks if not block.freed and block is not self.elsewhere]
 
-    def nearest(self, address: int) -> Block | None:
+    def nearest(self, address: int) -> AddressRange | None:
         blocks = (each for each in self.alive_within(0, ANYWHERE) if not each.private)
         return min(blocks, key=lambda block: block.distance(address), default=None)
 
-    def allocate(self, event: Allocate) -> Block:
-        block = Block(event.address, event.size, event.kind, event.stack, bool(event.stream))
-        block.registered, block.private = event.registered, event.private
+    def add(self, block: AddressRange) -> None:
         self._blocks.assign(block.start, block.start + block.size, block)
-        return block
 
-    def free(self, block: Block, stack: int) -> None:
-        block.freed, block.freed_at = True, stack
+    def free(self, block: AddressRange, call: Call) -> None:
+        block.freed = call
         if block.registered:  # it is pageable memory again
             self._blocks.assign(block.start, block.start + block.size, None)
 
@@ -88,41 +101,42 @@ class Addresses:
             elif block and block.freed and not block.pooled and not self._owner(low):
                 self._blocks.assign(low, high, None)
 
-    def _owner(self, address: int) -> Block | None:
+    def _owner(self, address: int) -> AddressRange | None:
         """The nearest of the allocations that show the address's page to be the program's."""
         page = address - address % PAGE
         blocks = (each for _, _, each in self._blocks.within(page, page + PAGE) if each.owns_pages)
         return min(blocks, key=lambda block: block.distance(address), default=None)
 
-    def split(self, groups: list[Group]) -> dict[Block, list[Group]]:
+    def split(self, groups: Sequence[Group]) -> list[tuple[AddressRange, Runs]]:
         """By allocation."""
-        found: dict[Block, list[Group]] = defaultdict(list)
-        total = 0
-        for group in groups:
-            start, size, rows, pitch = group
+        total = end = 0
+        for start, size, rows, pitch in groups:
             total += rows
             if not size or not rows or total > _MOST_RUNS or (rows > 1 and pitch < size):
                 raise Damaged("it is damaged (an access has impossible rows)")
-            span = (rows - 1) * pitch
-            if block := self._blocks.throughout(start, start + span + size):
+            if start < end:
+                return self.split([(a, b - a, 1, 0) for a, b in _in_order(groups)])
+            end = start + (rows - 1) * pitch + size
+        if groups and (block := self._blocks.throughout(groups[0][0], end)):
+            return [(block, block.runs(groups))]
+        found: dict[AddressRange, list[Group]] = defaultdict(list)
+        for group in groups:
+            if block := self._blocks.throughout(group[0], end_of(group)):
                 found[block].append(group)
                 continue
-            for at in range(start, start + span + 1, pitch or 1):
-                for low, high, holder in self._blocks.cover(at, at + size):
+            for run in Rows([group], 0):
+                for low, high, holder in self._blocks.cover(*run):
                     _append(found[holder or self._owner(low) or self.elsewhere], low, high)
-        return found
+        return [(block, block.runs(own)) for block, own in found.items()]
+
+
+def _in_order(groups: Sequence[Group]) -> Runs:
+    if sum(group[2] for group in groups) > _MOST_RUNS:
+        raise Damaged("it is damaged (an access has impossible rows)")
+    return scattered(Rows(groups, 0))
 
 
 def _append(groups: list[Group], start: int, end: int) -> None:
     if groups and groups[-1][2] == 1 and groups[-1][0] + groups[-1][1] == start:
         start = groups.pop()[0]
     groups.append((start, end - start, 1, 0))
-
-
-def runs_in(block: Block, groups: list[Group]) -> Runs:
-    runs: list[tuple[int, int]] = []
-    for start, size, rows, pitch in groups:
-        first, step = start - block.start, pitch or 1
-        end = first + rows * step
-        runs += zip(range(first, end, step), range(first + size, end + size, step), strict=True)
-    return tuple(runs)

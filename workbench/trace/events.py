@@ -1,12 +1,15 @@
 """What a recording holds. Each is a MessagePack array: its name, then its fields in order.
 
-Changing any of this makes a new version of the format. docs/recording-format.md describes it.
+A new event, or a new field at the end of one, needs no new version of the format. Any other
+change does. docs/recording-format.md describes it.
 """
 
 import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+from workbench.checker.calls import GridWait, Port
 
 ANYWHERE = (1 << 64) - 1
 Number = Annotated[int, Meta(ge=0)]
@@ -20,10 +23,6 @@ AccessMode = Literal[
     "read", "write", "atomic", "atomic load", "atomic store", "system atomic", "may read",
     "may write", "constant", "block atomic", "reduction",
 ]  # fmt: skip
-# Whether a kernel calls cudaGridDependencySynchronize before it touches memory.
-GridWait = Literal["first", "maybe", "never"]
-# Where in a kernel an event or an edge is released.
-Port = Literal["end", "start", "trigger"]
 
 
 def _words(name: str) -> str:
@@ -36,8 +35,55 @@ class Tagged(Struct, array_like=True, tag=_words, tag_field="event", omit_defaul
 
 class Access(Struct, array_like=True, gc=False):
     mode: AccessMode
-    groups: list[Group]  # none, if a kernel may write anywhere
+    groups: tuple[Group, ...]  # none, if a kernel may write anywhere
     stack: int = 0  # unless it is the work's
+
+
+class StartProcess(Tagged):
+    pid: int
+    rank: int | None = None
+
+
+class EndProcess(Tagged):
+    pass
+
+
+class Caller(Tagged):
+    """The events up to the next of these come from one call. Times are in nanoseconds."""
+
+    thread: int
+    began: int  # on the machine's monotonic clock
+    took: int  # until its events were sent
+    device: int | None = None  # of its context
+
+
+class Ranges(Tagged):
+    """From now on, the NVTX ranges that are open for the caller's thread, outermost first."""
+
+    names: tuple[str, ...]
+
+
+class Frame(Tagged):
+    """Without a line, `file` is the library or the program."""
+
+    number: int
+    file: str
+    line: int
+    function: str
+    users: bool = False  # whether it is the user's own code
+    text: str = ""  # of the line, if it is
+
+
+class Stack(Tagged):
+    number: int
+    call: str  # of the driver's
+    frames: list[int]  # innermost first
+    other_thread: list[int]  # where Python last called CUDA, if this thread runs none
+
+
+class Kernel(Tagged):
+    number: int
+    name: str
 
 
 class Work(Tagged):
@@ -46,12 +92,22 @@ class Work(Tagged):
     kind: WorkKind
     kernel: int
     accesses: list[Access]
-    number: int  # by which the shim sends the accesses later, unless 0
+    number: int  # of the Measured that has its accesses, unless 0
     early: bool = False  # it may start with the work before it
     grid_wait: GridWait = "maybe"
     watched: bool = False  # no read by the CPU of what it stores can have gone unseen
     error: int = 0  # that ended its context first. It then has only the access at fault, if any
     begun: bool = False  # by the time of that error
+
+
+class Measured(Tagged):
+    """These fields of some earlier work, now that it has run."""
+
+    number: int
+    accesses: list[Access]
+    watched: bool = False
+    error: int = 0
+    begun: bool = False
 
 
 class Allocate(Tagged):
@@ -104,11 +160,37 @@ class Unmap(Tagged):
     size: Number
 
 
+class ExportMemory(Tagged):
+    stack: int
+    address: Number
+    name: bytes  # the IPC handle, which is the same in every process
+
+
+class ImportMemory(Tagged):
+    stack: int
+    address: Number
+    name: bytes
+    size: Number
+
+
+class ExportEvent(Tagged):
+    stack: int
+    handle: int
+    name: bytes
+
+
+class ImportEvent(Tagged):
+    stack: int
+    handle: int
+    name: bytes
+
+
 class CreateStream(Tagged):
     stream: int
-    device: int
+    context: int
     kind: StreamKind
     stack: int = 0
+    device: int | None = None
 
 
 class DestroyStream(Tagged):
@@ -136,18 +218,21 @@ class SyncStream(Tagged):
     stream: int
     stack: int = 0
     begins: int = 0  # unless 0, the sync only begins here, and an EndSync has this number
+    by: str = ""  # the driver's call, which may be one that waits only implicitly
 
 
 class SyncEvent(Tagged):
     handle: int
     stack: int = 0
     begins: int = 0
+    by: str = ""
 
 
 class SyncDevice(Tagged):
-    device: int
+    context: int
     stack: int = 0
     begins: int = 0
+    by: str = ""
 
 
 class EndSync(Tagged):
@@ -205,34 +290,23 @@ class Fault(Tagged):
     error: int
 
 
+Definition = Frame | Stack | Kernel
 Sync = SyncStream | SyncEvent | SyncDevice
+Sharing = ExportMemory | ImportMemory | ExportEvent | ImportEvent
 MemoryEvent = (
     Allocate | Free | ForgetFreed | CreateHandle | RetainHandle | ReleaseHandle | Map | Unmap
 )
 OrderEvent = CreateStream | DestroyStream | RecordEvent | WaitEvent | DestroyEvent | Sync | EndSync
 GraphEvent = CreateGraph | DestroyGraph | LaunchGraph | Node | StrayNode | EndGraph
-Event = Work | MemoryEvent | OrderEvent | GraphEvent | Unjudged | Unwatched | Fault
-
-
-class Frame(Struct, array_like=True, frozen=True):
-    """Without a line, `file` is the library or the program."""
-
-    file: str
-    line: int
-    function: str
-    users: bool = False  # whether it is the user's own code
-    text: str = ""  # of the line, if it is
-
-
-class CallStack(Struct, array_like=True):
-    call: str  # of the driver's
-    frames: list[Number]  # innermost first
-    other_thread: list[Number]  # where Python last called CUDA, if this thread runs none
+CallEvent = Work | MemoryEvent | OrderEvent | GraphEvent | Sharing | Unjudged | Unwatched | Fault
+Event = CallEvent | Measured | Caller | Ranges | Definition | StartProcess | EndProcess
 
 
 class Start(Tagged):
     program: list[str]
     platform: str
+    boot: str | None = None  # the same in recordings that share a monotonic clock
+    epoch: int = 0  # the Unix time at which that clock was 0
 
 
 class Events(Tagged):
@@ -240,22 +314,22 @@ class Events(Tagged):
     events: list[Event]
 
 
-class Sources(Tagged):
-    """It ends a process."""
+class Until(Tagged):
+    """All events that were sent before this time stand above."""
 
-    process: int
-    frames: list[Frame]
-    stacks: dict[int, CallStack]
-    kernels: dict[int, str]
+    time: int
 
 
 class End(Tagged):
     exit: int  # the program's, or minus the signal that killed it
     profiler: bool = False  # one was kept from CUDA
+    stopped: bool = False  # at its first finding
 
 
-Record = Start | Events | Sources | End
+Record = Start | Events | Until | End
 
 
 class Damaged(Exception):
     """The message says why this is no recording that can be checked."""
+
+    path: object = None  # of the recording

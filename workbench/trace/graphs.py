@@ -3,36 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
 
+from workbench.checker import calls
+from workbench.checker.calls import Port
 from workbench.checker.footprint import Id
-from workbench.checker.sites import Stack
-from workbench.trace.events import CreateGraph, Damaged, Port
-
-NOWHERE = Stack(0)
-
-
-class Record(NamedTuple):
-    event: Id
-    stream: Id
-    port: Port = "end"
+from workbench.trace.calls import Call
+from workbench.trace.events import CreateGraph, Damaged
+from workbench.trace.process import CudaStream
 
 
-class Wait(NamedTuple):
-    stream: Id
-    event: Id
-
-
-class Run(NamedTuple):
-    node: int
-    stream: Id
-
-
-class Graph:
+class RecordedGraph:
     """Each chain of nodes is a stream. An edge between two chains is an event."""
 
     def __init__(self, made: CreateGraph) -> None:
-        self._after, self.bodies = made.after, dict(enumerate(made.bodies))
+        self.after, self.bodies = made.after, dict(enumerate(made.bodies))
+        self._launched = False
         edges = {node: list(after) for node, after in enumerate(made.after)}
         self._early: dict[int, list[tuple[int, Port]]] = defaultdict(list)  # into each node
         self._ports: dict[int, set[Port]] = defaultdict(set)  # out of each node
@@ -58,26 +43,33 @@ class Graph:
         for node in self._last:
             self._ports[node].add("end")
 
-    def streams(self) -> list[Id]:
-        return [(self, chain) for chain in self._last.values()]
-
-    def events(self) -> list[Id]:
+    def _events(self) -> list[Id]:
         of_nodes = ((self, node, port) for node, ports in self._ports.items() for port in ports)
         return [*of_nodes, (self, "start"), (self, "end")]
 
-    def launch(self, stream: int) -> Iterator[Record | Wait | Run]:
-        yield Wait(stream, (self, "end"))  # its launches run one at a time
-        yield Record((self, "start"), stream)
+    def launch(self, site: Call, stream: CudaStream) -> Iterator[calls.Call | tuple[int, Id]]:
+        """The calls for its edges, and between them each node with its chain's stream."""
+        if not self._launched:
+            self._launched = True
+            yield from (calls.CreateEvent(site, event, None) for event in self._events())
+            for chain in self._last.values():
+                yield calls.CreateStream(site, (self, chain), stream.context, "nonblocking")
+        yield calls.WaitEvent(site, stream, (self, "end"), if_recorded=True)  # its last launch
+        yield calls.RecordEvent(site, (self, "start"), stream)
         for node in self._order:
-            chain = self._chains[node]
-            own = self, chain
-            if not self._after[node]:
-                yield Wait(own, (self, "start"))
-            for earlier in self._after[node]:
-                if self._chains[earlier] != chain:
-                    yield Wait(own, (self, earlier, "end"))
-            yield from (Wait(own, (self, *edge)) for edge in self._early.get(node, ()))
-            yield Run(node, own)
-            yield from (Record((self, node, port), own, port) for port in self._ports.get(node, ()))
-        yield from (Wait(stream, (self, node, "end")) for node in self._last)
-        yield Record((self, "end"), stream)
+            own = self, (chain := self._chains[node])
+            if not self.after[node]:
+                yield calls.WaitEvent(site, own, (self, "start"))
+            edges = [(each, "end") for each in self.after[node] if self._chains[each] != chain]
+            for edge in (*edges, *self._early.get(node, ())):
+                yield calls.WaitEvent(site, own, (self, *edge))
+            yield node, own
+            for port in self._ports.get(node, ()):
+                yield calls.RecordEvent(site, (self, node, port), own, port)
+        yield from (calls.WaitEvent(site, stream, (self, node, "end")) for node in self._last)
+        yield calls.RecordEvent(site, (self, "end"), stream)
+
+    def destroy(self, site: Call) -> Iterator[calls.Call]:
+        if self._launched:
+            yield from (calls.DestroyEvent(site, event) for event in self._events())
+            yield from (calls.DestroyStream(site, (self, chain)) for chain in self._last.values())

@@ -3,43 +3,47 @@
 import os
 import re
 import subprocess
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
+from msgspec.structs import astuple
+
 from workbench.base.text import printable, read_text
-from workbench.trace.events import CallStack, Frame, Sources, Tagged
+from workbench.trace import events
+from workbench.trace.calls import Frame
 
 
-class PythonFrame(Tagged):
+class PythonFrame(events.Tagged):
     number: int
     file: bytes
     line: int
     function: bytes
 
 
-class NativeFrame(Tagged):
+class NativeFrame(events.Tagged):
     number: int
     module: bytes
     offset: int
     symbol: bytes
 
 
-class Stack(Tagged):
-    number: int
-    call: str
-    frames: list[int]
-    other_thread: list[int]
+class Name(events.Tagged):
+    """Of a kernel."""
 
-
-class Kernel(Tagged):
     number: int
     name: bytes
 
 
-Definition = PythonFrame | NativeFrame | Stack | Kernel
+class Nvtx(events.Tagged):
+    names: list[bytes]
+
+
+# What the shim sends in place of the recording's frames, stacks, kernels and ranges.
+Raw = PythonFrame | NativeFrame | events.Stack | Name | Nvtx
+_Inlined = list[tuple[str, int, str]]  # each function's path, line and name, innermost first
+_NO_ADDRESS = b"0xffffffffffffffff\n"
 
 # Each matches up to the part of a path that is worth keeping.
 _INSTALLED = re.compile(
@@ -55,87 +59,101 @@ _INSTALLED = re.compile(
 )
 
 
-def look_up(process: int, definitions: Sequence[Definition]) -> Sources:
-    known: dict[int, list[Frame]] = {}  # with inlining, one address is several frames
-    modules: dict[str, list[NativeFrame]] = defaultdict(list)
-    for each in definitions:
-        if isinstance(each, PythonFrame):
-            known[each.number] = [_frame(os.fsdecode(each.file), each.line, _text(each.function))]
-        elif isinstance(each, NativeFrame):
-            modules[os.fsdecode(each.module)].append(each)
-    for module, addresses in modules.items():
-        known |= _native_frames(module, addresses)
+class Symbols:
+    """Those of one process. They are looked up at once, so that a recording can be cut anywhere."""
 
-    indexes: dict[Frame, int] = {}
+    def __init__(self) -> None:
+        self._known: dict[int, list[Frame]] = {}  # with inlining, one address is several frames
+        self._numbers: dict[Frame, int] = {}
+        self._sources: dict[str, list[str]] = {}
+        self._addr2line: dict[str, subprocess.Popen[bytes]] = {}  # for each of the user's modules
 
-    def listed(numbers: list[int]) -> list[int]:
-        frames = (frame for number in numbers for frame in known.get(number, ()))
-        return [indexes.setdefault(frame, len(indexes)) for frame in _without_stubs(frames)]
+    def close(self) -> None:
+        for each in self._addr2line.values():
+            each.kill()
+            with suppress(OSError):
+                each.__exit__(None, None, None)
 
-    stacks = {
-        each.number: CallStack(each.call, listed(each.frames), listed(each.other_thread))
-        for each in definitions
-        if isinstance(each, Stack)
-    }
-    kernels = {each.number: _text(each.name) for each in definitions if isinstance(each, Kernel)}
-    _lines.cache_clear()
-    return Sources(process, list(indexes), stacks, kernels)
+    def define(self, raw: Raw) -> Iterator[events.Event]:
+        match raw:
+            case PythonFrame(number, file, line, function):
+                self._known[number] = [self._frame(os.fsdecode(file), line, _text(function))]
+            case NativeFrame():
+                self._known[raw.number] = self._native_frames(raw)
+            case events.Stack(number, call, frames, others):
+                own = yield from self._numbered(frames)
+                yield events.Stack(number, call, own, (yield from self._numbered(others)))
+            case Name(number, name):
+                yield events.Kernel(number, _text(name))
+            case Nvtx(names):
+                yield events.Ranges(tuple(map(_text, names)))
+
+    def _numbered(self, raw: list[int]) -> Generator[events.Frame, None, list[int]]:
+        frames = list(_without_stubs(each for n in raw for each in self._known.get(n, ())))
+        for frame in frames:
+            if frame not in self._numbers:
+                self._numbers[frame] = len(self._numbers)
+                yield events.Frame(self._numbers[frame], *astuple(frame))
+        return [self._numbers[frame] for frame in frames]
+
+    def _frame(self, path: str, line: int, function: str) -> Frame:
+        if not path.startswith("<"):
+            path = os.path.normpath(path)
+        if installed := _INSTALLED.match(path):
+            return Frame(printable(path[installed.end() :]), line, function)
+        if path not in self._sources:
+            self._sources[path] = _lines(Path(path))
+        lines = self._sources[path]
+        text = lines[line - 1].strip()[:200] if 0 < line <= len(lines) else ""
+        return Frame(printable(path.removeprefix(f"{Path.cwd()}/")), line, function, True, text)
+
+    def _native_frames(self, raw: NativeFrame) -> list[Frame]:
+        module = os.path.normpath(os.fsdecode(raw.module)) if raw.module else ""
+        installed = _INSTALLED.match(module)
+        users, inlined = bool(module) and not installed, _Inlined()
+        file = printable(module[installed.end() :] if installed else Path(module).name)
+        with suppress(OSError):  # there is no addr2line, and the report says so
+            inlined = self._look_up(module, raw.offset) if users else []
+        name = inlined[0][2] if inlined and inlined[0][2] != "??" else _text(raw.symbol)
+        frames = [self._frame(*part) for part in inlined if part[1] and part[0] != "??"]
+        return frames or [Frame(file, 0, name or f"{raw.offset:#x}", users)]
+
+    def _look_up(self, module: str, offset: int) -> _Inlined:
+        """It stays running, since it takes long to read a module."""
+        if module not in self._addr2line:
+            self._addr2line[module] = subprocess.Popen(
+                [
+                    "addr2line",
+                    "--addresses",
+                    "--functions",
+                    "--inlines",
+                    "--demangle",
+                    "-e",
+                    module,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-C is for the program
+            )
+        tool = self._addr2line[module]
+        assert tool.stdin and tool.stdout
+        tool.stdin.write(b"%#x\n%s" % (offset, _NO_ADDRESS))  # whose echo ends the answer
+        tool.stdin.flush()
+        answer = os.fsdecode(b"".join(takewhile(_NO_ADDRESS.__ne__, tool.stdout)))
+        pairs = re.findall(r"(.*)\n(.*):(\d*).*\n", re.split(r"(?m)^0x[0-9a-f]+\n", answer)[-1])
+        return [(path, int(line or 0), printable(name)) for name, path, line in pairs]
 
 
 def _text(name: bytes) -> str:
     return name.decode(errors="replace")
 
 
-def _frame(path: str, line: int, function: str) -> Frame:
-    if not path.startswith("<"):
-        path = os.path.normpath(path)
-    if installed := _INSTALLED.match(path):
-        return Frame(printable(path[installed.end() :]), line, function)
-    lines = _lines(path)
-    text = lines[line - 1].strip()[:200] if 0 < line <= len(lines) else ""
-    return Frame(printable(path.removeprefix(f"{Path.cwd()}/")), line, function, True, text)
-
-
-@cache
-def _lines(path: str) -> list[str]:
+def _lines(path: Path) -> list[str]:
     with suppress(OSError):
-        if Path(path).is_file():
-            return read_text(Path(path)).split("\n")
+        if path.is_file():
+            return read_text(path).split("\n")
     return []
-
-
-def _native_frames(module: str, addresses: list[NativeFrame]) -> dict[int, list[Frame]]:
-    installed = _INSTALLED.match(module := module and os.path.normpath(module))
-    users = bool(module) and not installed
-    file = printable(module[installed.end() :] if installed else Path(module).name)
-    lines = _addr2line(module, [each.offset for each in addresses]) if users else {}
-    found = {}
-    for each in addresses:
-        inlined = lines.get(each.offset, [])
-        name = inlined[0][2] if inlined and inlined[0][2] != "??" else _text(each.symbol)
-        bare = Frame(file, 0, name or f"{each.offset:#x}", users)
-        frames = [_frame(*part) for part in inlined if part[1] and part[0] != "??"]
-        found[each.number] = frames or [bare]
-    return found
-
-
-def _addr2line(module: str, offsets: list[int]) -> dict[int, list[tuple[str, int, str]]]:
-    try:
-        done = subprocess.run(
-            ["addr2line", "--addresses", "--functions", "--inlines", "--demangle", "-e", module],
-            input="\n".join(map(hex, offsets)).encode(),
-            capture_output=True,
-        )
-    except OSError:  # the report says so, where a site has no line
-        return {}
-    _, *parts = re.split(r"(?m)^0x([0-9a-f]+)\n", os.fsdecode(done.stdout))
-    pairs = re.compile(r"(.*)\n(.*):(\d*).*\n")
-    return {
-        int(offset, 16): [
-            (path, int(line or 0), printable(name)) for name, path, line in pairs.findall(answer)
-        ]
-        for offset, answer in zip(parts[::2], parts[1::2], strict=True)
-    }
 
 
 def _without_stubs(frames: Iterable[Frame]) -> Iterable[Frame]:

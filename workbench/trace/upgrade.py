@@ -1,31 +1,72 @@
-"""Format 1, with what its stacks tell of the calls that were made."""
+"""Format 1 as format 2. It has each process's stacks at the end, and says less about its calls."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 
-from msgspec.structs import replace
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
-from workbench.record.origins import origin_of
 from workbench.trace import events as e
 
 _PEER_EVENT = -1  # no handle of the driver's
 
 
-def upgraded(records: Iterable[e.Record], sources: dict[int, e.Sources]) -> Iterator[e.Record]:
-    processes = {number: _Process(each) for number, each in sources.items()}
-    for record in records:
+class _Frame(Struct, array_like=True):
+    file: str
+    line: int
+    function: str
+    users: bool = False
+    text: str = ""
+
+
+class Sources(e.Tagged):
+    """It ends a process."""
+
+    process: int
+    frames: list[_Frame]
+    stacks: dict[int, tuple[str, list[e.Number], list[e.Number]]]
+    kernels: dict[int, str]
+
+
+decode = msgspec.msgpack.Decoder(e.Record | Sources).decode
+
+
+def upgraded(read: Callable[[], Iterator[e.Record | Sources]], version: int) -> Iterator[e.Record]:
+    """It reads the records twice, since it needs the stacks first."""
+    processes = {each.process: _Process(each) for each in read() if isinstance(each, Sources)}
+    for record in read():
+        if isinstance(record, Sources):
+            yield e.Events(record.process, [e.EndProcess()])
+            continue
         if isinstance(record, e.Events) and (process := processes.get(record.process)):
-            record.events = [new for old in record.events for new in process.upgrade(old)]
+            events, process.definitions = process.definitions, []
+            for event in record.events:
+                process.complete(event)
+                events += process.correct(event) if version == 1 else (event,)
+            record.events = events
         yield record
 
 
 class _Process:
-    def __init__(self, sources: e.Sources) -> None:
+    def __init__(self, sources: Sources) -> None:
+        self.definitions: list[e.Event] = [
+            *(e.Frame(number, *astuple(each)) for number, each in enumerate(sources.frames)),
+            *(e.Stack(number, *each) for number, each in sources.stacks.items()),
+            *(e.Kernel(number, name) for number, name in sources.kernels.items()),
+        ]
         self._sources = sources
-        self._calls = {number: stack.call for number, stack in sources.stacks.items()}
+        self._calls = {number: stack[0] for number, stack in sources.stacks.items()}
         self._legacy: list[int] = []  # the default stream of each context
         self._mapped: set[int] = set()  # where each mapping starts
 
-    def upgrade(self, event: e.Event) -> list[e.Event]:
+    def complete(self, event: e.Event) -> None:
+        if isinstance(event, e.Work):
+            event.number = 0  # it has its accesses already
+        elif isinstance(event, e.Sync):
+            event.by = self._calls.get(event.stack, "")
+
+    def correct(self, event: e.Event) -> list[e.Event]:
+        """By what the stacks tell of the calls that were made."""
         call = self._calls.get(getattr(event, "stack", 0), "")
         match event:
             case e.Work(kind="cpu"):  # only the first access to pending bytes was watched
@@ -61,7 +102,8 @@ class _Process:
         return access.mode.startswith("may") and not self._mapped.isdisjoint(ends)
 
     def _by_nccl(self, stack: int) -> bool:
-        frames = origin_of(stack, self._sources).frames
+        known, numbers = self._sources.frames, self._sources.stacks.get(stack, ("", [], []))[1]
+        frames = [known[number] for number in numbers if number < len(known)]
         for_user = any("ncclMemAlloc" in frame.function for frame in frames)
         return not for_user and any("libnccl" in frame.file for frame in frames)
 

@@ -1,7 +1,6 @@
 """`workbench view` on a recording."""
 
 import gc
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,16 +15,17 @@ from workbench.base.errors import UsageError
 from workbench.base.files import Output
 from workbench.base.formats import Format
 from workbench.findings import report
-from workbench.findings.suppressions import Suppression
-from workbench.findings.verdict import Finding, Verdict, judge
-from workbench.trace import file
-from workbench.trace.events import Damaged, Record
+from workbench.findings.finding import Finding
+from workbench.findings.verdict import Verdict
+from workbench.trace.events import Damaged
+from workbench.trace.reader import Recordings
 from workbench.tui.look import MUTED, key, plain, row
 from workbench.tui.themed import Themed
-from workbench.tui.timeline.reader import timelines
+from workbench.tui.timeline.of_recording import Timelines
 from workbench.tui.widgets.keys import Keys
 from workbench.tui.widgets.recording import Checked, Detail, Findings, Lanes
 
+_AT_A_TIME = 500  # calls, between which keys get their turn
 _ROOM_FOR_BOTH = 30  # rows, for the timeline and the finding's words
 
 
@@ -40,10 +40,10 @@ class RecordingViewer(Themed, inherit_bindings=False):
         *Themed.BINDINGS,
     ]
 
-    def __init__(self, recording: Path, suppressions: Sequence[Suppression] = ()) -> None:
+    def __init__(self, recording: Path, verdict: Verdict | None = None) -> None:
         super().__init__()
         self.failure = ""
-        self._recording, self._suppressions = recording, suppressions
+        self._recording, self._verdict = recording, verdict or Verdict()
         self._checked = checked = Checked()
         self._heading = Static(self._heading_text(), id="heading")
         self._findings, self._lanes = Findings(checked, self._redraw), Lanes()
@@ -69,33 +69,35 @@ class RecordingViewer(Themed, inherit_bindings=False):
             " ", badge, " ", (self._recording.name, "bold"), f"  {summary}  ", (program, MUTED)
         )
 
-    def _records(self) -> Iterator[Record]:
-        worker = get_current_worker()
-        for record in file.records(self._recording):
-            self.priority.give_way()
-            if worker.is_cancelled:
-                return
-            yield record
-
     @work(thread=True)
     def _check(self) -> None:
+        worker, recordings, timelines = (
+            get_current_worker(),
+            Recordings([self._recording]),
+            Timelines(),
+        )
         try:
-            processes = timelines(self._records())
-            gc.freeze()  # scanning a million calls would stall keys
-            if not get_current_worker().is_cancelled:
-                self.call_from_thread(self._lanes.load, processes)
-            verdict = judge(self._records(), self._suppressions)
+            for decoded in recordings:
+                for start in range(0, len(decoded), _AT_A_TIME):
+                    self.priority.give_way()
+                    if worker.is_cancelled:
+                        return
+                    timelines.read(part := decoded[start : start + _AT_A_TIME])
+                    self._verdict.judge(part)
         except (Damaged, OSError) as error:
-            if not get_current_worker().is_cancelled:
+            if not worker.is_cancelled:
                 self.failure = str(error)
                 self.call_from_thread(self.exit)
-        else:
-            if not get_current_worker().is_cancelled:
-                self.call_from_thread(self._show, verdict)
+            return
+        self._verdict.conclude(recordings.recordings)
+        gc.freeze()  # scanning a million calls would stall keys
+        if not worker.is_cancelled:
+            self.call_from_thread(self._lanes.load, timelines.by_process)
+            self.call_from_thread(self._show, self._verdict)
 
     def _show(self, verdict: Verdict) -> None:
         self._checked.verdict = verdict
-        self._findings.findings = list(verdict.findings.values())
+        self._findings.findings = verdict.findings
         self._heading.update(self._heading_text())
         self._redraw()
         self.refresh_bindings()

@@ -172,6 +172,17 @@ CUstream new_stream(unsigned flags) {
 
 CUevent new_event() { return (CUevent)(last_handle += 64); }
 
+void export_event(u64* handle, CUevent event) {
+  handle[0] = getpid(), handle[1] = u64(event);
+  call("cuIpcGetEventHandle", DOES(), handle, event);
+}
+
+CUevent import_event(CUipcEventHandle* handle) {
+  CUevent made = new_event();
+  call("cuIpcOpenEventHandle", DOES(), &made, *handle);
+  return made;
+}
+
 void record(CUevent event, CUstream stream) {
   call("cuEventRecord", DOES(tell_of_event(SANITIZER_CBID_EVENTS_RECORD, event, stream)));
 }

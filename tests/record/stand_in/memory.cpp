@@ -1,5 +1,6 @@
 // Allocations, copies and fills. No bytes move.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -86,6 +87,28 @@ void release(u64 address) {
   } else {
     tell_of_memory("cuMemFreeHost", SANITIZER_CBID_RESOURCE_HOST_MEMORY_FREE, address, 0);
   }
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
+  auto [start, end] = *std::prev(live.upper_bound(address));
+  return *base = start, *size = end - start, CUDA_SUCCESS;
+}
+
+// A handle has the exporter's process id, and then the address and the size, or the event.
+void export_memory(u64* handle, u64 address) {
+  handle[0] = getpid(), handle[1] = address, handle[2] = live[address] - address;
+  call("cuIpcGetMemHandle", DOES(), handle, address);
+}
+
+u64 import_memory(CUipcMemHandle* handle) {
+  u64 address = take(((u64*)handle)[2]);
+  call("cuIpcOpenMemHandle_v2", DOES(), &address, *handle);
+  return address;
+}
+
+void close_memory(u64 address) {
+  live.erase(address);
+  call("cuIpcCloseMemHandle", DOES(), address);
 }
 
 // A page for each handle, whose number is its address.

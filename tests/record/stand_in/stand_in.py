@@ -40,6 +40,7 @@ def _function(name):
 
 
 allocate, release, host_register = map(_function, ("allocate", "release", "host_register"))
+close_memory = _function("close_memory")
 fill, discard, sync_memops = map(_function, ("fill", "discard", "sync_memops"))
 event, record, wait_event = map(_function, ("new_event", "record", "wait_event"))
 wait, wait_for_event = _function("synchronize"), _function("synchronize_event")
@@ -86,6 +87,15 @@ def download(part, on):
 def batch(on, *copies, order=IN_STREAM):
     columns = ((c_size_t * len(copies))(*map(address, each)) for each in zip(*copies, strict=True))
     _function("copy_batch")(*columns, len(copies), order, on)
+
+
+def export(subject, kind="memory"):
+    _function(f"export_{kind}")(handle := ctypes.create_string_buffer(64), subject)
+    return handle.raw
+
+
+def open_handle(handle, kind="memory"):
+    return _function(f"import_{kind}")(ctypes.create_string_buffer(handle))
 
 
 def order(first, then):

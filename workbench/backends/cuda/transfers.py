@@ -40,6 +40,10 @@ def _read_too_soon(source: Span, stream: Stream) -> bool:
     """
     for memory, start, end, mapping in source.pieces():
         on_host = mapping.handle.location == "host" if mapping else source.region.device is None
-        if on_host and memory and memory.history.conflict(start, end, stream.queue.last, "read"):
+        if (
+            on_host
+            and memory
+            and memory.history.conflict(((start, end),), stream.queue.last, "read")
+        ):
             return True
     return False

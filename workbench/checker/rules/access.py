@@ -1,22 +1,24 @@
 """Memory is there, and the device or the CPU that touches it may do so."""
 
 from workbench.checker.addresses import Allocation, in_allocation
-from workbench.checker.calls import SetAccess, Unmap
-from workbench.checker.hazards import Evidence, rule, work_rule
-from workbench.checker.state import Resolved, State
-from workbench.checker.work import Work
+from workbench.checker.calls import SetAccess, Unmap, Work
+from workbench.checker.capture import Resolved
+from workbench.checker.hazards import BadArgument, BadBytes, NoAccess, rule, work_rule
+from workbench.checker.state import State
 
 
 @work_rule("unmapped")
-def touches_gap(state: State, work: Work, touched: Resolved) -> Evidence | None:
-    for footprint, allocation, pieces in touched:
-        for memory, start, end, _ in pieces:
-            if memory or not allocation:
+def touches_gap(state: State, work: Work, touched: Resolved) -> BadBytes | None:
+    for footprint, allocation in touched:
+        if not allocation or allocation.memory:
+            continue
+        for memory, runs, _ in allocation.parts(footprint.runs):
+            if memory:
                 continue
             if allocation.of_graph and work.stream not in state.captures:
-                return Evidence("unlaunched", footprint=footprint)
+                return BadBytes(footprint, ())  # its graph has not been launched
             if not allocation.of_graph and footprint.mode.touches and not _can_wait(state, work):
-                return Evidence(footprint=footprint, runs=((start, end),))
+                return BadBytes(footprint, (runs[0],))
     return None
 
 
@@ -26,31 +28,30 @@ def _can_wait(state: State, work: Work) -> bool:
 
 
 @rule("unmapped", Unmap, SetAccess)
-def names_gap(state: State, call: Unmap | SetAccess) -> Evidence | None:
+def names_gap(state: State, call: Unmap | SetAccess) -> BadArgument | None:
     reserved = state.allocations.get(call.allocation)
     for start, end, mapping in reserved.mappings.cover(call.start, call.end) if reserved else ():
         if not mapping:
-            return Evidence(runs=((start, end),))
+            return BadArgument(runs=((start, end),))
     return None
 
 
 @work_rule("no-access")
-def out_of_reach(state: State, work: Work, touched: Resolved) -> Evidence | None:
+def out_of_reach(state: State, work: Work, touched: Resolved) -> NoAccess | None:
     device = work.device
-    for footprint, allocation, pieces in touched:
+    for footprint, allocation in touched if state.knows_grants else ():
         if not allocation or (allocation.device == device and allocation.memory):
             continue
-        if not pieces or not footprint.mode.touches:
+        if not footprint.mode.touches or not (pieces := allocation.pieces(footprint.runs)):
             continue
         if reason := _barrier(state, work, allocation):
-            return Evidence(reason, footprint=footprint)
+            return NoAccess(reason, footprint)
         needed = ("r", "rw") if footprint.mode.races_as == "read" else ("rw",)
         for piece in pieces:
             if (mapping := piece[3]) and mapping.grants.get(device or 0) not in needed:
                 if _can_wait(state, work):
                     continue
-                runs = (in_allocation(piece),)
-                return Evidence("grant", footprint=footprint, runs=runs, mapping=mapping)
+                return NoAccess("grant", footprint, (in_allocation(piece),), mapping)
     return None
 
 

@@ -3,26 +3,27 @@
 import math
 
 from workbench.checker import calls
-from workbench.checker.hazards import Evidence, rule, work_rule
-from workbench.checker.state import Resolved, State
-from workbench.checker.work import Dimensions, Work
+from workbench.checker.calls import Dimensions, Work
+from workbench.checker.capture import Resolved
+from workbench.checker.hazards import BadArgument, BadLaunch, Evidence, rule, work_rule
+from workbench.checker.state import State
 
 MOST_BLOCK = (1024, 1024, 64)
 MOST_GRID = (2**31 - 1, 65535, 65535)
 
 
 @work_rule("invalid-argument")
-def bad_launch(state: State, work: Work, touched: Resolved) -> Evidence | None:
+def bad_launch(state: State, work: Work, touched: Resolved) -> BadLaunch | None:
     if not (launch := work.launch) or not (module := state.modules.get(launch.module)):
         return None
     if not _within(launch.block, MOST_BLOCK) or math.prod(launch.block) > 1024:
-        return Evidence("block", module.load)
+        return BadLaunch("block", module.load)
     if not _within(launch.grid, MOST_GRID):
-        return Evidence("grid", module.load)
+        return BadLaunch("grid", module.load)
     if not 0 <= launch.shared <= module.load.most_shared:
-        return Evidence("shared", module.load)
+        return BadLaunch("shared", module.load)
     if module.load.parameter_sizes not in (None, launch.argument_sizes):
-        return Evidence("arguments", module.load)
+        return BadLaunch("arguments", module.load)
     return None
 
 
@@ -31,27 +32,30 @@ def _within(sizes: Dimensions, most: Dimensions) -> bool:
 
 
 @rule("invalid-argument", calls.Map, calls.Unmap, calls.SetAccess)
-def cuts_mapping(state: State, call: calls.Map | calls.Unmap | calls.SetAccess) -> Evidence | None:
+def cuts_mapping(
+    state: State, call: calls.Map | calls.Unmap | calls.SetAccess
+) -> BadArgument | None:
     reserved = state.allocations.get(call.allocation)
     for start, end, mapping in reserved.mappings.within(call.start, call.end) if reserved else ():
         if isinstance(call, calls.Map):
-            return Evidence("mapped", mapping=mapping)
+            return BadArgument("mapped", mapping=mapping)
         if (start, end) != (mapping.offset, mapping.end):
-            return Evidence("part", mapping=mapping)
+            return BadArgument("part", mapping=mapping)
     return None
 
 
 @rule("invalid-argument", calls.SetPeerAccess)
-def no_change_of_peers(state: State, call: calls.SetPeerAccess) -> Evidence | None:
+def no_change_of_peers(state: State, call: calls.SetPeerAccess) -> BadArgument | None:
     if call.device == call.peer:
-        return Evidence("own peer")
-    return Evidence("peer") if call.enabled == (call.peer in state.peers[call.device]) else None
+        return BadArgument("own peer")
+    return BadArgument("peer") if call.enabled == (call.peer in state.peers[call.device]) else None
 
 
 @rule("invalid-argument", calls.DestroyStream)
-def destroys_default(state: State, call: calls.DestroyStream) -> Evidence | None:
+def destroys_default(state: State, call: calls.DestroyStream) -> BadArgument | None:
     queue = state.streams.get(call.stream)
-    return Evidence("default") if queue and queue.kind == "legacy" else None
+    is_default = queue and queue.kind == "legacy" and not call.with_context
+    return BadArgument("default") if is_default else None
 
 
 @work_rule("wrong-device")
@@ -59,13 +63,14 @@ def work_elsewhere(state: State, work: Work, touched: Resolved) -> Evidence | No
     if not work.clock and (queue := state.streams.get(work.stream)):  # a node keeps its device
         module = work.launch and state.modules.get(work.launch.module)
         if module and module.load.device != queue.device:
-            return Evidence("module", module.load)
+            return BadLaunch("module", module.load)
         if work.device != queue.device and work.device is not None:
-            return Evidence("device")
+            return BadArgument("device")
     return None
 
 
 @rule("wrong-device", calls.RecordEvent)
-def event_elsewhere(state: State, call: calls.RecordEvent) -> Evidence | None:
+def event_elsewhere(state: State, call: calls.RecordEvent) -> BadArgument | None:
     event, queue = state.events.get(call.event), state.streams.get(call.stream)
-    return Evidence("event") if event and queue and event.device != queue.device else None
+    differs = event and queue and event.device not in (None, queue.device)
+    return BadArgument("event") if differs else None

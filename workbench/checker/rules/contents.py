@@ -1,22 +1,24 @@
 """Bytes are written before they are read."""
 
 from workbench.checker.addresses import all_written, in_allocation
-from workbench.checker.capture import Capture
-from workbench.checker.footprint import ATOMIC, READ, WRITE, Id, scattered
-from workbench.checker.hazards import Evidence, work_rule
+from workbench.checker.calls import Work
+from workbench.checker.capture import Capture, Resolved
+from workbench.checker.footprint import ATOMIC, READ, WRITE, Id
+from workbench.checker.hazards import Unwritten, work_rule
+from workbench.checker.runs import scattered
 from workbench.checker.sites import Replayed
-from workbench.checker.state import Resolved, State
-from workbench.checker.work import Work
+from workbench.checker.state import State
 
 
 @work_rule("uninitialized")
-def never_written(state: State, work: Work, touched: Resolved) -> Evidence | None:
-    if work.stream in state.captures:
+def never_written(state: State, work: Work, touched: Resolved) -> Unwritten | None:
+    if not state.knows_contents or work.stream in state.captures:
         return None
     if work.models:
         touched = touched + state.resolve([read for _, reads in work.models for read in reads])
-    for footprint, _, pieces in touched:
-        if (footprint.mode is READ or footprint.mode is ATOMIC) and not all_written(pieces):
+    for footprint, allocation in touched:
+        reads = footprint.mode is READ or footprint.mode is ATOMIC
+        if reads and allocation and not all_written(pieces := allocation.pieces(footprint.runs)):
             gaps = scattered(
                 in_allocation((memory, low, high, mapping))
                 for memory, start, end, mapping in pieces
@@ -25,7 +27,7 @@ def never_written(state: State, work: Work, touched: Resolved) -> Evidence | Non
             )
             if gaps:
                 node, capture = _captured_write(state, work, footprint.allocation, gaps[0][0])
-                return Evidence(subject=node, footprint=footprint, runs=gaps, capture=capture)
+                return Unwritten(footprint, gaps, node, capture)
     return None
 
 

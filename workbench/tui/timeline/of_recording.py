@@ -1,14 +1,18 @@
-"""The timeline of a recorded process."""
+"""The timeline of each recorded process, from the checker's calls."""
 
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from workbench.base.text import counted, rough_size
-from workbench.record.origins import Origin, origin_of, short_name
-from workbench.trace import events
-from workbench.trace.graphs import Graph, Record, Run, Wait
-from workbench.tui.timeline.calls import NONE, Kind, Lane, Timeline
+from workbench.checker import calls
+from workbench.checker.footprint import Id
+from workbench.trace.calls import UNKNOWN, Origin, short_name
+from workbench.trace.process import CudaStream
+from workbench.tui.timeline.calls import NONE, Amount, Kind, Lane, Timeline
+
+_COPIES = ("copy", "staged copy", "fill", "discard")
 
 
 class Recorded(NamedTuple):
@@ -16,104 +20,230 @@ class Recorded(NamedTuple):
 
     kind: Kind
     verb: str
-    stack: int = 0
+    origin: Origin = UNKNOWN
     subject: str = ""
-    kernel: int | None = None
     read: int = 0
     written: int = 0
 
 
+class Node(NamedTuple):
+    chain: Id  # its stream
+    call: Recorded
+    at: int  # its call's index
+    edge: Id = None  # the event that it records or waits for
+
+
 class Launch(NamedTuple):
-    after: list[list[int]]
-    nodes: list[tuple[int, int, Recorded]]  # each one's index in the graph, its event, and itself
+    size: int
+    nodes: list[Node]
 
 
 class RecordedTimeline(Timeline):
-    def __init__(self, sources: events.Sources | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.sources = sources or events.Sources(0, [], {}, {})
         self._calls: list[Recorded] = []
-        self._events = array("q")  # which event of the process each call is
-        self._launches: dict[int, Launch] = {}
+        self._indexes = array("q")  # which call of the recording each one is
+        self.launches: dict[int, Launch] = {}
         self._accesses: list[tuple[str, int]] = []
 
-    def append(self, lane: Lane, call: Recorded, event: int, waited: int = NONE) -> int:
+    def append(self, lane: Lane, call: Recorded, index: int, waited: int = NONE) -> int:
         self._calls.append(call)
-        self._events.append(event)
+        self._indexes.append(index)
         return self.add(lane, call.kind, waited)
 
-    def launch(self, lane: Lane, call: Recorded, event: int, waited: int, launch: Launch) -> int:
-        self._launches[len(self.kinds)] = launch
-        return self.append(lane, call, event, waited)
-
     def mark(self, accesses: list[tuple[str, int]], *, race: bool) -> None:
-        """Each access has a letter, and its event. A node's is marked on its launch."""
+        """Each access has a letter, and its call's index. A node's is marked on its launch."""
         self.marked, self.races, self._accesses = {}, [], accesses
-        found = [bisect_right(self._events, event) - 1 for _, event in accesses]
+        found = [bisect_right(self._indexes, index) - 1 for _, index in accesses]
         if race and len(found) == 2:
             self.mark_race(*found)
             return
         for (letter, _), call in zip(accesses, found, strict=True):
             self.marked[call] = self.marked.get(call, "") + letter
 
-    def _origin(self, call: int) -> Origin:
-        return origin_of(self._calls[call].stack, self.sources)
-
     def label(self, call: int) -> tuple[str, str]:
         own = self._calls[call]
-        if own.kernel is not None and (name := self.sources.kernels.get(own.kernel)):
-            return "", short_name(name)
-        return own.verb, own.subject
+        return (
+            ("", short_name(own.subject))
+            if own.verb == "kernel" and own.subject
+            else (own.verb, own.subject)
+        )
 
     def line(self, call: int) -> int:
-        own = self._origin(call).own
+        own = self._calls[call].origin.own
         return own.line if own else 0
 
     def place(self, call: int) -> str:
-        return self._origin(call).place if self._calls[call].stack else "an unknown line"
+        origin = self._calls[call].origin
+        return "an unknown line" if origin is UNKNOWN else origin.place
 
     def source(self, call: int) -> str:
-        return self._origin(call).text.strip()
+        return self._calls[call].origin.text.strip()
 
     def facts(self, call: int) -> list[str]:
-        own, launch = self._calls[call], self._launches.get(call)
+        own, launch = self._calls[call], self.launches.get(call)
         sizes = {"reads": own.read, "writes": own.written}
         facts = [f"{verb} {rough_size(size)}" for verb, size in sizes.items() if size]
-        return [counted(len(launch.after), "node")] if launch else facts
+        return [counted(launch.size, "node")] if launch else facts
 
     def nodes(self, call: int) -> Timeline | None:
-        if not (launch := self._launches.get(call)) or not launch.nodes:
+        nodes = self.launches[call].nodes if call in self.launches else []
+        if all(node.edge for node in nodes):
             return None
-        graph, own = RecordedTimeline(self.sources), dict[int, list[tuple[int, Recorded]]]()
+        graph = RecordedTimeline()
         graph.title = f"the nodes of the launch at {self.place(call)}"
-        for index, event, node in launch.nodes:
-            own.setdefault(index, []).append((event, node))
-        lanes: dict[object, Lane] = {}
-        records: dict[object, int] = {}
-        placed: dict[int, int] = {}  # by event
-
-        def lane(chain: object, name: str = "") -> Lane:
+        awaited = {node.edge for node in nodes if node.call.kind is Kind.WAIT}
+        lanes: dict[Id, Lane] = {}
+        placed: dict[Id, int] = {}  # by index, or by edge
+        for chain, own, index, edge in nodes:
+            if edge and edge not in (placed if own.kind is Kind.WAIT else awaited):
+                continue
             if chain not in lanes:
-                graph.streams.append(
-                    lanes.setdefault(chain, Lane(name or f"branch {len(lanes) + 1}"))
+                name = (
+                    "order unknown" if isinstance(chain, CudaStream) else f"branch {len(lanes) + 1}"
                 )
-            return lanes[chain]
-
-        steps = list(Graph(events.CreateGraph(0, launch.after)).launch(0))
-        edges = {s.event for s in steps if isinstance(s, Wait) and s.stream}
-        for step in steps:
-            match step:
-                case Run(index, chain):
-                    for event, node in own.pop(index, ()):
-                        placed[event] = graph.append(lane(chain), node, event)
-                case Record(edge, chain) if chain and edge in edges:
-                    records[edge] = graph.append(lane(chain), Recorded(Kind.RECORD, "edge"), 0)
-                case Wait(chain, edge) if chain and edge in records:
-                    graph.append(lane(chain), Recorded(Kind.WAIT, "edge"), 0, records[edge])
-        for event, node in (stray for strays in own.values() for stray in strays):
-            placed[event] = graph.append(lane(None, "order unknown"), node, event)
-        inside = [(letter, placed[event]) for letter, event in self._accesses if event in placed]
+                graph.streams.append(lanes.setdefault(chain, Lane(name)))
+            at = graph.append(lanes[chain], own, index, placed.get(edge, NONE))
+            placed.setdefault(edge or index, at)
+        inside = [(letter, placed[index]) for letter, index in self._accesses if index in placed]
         graph.marked = {node: letter for letter, node in inside}
         if len(inside) == 2 and inside[0][1] != inside[1][1]:
             graph.races.append((min(graph.marked), max(graph.marked)))
         return graph
+
+
+class Timelines:
+    def __init__(self) -> None:
+        self.by_process: dict[int, RecordedTimeline] = {}
+        self._lanes: dict[Id, Lane] = {}
+        self._known: dict[Recorded, Recorded] = {}
+        self._latest: dict[Id, tuple[RecordedTimeline, int]] = {}  # record or launch of each
+        self._syncs: dict[Id, tuple[str, int]] = {}  # that have begun, and what each waits for
+        self._held: dict[Id, tuple[Amount, dict[int, int]]] = {}  # each one's sizes, by offset
+
+    def read(self, decoded: Iterable[calls.Call]) -> None:
+        for call in decoded:
+            if not (timeline := self.by_process.get(call.site.process_index)):
+                if not call.site.index and not isinstance(call, calls.CreateStream):
+                    continue
+                timeline = self.by_process[call.site.process_index] = RecordedTimeline()
+            if isinstance(call, calls.Work):
+                self._work(timeline, call)
+            elif isinstance(
+                call, calls.Allocate | calls.Map | calls.Free | calls.Forget | calls.Unmap
+            ):
+                self._memory(timeline, call)
+            else:
+                self._order(timeline, call)
+
+    def _add(
+        self,
+        timeline: RecordedTimeline,
+        call: calls.Call,
+        stream: Id,
+        own: Recorded,
+        waited: int = NONE,
+    ) -> int:
+        """A node counts as its launch."""
+        own, site = self._known.setdefault(own, own), call.site
+        if not site.launch:
+            return timeline.append(self._lanes.get(stream, timeline.host), own, site.index, waited)
+        timeline.launches[len(timeline.kinds) - 1].nodes.append(Node(stream, own, site.index))
+        return len(timeline.kinds) - 1
+
+    def _before(self, timeline: RecordedTimeline, subject: Id) -> int:
+        """Another process's call is on another timeline."""
+        owner, call = self._latest.get(subject, (None, NONE))
+        return call if owner is timeline else NONE
+
+    def _work(self, timeline: RecordedTimeline, work: calls.Work) -> None:
+        site, sizes = work.site, [0, 0]
+        if site.kind == "allocate":
+            return
+        for access in site.accesses:
+            sizes[access.mode != "read"] += access.size
+        origin = site.origin
+        if origin is UNKNOWN and site.accesses:
+            origin = site.accesses[0].origin or UNKNOWN
+        kind = Kind.COPY if site.detail in _COPIES else Kind.KERNEL
+        at = self._add(
+            timeline, work, work.stream, Recorded(kind, site.detail, origin, site.kernel, *sizes)
+        )
+        if work.early and not site.launch and work.grid_wait == "never":
+            timeline.early.add(at)
+
+    def _order(self, timeline: RecordedTimeline, call: calls.Call) -> None:
+        site = call.site
+        match call:
+            case calls.RecordEvent() | calls.WaitEvent() if site.kind == "graph":
+                edge = Recorded(
+                    Kind.WAIT if isinstance(call, calls.WaitEvent) else Kind.RECORD, "edge"
+                )
+                if call.stream not in self._lanes and getattr(call, "port", "end") == "end":
+                    node = Node(call.stream, self._known.setdefault(edge, edge), 0, call.event)
+                    timeline.launches[len(timeline.kinds) - 1].nodes.append(node)
+            case calls.RecordEvent(_, event, stream, port):
+                at = self._add(timeline, call, stream, Recorded(Kind.RECORD, "record", site.origin))
+                self._latest[event] = timeline, at
+                if port != "end":
+                    timeline.early.add(at)
+            case calls.WaitEvent(_, stream, event):
+                wait = Recorded(Kind.WAIT, "wait", site.origin)
+                self._add(timeline, call, stream, wait, self._before(timeline, event))
+            case calls.SyncEvent(_, event):
+                self._sync(timeline, call, call.begins, "event", self._before(timeline, event))
+            case calls.SyncStream(_, stream):
+                lane = self._lanes[stream]
+                self._sync(
+                    timeline, call, call.begins, lane.name, lane.calls[-1] if lane.calls else NONE
+                )
+            case calls.SyncDevice():
+                self._sync(timeline, call, call.begins, f"device{site.device or 0}", NONE)
+            case calls.EndSync(_, sync, succeeded) if begun := self._syncs.pop(sync, None):
+                if succeeded:
+                    self._sync(timeline, call, None, *begun)
+            case calls.DestroyEvent(_, event):
+                self._latest.pop(event, None)
+            case calls.CreateStream(_, CudaStream() as stream):
+                self._lanes[stream] = Lane(stream.name, stream.kind, stream.context)
+                timeline.streams.append(self._lanes[stream])
+            case calls.LaunchNodes(_, graph, stream):
+                launch = Recorded(Kind.GRAPH, "graph", site.origin)
+                at = self._add(timeline, call, stream, launch, self._before(timeline, graph))
+                timeline.launches[at] = Launch(len(graph.after) if graph else 0, [])
+                self._latest[graph] = timeline, at
+
+    def _sync(
+        self, timeline: RecordedTimeline, call: calls.Call, begins: Id, subject: str, waited: int
+    ) -> None:
+        if begins:
+            self._syncs[begins] = subject, waited
+        else:
+            self._add(
+                timeline, call, None, Recorded(Kind.SYNC, "sync", call.site.origin, subject), waited
+            )
+
+    def _memory(
+        self,
+        timeline: RecordedTimeline,
+        call: calls.Allocate | calls.Map | calls.Free | calls.Forget | calls.Unmap,
+    ) -> None:
+        site, block, at = call.site, call.allocation, len(timeline.kinds)
+        start, end = (
+            (call.start, call.end) if isinstance(call, calls.Map | calls.Unmap) else (0, block.size)
+        )
+        takes = isinstance(call, calls.Allocate | calls.Map)
+        if site.index and site.accesses[0].mode != "reserve":  # which takes only addresses
+            verb = site.accesses[0].mode.replace("allocate", "alloc")
+            own = Recorded(Kind.MEMORY, verb, site.origin, rough_size(end - start) * takes)
+            at = self._add(timeline, call, getattr(call, "stream", None), own)
+            if takes:
+                memory = "device" if block.kind == "mapped" else block.kind
+                amount = timeline.amounts.setdefault(memory, Amount())
+                self._held.setdefault(block, (amount, {}))[1][start] = end - start
+                amount.add(at, end - start)
+        if not takes and block in self._held and (site.index or site.origin is not UNKNOWN):
+            amount, sizes = self._held[block]
+            amount.add(at, -sum(sizes.pop(each) for each in list(sizes) if start <= each < end))
+            if not sizes:
+                del self._held[block]

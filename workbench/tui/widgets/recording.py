@@ -8,9 +8,9 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import BindingType
 
-from workbench.findings import report
-from workbench.findings.report import hint
-from workbench.findings.verdict import Finding, Verdict
+from workbench.findings import report, words
+from workbench.findings.finding import Finding
+from workbench.findings.verdict import Verdict
 from workbench.tui.look import MUTED, ON_BAD, key, plain, row
 from workbench.tui.timeline.of_recording import RecordedTimeline
 from workbench.tui.widgets.panel import ListPanel, Panel
@@ -44,7 +44,7 @@ class Findings(ListPanel):
             return plain("No findings." if self._checked.verdict else "Checking...", MUTED)
         finding = self.findings[index]
         times = f"  {finding.count:,} times" * (finding.count > 1)
-        return row(("✗ ", "bold red"), f"{index + 1}. {report.title(finding)}", (times, MUTED))
+        return row(("✗ ", "bold red"), f"{index + 1}. {words.title(finding)}", (times, MUTED))
 
     def moved(self) -> None:
         self._on_move()
@@ -63,15 +63,16 @@ class Detail(Panel):
             if outcome := self._checked.outcomes.get(id(finding)):
                 rows += outcome.wrap(self.app.console, self.room)
             for side, site, action in zip(
-                _SIDES, finding.sites, report.actions(finding), strict=False
+                _SIDES, finding.sites, words.actions(finding), strict=False
             ):
                 head = row((side, _ON_SIDE), " ", (site.origin.place, "bold"), " ", action)
                 rows += head.wrap(self.app.console, self.room)
                 if site.origin.text:
                     rows += [row("  ", part) for part in self.wrapped(site.origin.text, "cyan", 2)]
-            for cause in report.causes(finding):
+            for cause in words.causes(finding):
                 rows += self.wrapped(cause)
-            rows += self.wrapped(f"fix: {hint(finding)}", "green")
+            for advice in words.advice(finding):
+                rows += self.wrapped(advice, "green")
         for remark in report.remarks(verdict) if verdict else ():
             rows += self.wrapped(remark, "yellow")
         return rows or (self.wrapped(report.summary(verdict)) if verdict else "")
@@ -100,13 +101,13 @@ class Lanes(TimelinePanel):
         self.redraw()
 
     def mark(self, finding: Finding) -> None:
-        # A free that is named only as the cause has no place among the calls.
-        sides = zip(_SIDES, (site.side for site in finding.sites), strict=False)
-        accesses = [(letter, side.at) for letter, side in sides if side.at]
+        sites = list(zip(_SIDES, (site.call for site in finding.sites), strict=False))
         for process, timeline in self._processes.items():
-            own = accesses if process == finding.sources.process else []
+            own = [
+                (letter, c.index) for letter, c in sites if c.index and c.process_index == process
+            ]
             timeline.mark(own, race=finding.kind == "stream-race")
-        self._turn_to(finding.sources.process)
+        self._turn_to(finding.sites[-1].call.process_index)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_process":

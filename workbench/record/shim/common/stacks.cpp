@@ -3,7 +3,7 @@
 #include <link.h>
 #include <unwind.h>
 
-#include "shim.h"
+#include "common.h"
 
 namespace stacks {
 
@@ -41,7 +41,7 @@ static u32 number_of(const std::string& key, const char* event, const Fields&...
   std::lock_guard held(lock);
   if (auto known = numbers.find(key); known != numbers.end()) return known->second;
   if (is_full()) return 0;
-  Message().add(event, ++last_number, fields...).send();
+  Message().note(event, ++last_number, fields...).send();
   return numbers[key] = last_number;
 }
 
@@ -105,7 +105,7 @@ static u32 python_frame(const python::Frame& frame) {
   if (auto known = pythons.find(key); known != pythons.end()) return known->second;
   if (is_full()) return 0;
   std::string file = python::text(frame.file), function = python::text(frame.function);
-  Message().add("python frame", ++last_number, file, line, function).send();
+  Message().note("python frame", ++last_number, file, line, function).send();
   return pythons[key] = last_number;
 }
 
@@ -162,7 +162,7 @@ u32 kernel(const char* mangled) {
   std::lock_guard held(lock);
   if (auto known = kernels.find(mangled); known != kernels.end()) return known->second;
   if (is_full()) return 0;
-  Message().add("kernel", ++last_number, demangled(mangled)).send();
+  Message().note("name", ++last_number, demangled(mangled)).send();
   return kernels[strdup(mangled)] = last_number;
 }
 

@@ -126,6 +126,7 @@ static void on_unannounced(Call& call) {
 static void on_success(Call& call) {
   if (call.is("cuMem") || call.is("cuPointer")) memory::on_return(call);
   if (call.is("cuGraph")) graphs::on_return(call);
+  if (call.is("cuIpc")) ipc::on_return(call);
   streams::on_return(call);
   work::on_return(call);
   if (!call.graph && !call.host_functions.empty()) host_functions::on_return(call, stream_of(call));
@@ -176,12 +177,14 @@ void on_api(const Sanitizer_CallbackData& data) {
     if (!known(data.functionName).readable) call.name = UNKNOWN;
     call.arguments = data.functionParams;
     call.context = data.context;
+    calling = {Timer::now(), streams::device(call.context)};
     on_entry(call);
   } else if (depth && !--depth) {
     current_call->arguments = data.functionParams;
     on_return(*current_call,
               data.functionReturnValue ? *(CUresult*)data.functionReturnValue : CUDA_SUCCESS);
     delete std::exchange(current_call, nullptr);
+    calling.reset();
     check_leaks(true);
   }
 }

@@ -12,15 +12,27 @@ struct Green {
 
 static auto& lock = *new std::mutex;
 static auto& ids = *new std::unordered_map<Sanitizer_StreamHandle, u64>;
+static auto& numbers = *new std::map<CUcontext, u64>;
 static auto& devices = *new std::map<CUcontext, u64>;
 static auto& greens = *new std::map<CUgreenCtx, Green>;
 static auto& in_green = *new std::unordered_map<Sanitizer_StreamHandle, CUgreenCtx>;
 static u64 last_id;
 
-// A context is to the checker what a device is: it has a default stream, and can be waited for.
-u64 device(CUcontext context) {
+void on_context(CUcontext context, CUdevice device) {
   std::lock_guard held(lock);
-  return devices.try_emplace(context, devices.size()).first->second;
+  devices[context] = device;
+}
+
+std::optional<u64> device(CUcontext context) {
+  std::lock_guard held(lock);
+  auto it = devices.find(context);
+  return it == devices.end() ? std::nullopt : std::optional(it->second);
+}
+
+// A context is to the checker what a device is: it has a default stream, and can be waited for.
+u64 number(CUcontext context) {
+  std::lock_guard held(lock);
+  return numbers.try_emplace(context, numbers.size()).first->second;
 }
 
 static std::optional<Green> green_of(Sanitizer_StreamHandle handle) {
@@ -49,11 +61,12 @@ static Sanitizer_StreamHandle handle_of(CUcontext context, CUstream stream) {
 
 static u64 create(CUcontext context, Sanitizer_StreamHandle handle, std::string_view kind,
                   u32 stack = 0) {
-  u64 number = device(context);
+  u64 number = streams::number(context);
+  auto ordinal = device(context);
   std::lock_guard held(lock);
   auto [it, made] = ids.try_emplace(handle, last_id + 1);
   if (made) {
-    Message().add("create stream", ++last_id, number, kind.data(), stack).send();
+    Message().add("create stream", ++last_id, number, kind, stack, ordinal).send();
     order::create(last_id, number,
                   kind == "legacy"                             ? order::Kind::legacy
                   : kind == "blocking" || kind == "per-thread" ? order::Kind::blocking
@@ -130,6 +143,7 @@ void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
       return order::wait(stream(), event);
     case SANITIZER_CBID_EVENTS_DESTROYED:
       call.events.add("destroy event", event).send();  // before another event gets the address
+      ipc::forget(data.event);
       return order::forget(event);
     case SANITIZER_CBID_CTX_RECORD_EVENT:
     case SANITIZER_CBID_GREEN_CTX_RECORD_EVENT:

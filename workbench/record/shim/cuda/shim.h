@@ -1,6 +1,4 @@
-// The parts of the shim, one namespace and one file each. docs/architecture.md has the outline.
-// No lock is held across a call to the driver, and no global is ever destroyed: the program's
-// own destructors still call CUDA.
+// The parts of the shim that follow CUDA's driver, one namespace and one file each.
 #pragma once
 #include "call.h"
 
@@ -32,31 +30,6 @@ void on_node(Call& call, const CUDA_MEMCPY3D& node);
 bool touches_array(const Call& call);
 }
 
-namespace stacks {
-struct Caller {
-  bool nccl = false;    // for itself, and not for its user
-  bool vendor = false;  // one of NVIDIA's libraries
-};
-u32 here(const char* call);
-Caller caller(u32 stack);
-void note_python();  // less than `here`: only for a library's thread to borrow
-u32 of_fault(u64 pc);
-u32 kernel(const char* mangled);
-bool is_library_thread();   // of a Python program, and runs no Python
-bool is_in_driver(u64 pc);  // or in something that the driver has called
-bool is_in_allocator();
-}
-
-namespace python {
-struct Frame {  // of Python's objects, which live until the call returns
-  char *frame, *code, *file, *function;
-};
-std::vector<Frame> frames();
-int line(const Frame& frame);
-u64 hash(char* string);
-std::string text(char* string);
-}
-
 namespace memory {
 enum class Kind { device, managed, pinned, registered };
 struct Allocation {
@@ -65,6 +38,7 @@ struct Allocation {
   CUcontext context = nullptr;  // that it ends with
   CUdevice device = -1;         // whose memory it is
   bool pooled = false, mapped = false;
+  bool imported = false;    // by a CUDA IPC handle
   bool is_private = false;  // to NCCL
   bool watched = false;     // the CPU's accesses to it are
   bool syncs = false;       // SYNC_MEMOPS
@@ -78,6 +52,7 @@ bool was_pinned(u64 address);
 bool syncs(const Call& call, std::initializer_list<u64> addresses);
 Kind kind_in_pool(const Sanitizer_ResourceMemoryData& data);
 void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 stream);
+void add_imported(Run range, CUcontext context);
 void remove(Call& call, u64 address, u64 stream);
 void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data);
 void on_release(Run addresses);
@@ -87,7 +62,9 @@ void on_context_end(Call& call, CUcontext context);
 }
 
 namespace streams {
-u64 device(CUcontext context);
+void on_context(CUcontext context, CUdevice device);
+std::optional<u64> device(CUcontext context);
+u64 number(CUcontext context);
 CUcontext primary(CUcontext context);  // of a green one, or else itself
 Stream of(CUcontext context, Sanitizer_StreamHandle handle, CUstream given);
 Stream named(CUcontext context, CUstream given);
@@ -95,6 +72,13 @@ void order(Call& call, const Stream& first, const Stream& then);
 void on_create(const Sanitizer_ResourceStreamData& data);
 void on_destroy(Call& call, Sanitizer_StreamHandle handle);
 void on_event(Call& call, u32 id, const Sanitizer_EventData& data);
+void on_return(Call& call);
+}
+
+namespace ipc {
+bool is_judged(Call& call);
+bool is_shared(CUevent event);
+void forget(CUevent event);
 void on_return(Call& call);
 }
 
@@ -251,6 +235,3 @@ void after_work(Call& call);
 void poll();
 void on_context_end(CUcontext context);
 }
-
-size_t operand_size(const unsigned char* instruction);
-bool is_atomic(const unsigned char* instruction);

@@ -1,5 +1,5 @@
 // Sets of bytes.
-#include "shim.h"
+#include "common.h"
 
 void merge(Runs& runs) {
   std::sort(runs.begin(), runs.end(), [](Run a, Run b) { return a.start < b.start; });

@@ -48,7 +48,7 @@ static void run(Shared self, CUstream stream, CUresult status) {
   running = nullptr;
   InShim ours;
   wait_until(200ms, [&] { return bool(self->logged); });
-  Message().add("measured", self->number, self->accesses).send();
+  Message().note("measured", self->number, self->accesses).send();
   watch::resume();
 }
 

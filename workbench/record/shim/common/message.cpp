@@ -1,11 +1,22 @@
 // MessagePack over a socket. A message is sent at once, so that a crash loses nothing.
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "shim.h"
+#include "common.h"
 
 static std::atomic<int> socket_to_checker = -1;
+
+static std::optional<u64> rank() {
+  for (auto name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const char* value = getenv(name);
+    if (value && *value && !value[strspn(value, "0123456789")]) return strtoull(value, nullptr, 10);
+  }
+  return {};
+}
+
+static u64 nanoseconds(Timer::duration time) { return std::chrono::nanoseconds(time).count(); }
 
 bool Message::connect() {
   const char* path = getenv("WORKBENCH_RECORD_SOCKET");
@@ -17,6 +28,7 @@ bool Message::connect() {
     socket_to_checker = fcntl(low, F_DUPFD_CLOEXEC, 200);  // away from numbers that programs pick
   }
   close(low);
+  Message().note("start process", u64(getpid()), rank()).send();
   return connected();
 }
 
@@ -34,16 +46,26 @@ void Message::send_with_next() {
 }
 
 void Message::flush() {
-  if (!forked) Message().queue(0);
+  Message empty;
+  empty.of_call = true;  // its time shows that the process was still there
+  if (!forked) empty.queue(0);
 }
 
 void Message::queue(size_t most_unsent) {
-  Message whole;
-  whole.header(0xdd, count);
-  u32 size = whole.body.size() + body.size();
+  static thread_local u64 thread = syscall(SYS_gettid);
   static auto& lock = *new std::mutex;
   static auto& bytes = *new std::string;
+  auto ranges = of_call ? nvtx::news() : std::nullopt;
+  Message whole;
+  whole.header(0xdd, count + of_call + bool(ranges));
   std::lock_guard held(lock);
+  if (of_call) {
+    auto now = Timer::now();
+    auto [since, device] = calling.value_or(Calling{now, {}});
+    whole.note("caller", thread, nanoseconds(since.time_since_epoch()), nanoseconds(now - since), device);
+  }
+  if (ranges) whole.note("nvtx", *ranges);
+  u32 size = whole.body.size() + body.size();
   bytes.append((char*)&size, sizeof size).append(whole.body).append(body);
   *this = {};
   if (bytes.size() <= most_unsent) return;
@@ -53,6 +75,13 @@ void Message::queue(size_t most_unsent) {
     else if (errno != EINTR) socket_to_checker = -1;
   }
   bytes.clear();
+}
+
+void append_utf8(std::string& bytes, u32 c) {
+  bool raw = c < 0x80 || (c >= 0xdc80 && c <= 0xdcff);  // the latter was a byte of a file name
+  int more = raw ? 0 : c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+  bytes += char(raw ? c : 0xff80 >> more | c >> 6 * more);
+  while (more--) bytes += char(0x80 | (c >> 6 * more & 0x3f));
 }
 
 void Message::header(unsigned char type, u32 size) {
@@ -65,8 +94,8 @@ void Message::put(u64 number) {
   body.append(1, '\xcf').append((char*)&number, sizeof number);
 }
 
-void Message::put(const char* word) {
-  header(0xdb, strlen(word));
+void Message::put(std::string_view word) {
+  header(0xdb, word.size());
   body += word;
 }
 

@@ -18,6 +18,7 @@ static void on_resource(Call& call, u32 id, const void* data) {
   auto& module = *(const Sanitizer_ResourceModuleData*)data;
   switch (id) {
     case SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED:
+      streams::on_context(context.context, context.device);
       return patching::on_context(context.context, context.device);
     case SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
       footprints::on_context_end(context.context);
@@ -71,7 +72,7 @@ static void explain_silence() {
   auto is_cupti = [](dl_phdr_info* library, size_t, void*) -> int {
     return strstr(library->dlpi_name, "libcupti") != nullptr;
   };
-  if (!heard && dl_iterate_phdr(is_cupti, nullptr)) Message().add("refused", "CUPTI").send();
+  if (!heard && dl_iterate_phdr(is_cupti, nullptr)) Message().note("refused", "CUPTI").send();
 }
 
 static void on_callback(void*, Sanitizer_CallbackDomain domain, u32 id, const void* data) {
@@ -110,7 +111,7 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
     sanitizerEnableCallback(0, subscriber, SANITIZER_CB_DOMAIN_LAUNCH, id);
   }
   const char* reason = "unknown error";
-  if (result) sanitizerGetResultString(result, &reason), Message().add("refused", reason).send();
+  if (result) sanitizerGetResultString(result, &reason), Message().note("refused", reason).send();
   atexit(explain_silence);
   watch::start();
   faults::start();

@@ -1,6 +1,5 @@
 // Allocations and mappings.
 #include <fstream>
-#include <set>
 
 #include "shim.h"
 
@@ -112,6 +111,12 @@ void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 st
                   nccls);
 }
 
+void add_imported(Run range, CUcontext context) {
+  Allocation made = {range.start, range.end, Kind::device, context};
+  made.imported = true;
+  put(made);
+}
+
 void remove(Call& call, u64 address, u64 stream) {
   auto freed = take(address);
   if (!freed) return;
@@ -142,7 +147,8 @@ void on_release(Run range) {
 void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data) {
   bool is_managed = data.flags & SANITIZER_MEMORY_FLAG_MANAGED;
   // The driver's own memory is not the program's, and mappings are read from their calls.
-  bool programs = call.is("cuMemAlloc") || call.is("cuMemHost") || call.is("cuIpcOpenMem");
+  bool programs = call.is("cuMemAlloc") || call.is("cuMemHost") ||
+                  (call.is("cuIpcOpenMem") && !ipc::is_judged(call));
   switch (id) {
     case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC:
       if (data.flags & SANITIZER_MEMORY_FLAG_PEER || at(data.address)) break;
@@ -164,6 +170,7 @@ void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data) {
     case SANITIZER_CBID_RESOURCE_HOST_MEMORY_FREE: {
       auto freed = at(data.address);
       bool named = call.is("cuMemFree") || call.is("cuMemHost") || call.is("cuIpcCloseMem");
+      if (freed && freed->imported) break;
       if (named || (freed && freed->kind == Kind::managed)) remove(call, data.address, 0);
       break;
     }

@@ -25,7 +25,7 @@ constexpr const char* MODELLED[] = {
     "cuMemFreeHost", "cuMemAddressReserve", "cuMemAddressFree", "cuMemCreate", "cuMemRelease",
     "cuMemRetainAllocationHandle", "cuMemMap", "cuMemUnmap", "cuMemSetAccess",
     "cuMemImportFromShareableHandle", "cuIpcOpenMemHandle", "cuIpcOpenMemHandle_v2",
-    "cuIpcCloseMemHandle",
+    "cuIpcCloseMemHandle", "cuIpcOpenEventHandle",
 
     "cuStreamCreate", "cuStreamCreateWithPriority", "cuGreenCtxStreamCreate", "cuCtxFromGreenCtx",
     "cuStreamDestroy_v2", "cuStreamSynchronize", "cuStreamQuery", "cuStreamWaitEvent",
@@ -65,8 +65,6 @@ constexpr std::pair<const char*, const char*> UNSEEN[] = {
     {"cuTexRefSetAddress*", "texture"},
     {"cuSurfObjectCreate", "texture"},
     {"cuSurfRefSetArray", "texture"},
-    {"cuIpcOpen*", "other process"},
-    {"cuIpcGet*", "other process"},
     {"cuMem*port*ShareableHandle", "other process"},
     {"cuMemPool??port*", "other process"},
     {"cuMemGetHandleForAddressRange", "other process"},

@@ -1,4 +1,4 @@
-#include "shim.h"
+#include "common.h"
 
 // How many bytes an x86-64 instruction touches, if it is a common move or scalar arithmetic.
 // For any other it is 1: that can miss a race by a few bytes, and cannot invent one.

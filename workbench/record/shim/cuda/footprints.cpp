@@ -89,7 +89,7 @@ std::vector<Launch> abandon(CUcontext context) {
 static void leave_unjudged(const std::vector<Launch>& launches, const char* reason) {
   Message events;
   for (auto& launch : launches) {
-    events.add("measured", launch.number, Accesses()).add("unjudged", launch.stack, reason);
+    events.note("measured", launch.number, Accesses()).add("unjudged", launch.stack, reason);
   }
   events.send();
 }
@@ -169,7 +169,7 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   auto unjudged = [&](const char* why) { events.add("unjudged", measured.launch.stack, why); };
   Accesses accesses;
   if (measured.shares_id) {
-    events.add("measured", measured.launch.number, accesses);
+    events.note("measured", measured.launch.number, accesses);
     return unjudged("not patched");
   }
   for (auto& [kind, runs] : measured.runs) {
@@ -199,7 +199,7 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   bool watched = on_host && batch.awaited &&
                  std::any_of(accesses.begin(), accesses.end(), signals) && !has_other_threads();
   if (!bounded && measured.launch.traits.stores_through_maps) accesses.push_back({MAY_WRITE, {}});
-  events.add("measured", measured.launch.number, accesses, watched);
+  events.note("measured", measured.launch.number, accesses, watched);
   if (!on_host) return;
   pinned_users.insert(measured.launch.function);
   if (!batch.awaited) return unjudged("cpu unwatched");

@@ -31,19 +31,22 @@ void begin(Call& call, const Stream& stream) {
 
 void begin(Call& call, CUevent event) {
   begin(call, "sync event", u64(event), order::in_event(u64(event)));
+  if (ipc::is_shared(event)) announce();  // another process may record it again meanwhile
 }
 
 void begin(Call& call, CUcontext context) {
-  u64 device = streams::device(context);
-  begin(call, "sync device", device, order::in_device(device));
+  u64 number = streams::number(context);
+  begin(call, "sync device", number, order::in_device(number));
 }
 
 void announce() {
   if (!unannounced) return;
   std::lock_guard held(lock);
   Message events;
-  for (auto& each : open)
-    if (!each.number) events.add(each.event, each.subject, u64(0), each.number = ++last_number);
+  for (auto& each : open) {
+    if (each.number) continue;
+    events.add(each.event, each.subject, u64(0), each.number = ++last_number, each.call->name);
+  }
   events.send();
   unannounced = 0;
 }
@@ -58,7 +61,8 @@ void end(Call& call, bool succeeded) {
       auto each = it++;
       if (each->call != &call) continue;
       if (each->number) call.events.add("end sync", each->number, stack, succeeded);
-      else if (unannounced--, succeeded) call.events.add(each->event, each->subject, stack);
+      else if (unannounced--, succeeded)
+        call.events.add(each->event, each->subject, stack, u64(0), call.name);
       own.splice(own.end(), open, each);
     }
     if (succeeded || std::any_of(own.begin(), own.end(), [](auto& each) { return each.number; })) {

@@ -1,6 +1,6 @@
 // The calling thread's Python frames. They cannot change meanwhile, so we read them without
 // Python's lock: its holder may be waiting for the driver.
-#include "shim.h"
+#include "common.h"
 
 namespace python {
 
@@ -35,13 +35,7 @@ std::string text(char* string) {
   static auto length = symbol<ssize_t (*)(void*)>("PyUnicode_GetLength");
   static auto read = symbol<u32 (*)(void*, ssize_t)>("PyUnicode_ReadChar");
   std::string bytes;
-  for (ssize_t i = 0, size = length(string); i < size; i++) {
-    u32 c = read(string, i);
-    bool raw = c < 0x80 || (c >= 0xdc80 && c <= 0xdcff);  // the latter was a byte of a file name
-    int more = raw ? 0 : c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
-    bytes += char(raw ? c : 0xff80 >> more | c >> 6 * more);
-    while (more--) bytes += char(0x80 | (c >> 6 * more & 0x3f));
-  }
+  for (ssize_t i = 0, size = length(string); i < size; i++) append_utf8(bytes, read(string, i));
   return bytes;
 }
 

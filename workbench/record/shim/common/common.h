@@ -1,0 +1,167 @@
+// The parts of the shim that know nothing of CUDA. docs/architecture.md has the outline.
+// No lock is held across a call to the driver, and no global is ever destroyed: the program's
+// own destructors still call it.
+#pragma once
+#include <dlfcn.h>
+#include <signal.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "hooks.h"
+#include "table.h"
+
+using namespace std::chrono_literals;
+using Timer = std::chrono::steady_clock;
+
+inline bool forked;  // after CUDA had started, so this process cannot use it
+
+// Set while a thread runs our code, whose calls and faults are not the program's.
+inline thread_local int in_shim;
+struct InShim {
+  InShim() { in_shim++; }
+  ~InShim() { in_shim--; }
+};
+
+template <class Busy> void wait_while(Busy busy) {
+  for (auto began = Timer::now(); busy();) {
+    if (Timer::now() - began > 1ms) std::this_thread::sleep_for(100us);
+  }
+}
+
+template <class Done> void wait_until(Timer::duration patience, Done done) {
+  wait_while(
+      [&, deadline = Timer::now() + patience] { return !done() && Timer::now() < deadline; });
+}
+
+struct Run {
+  u64 start, end;
+};
+using Runs = std::vector<Run>;
+constexpr Run EVERYWHERE = {0, ~0ull};
+constexpr u64 PAGE = 4096;
+inline Run pages_of(Run run) { return {run.start & -PAGE, (run.end + PAGE - 1) & -PAGE}; }
+inline Run common(Run a, Run b) { return {std::max(a.start, b.start), std::min(a.end, b.end)}; }
+void merge(Runs& runs);  // into order, and apart
+bool meets(const Runs& merged, Run range);
+// Repeats the runs `count` times, `pitch` apart. False if they would be too many.
+bool repeat(Runs& runs, u64 count, u64 pitch);
+
+struct Access {
+  Kind kind;
+  Runs runs;
+  u32 stack = 0;  // unless it is the work's
+  bool writes() const {
+    return kind != READ && kind != ATOMIC_LOAD && kind != MAY_READ && kind != CONSTANT;
+  }
+};
+using Accesses = std::vector<Access>;
+
+// Between two kernels of a graph, where the second need not wait for the first to end.
+struct Edge {
+  u32 from, to;
+  const char* port;
+};
+
+struct Calling {  // the driver, on this thread
+  Timer::time_point since;
+  std::optional<u64> device;
+};
+inline thread_local std::optional<Calling> calling;
+
+// Events that reach the checker together, or not at all. trace/events.py says what each holds.
+class Message {
+ public:
+  template <class... Fields> Message& add(const char* event, const Fields&... fields) {
+    of_call = true;
+    return note(event, fields...);
+  }
+  // For what is the same whichever thread sends it, and whenever.
+  template <class... Fields> Message& note(const char* event, const Fields&... fields) {
+    count++;
+    header(0xdd, 1 + sizeof...(fields));
+    put(event);
+    (put(fields), ...);
+    return *this;
+  }
+  void send();
+  void send_with_next();  // or at the exit, or once there are many
+  static void flush();
+  static bool connect();
+  static void disconnect();
+  static bool connected();
+
+ private:
+  void queue(size_t most_unsent);
+  void header(unsigned char type, u32 size);
+  void put(u64 number);
+  template <class T, class = std::enable_if_t<std::is_same_v<T, bool>>> void put(T truth) {
+    body += truth ? '\xc3' : '\xc2';
+  }
+  void put(const char* word) { put(std::string_view(word)); }
+  void put(std::string_view word);
+  template <class T> void put(const std::optional<T>& given) {
+    given ? put(*given) : void(body += '\xc0');
+  }
+  void put(const Edge& edge);
+  void put(const std::string& bytes);
+  void put(const Access& access);
+  template <class T> void put(const std::vector<T>& items) {
+    header(0xdd, items.size());
+    for (auto& item : items) put(item);
+  }
+  std::string body;
+  u32 count = 0;
+  bool of_call = false;
+};
+
+namespace stacks {
+struct Caller {
+  bool nccl = false;    // for itself, and not for its user
+  bool vendor = false;  // one of NVIDIA's libraries
+};
+u32 here(const char* call);
+Caller caller(u32 stack);
+void note_python();  // less than `here`: only for a library's thread to borrow
+u32 of_fault(u64 pc);
+u32 kernel(const char* mangled);
+bool is_library_thread();   // of a Python program, and runs no Python
+bool is_in_driver(u64 pc);  // or in something that the driver has called
+bool is_in_allocator();
+}
+
+void append_utf8(std::string& bytes, u32 character);
+
+namespace python {
+struct Frame {  // of Python's objects, which live until the call returns
+  char *frame, *code, *file, *function;
+};
+std::vector<Frame> frames();
+int line(const Frame& frame);
+u64 hash(char* string);
+std::string text(char* string);
+}
+
+namespace nvtx {
+std::optional<std::vector<std::string>> news();  // this thread's open ranges, if they have changed
+}
+
+size_t operand_size(const unsigned char* instruction);
+bool is_atomic(const unsigned char* instruction);

@@ -1,0 +1,242 @@
+"""One process's events, as the checker's calls. This is the only code that interprets them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, get_args
+
+from workbench.checker import calls
+from workbench.trace import events
+from workbench.trace.calls import Access, Call, CallKind
+from workbench.trace.graphs import RecordedGraph
+from workbench.trace.memory import MODES, ProcessMemory
+from workbench.trace.process import IN_GRAPH, ON_HOST, CudaEvent, Place, Process
+
+_KINDS: dict[str, CallKind] = {
+    "kernel": "kernel", "copy": "copy", "staged copy": "copy", "other": "copy", "fill": "fill",
+    "discard": "fill", "value": "fill", "host function": "cpu", "cpu": "cpu",
+}  # fmt: skip
+_PLAIN = {mode: MODES[mode].races_as for mode in MODES} | {"block atomic": "atomic"}
+_GUESSED = ("constant", "may write")  # from a kernel's module and arguments, even if it never runs
+_SYNCS = ("cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize")
+# These find that work has ended, and do not wait for it.
+_QUERIES = ("cuStreamQuery", "cuEventQuery", "cuEventElapsedTime")
+
+
+class Decoder:
+    """Each method takes an event and, if that is of a graph's node, the node's place."""
+
+    def __init__(self, process: Process) -> None:
+        self._process, self._emit = process, process.emit
+        self._memory = memory = ProcessMemory(process)
+        self._events: dict[int, CudaEvent] = {}
+        self._graphs: dict[int, RecordedGraph] = {}
+        self._syncs: dict[int, tuple[events.Sync, object]] = {}  # that have begun
+        # While a graph is being launched: the events of each node, and of the one last named.
+        self._launch: events.LaunchGraph | None = None
+        self._nodes: dict[int | None, list[events.Event]] = defaultdict(list)
+        self._node: int | None = None
+        self._methods: dict[type, Callable[[Any, Place | None], None]] = {
+            **dict.fromkeys(get_args(events.OrderEvent), self._order),
+            **dict.fromkeys(get_args(events.MemoryEvent), memory.decode),
+            **dict.fromkeys(get_args(events.GraphEvent), self._graph),
+            **dict.fromkeys((events.ExportMemory, events.ImportMemory), memory.decode),
+            **dict.fromkeys((events.ExportEvent, events.ImportEvent), self._share),
+            **dict.fromkeys((events.Unjudged, events.Unwatched, events.Fault), self._note),
+            events.Work: self._work,
+            events.Caller: process.on_caller,
+            events.Ranges: process.on_ranges,
+        }
+
+    def decode(self, event: events.Event) -> None:
+        if self._launch and not isinstance(event, events.GraphEvent):
+            self._nodes[self._node].append(event)
+        else:
+            self._methods[type(event)](event, None)
+
+    def end(self, *, unfinished: bool) -> None:
+        process = self._process
+        self._emit(calls.EndProcess(process.nowhere, unfinished))
+        for number in list(self._graphs):
+            self._destroy_graph(number)
+        for handle in list(self._events):
+            self._destroy_event(handle)
+        for place in process.places.values():
+            if place.queue:
+                self._emit(calls.DestroyStream(process.nowhere, place.queue, with_context=True))
+        self._memory.end()
+
+    def _work(self, event: events.Work, node: Place | None) -> None:
+        process, is_kernel = self._process, event.kind == "kernel"
+        place, origins = node or process.place(event.stream), process.origins
+        accesses = tuple([
+            Access(_PLAIN[a.mode], a.mode, a.groups, origins.get(a.stack) if a.stack else None)
+            for a in event.accesses
+        ])  # fmt: skip
+        kind, name = _KINDS[event.kind], process.kernels.get(event.kernel, "") if is_kernel else ""
+        if event.kind == "value" and accesses and accesses[0].mode == "read":
+            kind = "wait"
+        site, fault = process.site(kind, event.stack, place, accesses, event.kind, name), None
+        if not event.error:
+            footprints, flags = self._memory.footprints(site, "" if is_kernel else place.doubt)
+        else:
+            known = self._memory.at_fault(accesses[0]) if accesses and accesses[0].groups else ()
+            footprints, flags, graph = known[:1], (), place.launch and place.name
+            fault = calls.Fault(event.error, event.begun, graph, *known[1:])
+        self._emit(
+            calls.Work(
+                site,
+                place.queue,
+                footprints,
+                place.stream.context if place.stream and kind != "cpu" else None,
+                driver_copy=kind == "copy",
+                by_kernel=is_kernel,
+                early=event.early,
+                grid_wait=event.grid_wait if is_kernel else "never",
+                flags=flags,
+                watched=event.watched,
+                anywhere=bool(accesses) and not accesses[-1].groups,
+                fault=fault,
+            )
+        )
+
+    def _note(self, event: events.Event, node: Place | None) -> None:
+        process = self._process
+        match event:
+            case events.Unjudged(stack, reason):
+                process.unseen(reason, stack, node or ON_HOST)
+            case events.Unwatched(stack):
+                self._emit(calls.Unwatched(process.site("", stack)))
+            case events.Fault(stack, error):
+                self._emit(calls.LoseContext(process.site("", stack), error))
+
+    def _order(self, event: events.OrderEvent, node: Place | None) -> None:
+        process, emit = self._process, self._emit
+        match event:
+            case events.RecordEvent(handle, stream, stack, port):
+                if (place := node or process.places.get(stream, ON_HOST)).queue:
+                    made, site = self._event(handle), process.site("record", stack, place)
+                    emit(calls.RecordEvent(site, made, place.queue, port))
+            case events.WaitEvent(stream, handle, stack):
+                if (place := node or process.places.get(stream, ON_HOST)).queue:
+                    made, site = self._event(handle), process.site("wait", stack, place)
+                    emit(calls.WaitEvent(site, place.queue, made, if_recorded=True))
+            case events.SyncStream() | events.SyncEvent() | events.SyncDevice():
+                self._sync(event)
+            case events.EndSync(number, stack, succeeded) if number in self._syncs:
+                sync, key = self._syncs.pop(number)
+                site = self._sync_site(sync, stack) if succeeded else process.nowhere
+                emit(calls.EndSync(site, key, succeeded))
+            case events.DestroyEvent(handle):
+                self._destroy_event(handle)
+            case events.CreateStream(stream) if stream:
+                own = process.new_stream(event)
+                emit(calls.CreateStream(process.nowhere, own, own.context, own.kind))
+            case events.DestroyStream(stream) if stream and stream in process.places:
+                own = process.places.pop(stream).queue
+                emit(calls.DestroyStream(process.nowhere, own, with_context=own.kind == "legacy"))
+
+    def _sync(self, sync: events.Sync) -> None:
+        process, key = self._process, object() if sync.begins else None
+        if (
+            isinstance(sync, events.SyncStream)
+            and not process.places.get(sync.stream, ON_HOST).queue
+        ):
+            return
+        if key:
+            self._syncs[sync.begins] = sync, key
+        site = process.nowhere if key else self._sync_site(sync, sync.stack)
+        if isinstance(sync, events.SyncStream):
+            self._emit(calls.SyncStream(site, process.places[sync.stream].queue, key))
+        elif isinstance(sync, events.SyncEvent):
+            self._emit(calls.SyncEvent(site, self._event(sync.handle), key, if_recorded=True))
+        else:
+            self._emit(calls.SyncDevice(site, process.context(sync.context), key))
+
+    def _sync_site(self, sync: events.Sync, stack: int) -> Call:
+        process, place = self._process, ON_HOST
+        by = sync.by or (process.origins[stack].call if stack in process.origins else "")
+        if isinstance(sync, events.SyncStream):
+            place = process.places.get(sync.stream, ON_HOST)
+        # The shim gives each host function an event, which has ended once the function begins.
+        if by in _QUERIES or (isinstance(sync, events.SyncEvent) and not (by or stack)):
+            return process.site("query", stack, place, name=by)
+        return process.site("sync", stack, place, (), "" if by in _SYNCS else "implicit", by)
+
+    def _event(self, handle: int) -> CudaEvent:
+        """Its creation is not recorded."""
+        if handle not in self._events:
+            self._events[handle] = CudaEvent()
+            self._emit(calls.CreateEvent(self._process.nowhere, self._events[handle], None))
+        return self._events[handle]
+
+    def _destroy_event(self, handle: int) -> None:
+        if event := self._events.pop(handle, None):
+            event.holders -= 1
+            if not event.holders:
+                self._emit(calls.DestroyEvent(self._process.nowhere, event))
+                if self._process.group.events.get((self._process.boot, event.exported)) is event:
+                    self._process.withdraw(event.exported)
+
+    def _share(self, event: events.ExportEvent | events.ImportEvent, node: Place | None) -> None:
+        process, group, key = self._process, self._process.group, (self._process.boot, event.name)
+        if isinstance(event, events.ExportEvent):
+            if group.events.get(key) is not (own := self._event(event.handle)):
+                group.events[key], group.unopened[key] = own, process.site("", event.stack)
+                own.exported = event.name
+        elif shared := group.events.get(key):
+            shared.holders += 1
+            self._destroy_event(event.handle)
+            self._events[event.handle] = shared
+            group.unopened.pop(key, None)
+        else:
+            process.unseen("other process", event.stack)
+
+    def _graph(self, event: events.GraphEvent, node: Place | None) -> None:
+        match event:
+            case events.CreateGraph(number):
+                self._destroy_graph(number)  # an update can change what its edges order
+                self._graphs[number] = RecordedGraph(event)
+            case events.DestroyGraph(number):
+                self._destroy_graph(number)
+            case events.LaunchGraph():
+                self._launch, self._node = event, None
+            case events.Node(index):
+                self._node = index
+            case events.StrayNode():
+                self._node = None
+            case events.EndGraph() if launch := self._launch:
+                self._launch = None
+                self._run(launch)
+                self._nodes.clear()
+
+    def _destroy_graph(self, number: int) -> None:
+        if graph := self._graphs.pop(number, None):
+            self._process.group.decoded.extend(graph.destroy(self._process.nowhere))
+
+    def _run(self, launch: events.LaunchGraph) -> None:
+        place, graph = self._process.place(launch.stream), self._graphs.get(launch.graph)
+        site = self._process.site("graph", launch.stack, place)
+        name = IN_GRAPH + place.name
+        self._emit(calls.LaunchNodes(site, graph, place.queue))
+        if graph and place.stream:
+            taken = {0} | {body for node, body in graph.bodies.items() if self._has_run(node)}
+            for step in graph.launch(site, place.stream):
+                if isinstance(step, calls.Call):
+                    self._emit(step)
+                    continue
+                node, chain = step
+                doubt = "" if graph.bodies.get(node, 0) in taken else "conditional node"
+                for event in self._nodes.pop(node, ()):
+                    self._methods[type(event)](event, Place(chain, place.stream, name, site, doubt))
+        for strays in self._nodes.values():
+            for event in strays:
+                self._methods[type(event)](event, Place(place.queue, place.stream, name, site))
+
+    def _has_run(self, node: int) -> bool:
+        """The driver announces every node of a conditional body, and only a kernel shows more."""
+        return any(
+            access.mode not in _GUESSED
+            for event in self._nodes.get(node, ())
+            if isinstance(event, events.Work) and event.kind == "kernel"
+            for access in event.accesses
+        )

@@ -1,0 +1,209 @@
+"""One process's allocations, mappings and accesses, as the checker's calls."""
+
+from typing import Any
+
+from workbench.checker import calls
+from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Coherence, Flag, Footprint, Mode
+from workbench.checker.ranges import RangeMap
+from workbench.checker.runs import Runs, extent, scattered, size_of
+from workbench.trace import events
+from workbench.trace.addresses import PAGE, Addresses, AddressRange, Physical
+from workbench.trace.calls import Access, Call, CallKind
+from workbench.trace.process import ON_HOST, Place, Process
+
+MODES = {
+    "read": READ, "may read": READ, "atomic load": READ, "constant": Mode.MAY_READ,
+    "write": WRITE, "may write": WRITE, "atomic store": WRITE, "block atomic": WRITE,
+    "atomic": ATOMIC, "system atomic": ATOMIC, "reduction": ATOMIC,
+}  # fmt: skip
+# With these modes, kernels can wait for each other or for the CPU.
+_FLAGS = {
+    "atomic": Flag(Coherence.ATOMIC, loads=True, stores=True),
+    "reduction": Flag(Coherence.ATOMIC, loads=False, stores=True),
+    "system atomic": Flag(Coherence.VOLATILE, loads=True, stores=True),
+    "atomic load": Flag(Coherence.VOLATILE, loads=True, stores=False),
+    "atomic store": Flag(Coherence.VOLATILE, loads=False, stores=True),
+}
+_LARGEST_FLAG = 8
+
+
+class ProcessMemory:
+    def __init__(self, process: Process) -> None:
+        self._process, self._emit = process, process.emit
+        self._addresses = Addresses()
+        self._handles: dict[int, list[Physical]] = {}  # once for each time that it is held
+        elsewhere = self._addresses.elsewhere
+        self._emit(calls.Allocate(process.nowhere, elsewhere, "device", None, elsewhere.size))
+
+    def footprints(self, site: Call, doubt: str) -> tuple[tuple[Footprint, ...], ...]:
+        """Those of some work that are judged, and those that could order it."""
+        judged, flags = [], []
+        for access in site.accesses:
+            detail, parts = access.detail, self._addresses.split(access.groups)
+            mode = COPY if detail == "read" and site.detail == "copy" else MODES[detail]
+            for block, runs in parts:
+                flag = None
+                if detail in _FLAGS or site.kind != "kernel":
+                    flag = _flag(site, access, block, runs, len(parts))
+                footprint = Footprint(mode, block, runs, access, flag, doubt)
+                if flag:
+                    flags.append(footprint)
+                if not block.private:
+                    judged.append(footprint)
+                    if detail == "may read":
+                        judged.append(Footprint(Mode.MAY_WRITE, block, runs, access))
+        return tuple(judged), tuple(flags)
+
+    def at_fault(self, access: Access) -> tuple[Footprint, Footprint]:
+        """In the allocation that it was meant for, and in the nearest one however far."""
+        addresses, group = self._addresses, access.groups[:1]
+        block, nearest = addresses.split(group)[0][0], addresses.nearest(group[0][0])
+        if block is addresses.elsewhere and nearest and nearest.distance(group[0][0]) <= PAGE:
+            block = nearest
+        meant, near = (
+            Footprint(MODES[access.detail], each, each.runs(group), access)
+            for each in (block, nearest or addresses.elsewhere)
+        )
+        return meant, near
+
+    def decode(self, event: Any, node: Place | None) -> None:
+        process, addresses = self._process, self._addresses
+        match event:
+            case events.Allocate(stack, kind, address, size, stream, registered, private):
+                made = AddressRange(address, size, kind, None, bool(stream), registered, private)
+                self._allocate(made, stack, (node or process.place(stream)) if stream else ON_HOST)
+            case events.Free(stack, address, stream) if block := addresses.at(address):
+                place = node or process.place(stream)
+                if not block.freed:
+                    self._free(block, self._site("free", stack, place, address, block.size), place)
+            case events.ForgetFreed(address, size):
+                addresses.forget_freed(address, size)
+            case events.CreateHandle(handle):
+                self._handles[handle] = [self._create()]
+            case events.RetainHandle(handle, address) if block := addresses.at(address):
+                offset = address - block.start
+                if mapped := block.mappings and block.mappings.throughout(offset, offset + 1):
+                    self._handles.setdefault(handle, []).append(mapped[0])
+                    mapped[0].holders += 1
+            case events.ReleaseHandle(handle) if handle in self._handles:
+                self._release(self._handles[handle].pop())
+                if not self._handles[handle]:
+                    del self._handles[handle]
+            case events.Map():
+                self._map(event)
+            case events.Unmap(stack, address, size):
+                self._unmap(self._site("unmap", stack, ON_HOST, address, size), address, size)
+            case events.ExportMemory(stack, address, name):
+                key, block = (process.boot, name), addresses.at(address)
+                if not block or block.freed:
+                    process.unseen("other process", stack)
+                elif process.group.memory.get(key) is not block:
+                    process.group.memory[key] = block
+                    process.group.unopened[key] = process.site("", stack)
+                    block.exported.append(name)
+            case events.ImportMemory(stack, address, name, size):
+                made = AddressRange(address, size, "device")
+                if original := process.group.memory.get(key := (process.boot, name)):
+                    made.size, made.original = original.size, original
+                    original.imports.append(made)
+                    process.group.unopened.pop(key, None)
+                else:
+                    process.unseen("other process", stack)
+                self._allocate(made, stack, ON_HOST)
+
+    def end(self) -> None:
+        for block in [*self._addresses.alive_within(0, events.ANYWHERE), self._addresses.elsewhere]:
+            self._forget(block, self._process.nowhere)
+        for held in self._handles.values():
+            for physical in held:
+                self._release(physical)
+
+    def _site(self, mode: str, stack: int, place: Place, address: int, size: int) -> Call:
+        kind: CallKind = "free" if mode in ("free", "unmap") else "allocate"
+        return self._process.site(
+            kind, stack, place, (Access(mode, mode, ((address, size, 1, 0),)),)
+        )
+
+    def _allocate(self, block: AddressRange, stack: int, place: Place) -> None:
+        start, size, reserved = block.start, block.size, block.kind == "mapped"
+        for old in self._addresses.alive_within(start, start + size):  # as a graph's, again
+            self._forget(old, self._process.site("", stack))
+        mode = "reserve" if reserved else "import" if block.original else "allocate"
+        block.allocated = site = self._site(mode, stack, place, start, size)
+        block.mappings = RangeMap() if reserved else None
+        self._addresses.add(block)
+        kind: Any = block.kind
+        self._emit(
+            calls.Allocate(site, block, kind, site.device, size, 0, 1, place.queue, block.original)
+        )
+        if place.queue and not block.private:
+            whole = Footprint(Mode.ALLOCATE, block, ((0, size),), site.accesses[0])
+            self._emit(calls.Work(site, place.queue, (whole,)))
+
+    def _free(self, block: AddressRange, site: Call, place: Place) -> None:
+        """Shared bytes outlive a process that only closes its handle, or whose context ends."""
+        if block.original or (block.imports and not site.name.startswith("cuMemFree")):
+            self._forget(block, site)
+            return
+        self._forget(block, site, calls.Free(site, block, place.queue))
+        for each in block.imports:
+            if not each.freed:
+                each.freed = site
+                self._emit(calls.Forget(self._process.nowhere, each))
+
+    def _forget(self, block: AddressRange, site: Call, call: calls.Call | None = None) -> None:
+        self._emit(call or calls.Forget(site, block))
+        self._addresses.free(block, site)
+        if block.original:
+            block.original.imports.remove(block)
+        for name in block.exported:
+            if self._process.group.memory.get((self._process.boot, name)) is block:
+                self._process.withdraw(name)
+        for _, _, (physical,) in block.mappings.within(0, block.size) if block.mappings else ():
+            self._release(physical)
+        block.mappings = None
+
+    def _create(self) -> Physical:
+        self._emit(calls.CreateHandle(self._process.nowhere, physical := Physical(), 0))
+        return physical
+
+    def _release(self, physical: Physical) -> None:
+        physical.holders -= 1
+        if not physical.holders:
+            self._emit(calls.ReleaseHandle(self._process.nowhere, physical))
+
+    def _map(self, event: events.Map) -> None:
+        site = self._site("map", event.stack, ON_HOST, event.address, event.size)
+        if event.handle not in self._handles:  # it came from a call that is unjudged
+            self._handles[event.handle] = [self._create()]
+        physical = self._handles[event.handle][-1]
+        for block, runs in self._addresses.split(site.accesses[0].groups):
+            if block.mappings:
+                block.on_host |= event.on_host
+                block.private &= not physical.public  # NCCL maps registered buffers again
+                physical.public |= not block.private
+                physical.holders += 1
+                block.mappings.assign(*extent(runs), (physical,))
+                self._emit(calls.Map(site, block, *extent(runs), physical))
+
+    def _unmap(self, site: Call, address: int, size: int) -> None:
+        for block, runs in self._addresses.split([(address, size, 1, 0)]):
+            if block.mappings:
+                mapped = block.mappings.within(*extent(runs))
+                block.mappings.assign(*extent(runs), None)
+                for run in scattered((start, end) for start, end, _ in mapped):
+                    self._emit(calls.Unmap(site, block, *run))
+                for _, _, (physical,) in mapped:
+                    self._release(physical)
+
+
+def _flag(site: Call, access: Access, block: AddressRange, runs: Runs, parts: int) -> Flag | None:
+    """A small copy counts too: it can stop a kernel that spins, or poll one."""
+    if flag := _FLAGS.get(access.detail):
+        alone = parts == sum(each.detail in _FLAGS for each in site.accesses) == 1
+        on_host = block.memory in ("pinned", "managed") and not block.private
+        return Flag(*flag[:3], on_host, alone and access.detail == "atomic")
+    if len(access.groups) > 1 or size_of(runs) > _LARGEST_FLAG:
+        return None
+    writes = access.detail == "write"  # by the CPU, that may be an exchange
+    return Flag(Coherence.PLAIN, not writes or site.kind == "cpu", writes)

@@ -1,0 +1,165 @@
+"""What is known of a recorded process as its events are decoded: who is calling, and from where."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from workbench.checker import calls
+from workbench.checker.clocks import StreamKind
+from workbench.checker.footprint import Id
+from workbench.trace import events
+from workbench.trace.addresses import AddressRange
+from workbench.trace.calls import UNKNOWN, Access, Call, CallKind, Frame, Origin, origin_of
+from workbench.trace.events import Damaged
+
+IN_GRAPH = "a graph on "  # before the name of its stream
+_NOUNS = {"per-thread": "per-thread stream", "green": "the default stream of green context"}
+# A green context's default stream is not ordered with any other stream.
+_ORDERS: dict[str, StreamKind] = {"per-thread": "blocking", "green": "nonblocking"}
+
+
+class CudaStream(Struct, eq=False):
+    """The checker knows a recorded stream by this object."""
+
+    number: int
+    name: str
+    kind: StreamKind
+    context: int  # which is what the checker calls a device. No two processes have the same
+    device: int | None
+    origin: Origin
+
+
+class CudaEvent(Struct, eq=False):
+    holders: int = 1  # processes
+    exported: bytes = b""
+
+
+class Place(NamedTuple):
+    """Where work runs: a stream of the checker's, and what the user would call it."""
+
+    queue: Id = None
+    stream: CudaStream | None = None  # of a node, the one that its graph was launched on
+    name: str = ""
+    launch: Call | None = None
+    doubt: str = ""  # why its work may not run
+
+
+ON_HOST = Place()
+
+
+@dataclass
+class ProcessGroup:
+    """What all processes have in common."""
+
+    decoded: list[calls.Call] = field(default_factory=list)  # and not yet taken
+    indexes: "count[int]" = field(default_factory=lambda: count(1))
+    contexts: "count[int]" = field(default_factory=count)
+    processes: "count[int]" = field(default_factory=count)
+    # By the machine's boot and the IPC handle: what has been exported, and where if never opened.
+    memory: dict[tuple[str, bytes], AddressRange] = field(default_factory=dict)
+    events: dict[tuple[str, bytes], CudaEvent] = field(default_factory=dict)
+    unopened: dict[tuple[str, bytes], Call] = field(default_factory=dict)
+
+
+class Process:
+    def __init__(self, group: ProcessGroup, start: events.Start) -> None:
+        self.group, self.index, self.boot = group, next(group.processes), start.boot or ""
+        self.emit = group.decoded.append
+        self.pid: int | None = None
+        self.rank: int | None = None
+        self.kernels: dict[int, str] = {}
+        self.origins: dict[int, Origin] = {}
+        self.places = {0: ON_HOST}  # by stream
+        self.contexts: dict[int, int] = {}
+        self._epoch = start.epoch
+        self._frames: dict[int, Frame] = {}
+        self._created: Counter[str] = Counter()  # streams
+        self._open: dict[int | None, tuple[str, ...]] = {}  # each thread's ranges
+        self._thread: int | None = None
+        self._time: float | None = None
+        self._device: int | None = None
+        self._ranges: tuple[str, ...] | None = None
+        self.nowhere = self.site("", 0)  # of what the checker must know, and nobody has called
+
+    def define(self, event: events.Definition | events.StartProcess) -> None:
+        match event:
+            case events.Frame(number, file, line, function, users, text):
+                self._frames[number] = Frame(file, line, function, users, text)
+            case events.Stack(number, call, frames, others):
+                try:
+                    lists = [self._frames[n] for n in frames], [self._frames[n] for n in others]
+                except KeyError:
+                    raise Damaged("it is damaged (a stack names no frame)") from None
+                self.origins[number] = origin_of(number, call, *lists)
+            case events.Kernel(number, name):
+                self.kernels[number] = name
+            case events.StartProcess():
+                self.pid, self.rank = event.pid, event.rank
+                self.nowhere = self.site("", 0)
+
+    def on_caller(self, caller: events.Caller, place: Place | None) -> None:
+        self._thread, self._device = caller.thread, caller.device
+        self._time, self._ranges = (
+            (self._epoch + caller.began) / 1e9,
+            self._open.get(caller.thread, ()),
+        )
+
+    def on_ranges(self, ranges: events.Ranges, place: Place | None) -> None:
+        self._open[self._thread] = self._ranges = ranges.names
+        if not ranges.names:
+            del self._open[self._thread]
+
+    def site(
+        self,
+        kind: CallKind,
+        stack: int,
+        place: Place = ON_HOST,
+        accesses: tuple[Access, ...] = (),
+        detail: str = "",
+        name: str = "",
+    ) -> Call:
+        origin, stream = self.origins.get(stack, UNKNOWN), place.stream
+        return Call(
+            kind, name if kind == "kernel" else name or origin.call,
+            next(self.group.indexes) if kind else 0, origin,
+            stream.number if stream else None, place.name,
+            stream.device if stream else self._device,
+            self.pid, self.index, self.rank, self._thread, self._time, self._ranges,
+            accesses, detail, place.launch,
+        )  # fmt: skip
+
+    def place(self, stream: int) -> Place:
+        if stream not in self.places:
+            raise Damaged("it is damaged (it uses a stream that was never created)")
+        return self.places[stream]
+
+    def context(self, number: int) -> int:
+        if number not in self.contexts:
+            self.contexts[number] = next(self.group.contexts)
+        return self.contexts[number]
+
+    def new_stream(self, made: events.CreateStream) -> CudaStream:
+        name = "the default stream"
+        if made.kind != "legacy":
+            self._created[noun := _NOUNS.get(made.kind, "stream")] += 1
+            name = f"{noun} {self._created[noun]}"
+        kind: StreamKind = _ORDERS.get(made.kind, made.kind)  # type: ignore[arg-type]
+        origin = self.origins.get(made.stack, UNKNOWN)
+        stream = CudaStream(
+            made.stream, name, kind, self.context(made.context), made.device, origin
+        )
+        self.places[made.stream] = Place(stream, stream, name)
+        return stream
+
+    def unseen(self, reason: str, stack: int, place: Place = ON_HOST) -> None:
+        self.emit(calls.Unseen(self.site("", stack, place), reason, place.queue))
+
+    def withdraw(self, name: bytes) -> None:
+        """An IPC handle can no longer be opened. If no recorded process did, another may have."""
+        self.group.memory.pop(key := (self.boot, name), None)
+        self.group.events.pop(key, None)
+        if site := self.group.unopened.pop(key, None):
+            self.emit(calls.Unseen(site, "other process"))
