@@ -141,6 +141,7 @@ def test_deferring_accesses_changes_no_report(most_kept, tmp_path, monkeypatch):
 
     monkeypatch.setattr("workbench.checker.history._MOST_DEFERRED", most_kept)
     quick = reports()
-    monkeypatch.setattr(History, "defer", lambda self, access: self.add(access, correct=True))
+    add = History.add
+    monkeypatch.setattr(History, "add", lambda self, access, correct, _: add(self, access, correct))
     assert quick == reports()
     assert sum(len(report["findings"]) for report in quick) > 300

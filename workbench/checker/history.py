@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from workbench.checker.clocks import Clock, Lane
+from workbench.checker.clocks import HOST, Clock, Lane
 from workbench.checker.footprint import Footprint, Id
 from workbench.checker.ranges import RangeMap
 from workbench.checker.runs import Runs, extent, shared, within
@@ -40,28 +40,8 @@ _MOST_WHOLE = 64
 _MOST_DEFERRED = 4096
 
 
-class _Latest(Struct, eq=False):
-    """Work that between it follows some accesses, so whatever follows it cannot race with them."""
-
-    ticks: dict[Lane, int] = field(default_factory=dict)
-    _until_pruned: int = 0
-
-    def precedes(self, clock: Clock) -> bool:
-        """False may only mean that there is too much to look at."""
-        if len(self.ticks) > _MOST_LANES:
-            return False
-        for lane, tick in self.ticks.items():
-            if lane is not clock.lane and not clock.follows(lane, tick):
-                return False
-        return True
-
-    def add(self, clock: Clock) -> None:
-        if len(self.ticks) > 1:
-            self._until_pruned -= 1
-            if self._until_pruned < 0:
-                self.ticks = {at: t for at, t in self.ticks.items() if not clock.follows(at, t)}
-                self._until_pruned = len(self.ticks) + _FEW
-        self.ticks[clock.lane] = clock.tick
+# The latest work of some lanes. Whatever follows it all cannot race with what it follows.
+_Latest = dict[Lane, int]
 
 
 class History(Struct, eq=False):
@@ -75,12 +55,15 @@ class History(Struct, eq=False):
     _only_reads: bool = True  # whether that is all the others have ever been
     _whole: tuple[Access, ...] = ()  # those that would be cut into many parts
     _deferred: deque[Access] | None = None  # newer than all the rest
-    _readers: _Latest = field(default_factory=_Latest)
-    _writers: _Latest = field(default_factory=_Latest)  # and atomics
+    _latest: _Latest = field(default_factory=dict)  # after all accesses
+    _writers: _Latest = field(default_factory=dict)  # after all but the reads
+    _until_pruned: int = 0
 
     def conflict(self, runs: Runs, clock: Clock, races_as: str) -> Access | None:
         """An earlier access that this one would race with."""
-        if self._writers.precedes(clock) and (races_as == "read" or self._readers.precedes(clock)):
+        if len(self._latest) == 1 and clock.lane in self._latest:
+            return None
+        if _precedes(self._writers if races_as == "read" else self._latest, clock):
             return None
         return next(self.races(runs, clock, races_as), (None,))[0]
 
@@ -91,7 +74,7 @@ class History(Struct, eq=False):
             if other.races(clock, races_as) and (common := shared(runs, other.runs)):
                 yield other, common
         others = self._others.starts and not (races_as == "read" and self._only_reads)
-        writes = not self._writers.precedes(clock)
+        writes = not _precedes(self._writers, clock)
         for start, end in runs if len(runs) <= _MANY_RUNS else [extent(runs)]:
             for low, high, chain in self._others.within(start, end) if others else ():
                 for other in _each(chain):
@@ -110,22 +93,40 @@ class History(Struct, eq=False):
             if other.races_as == "write" and within(other.runs, start, end)
         ]
 
-    def add(self, access: Access, *, correct: bool) -> None:
-        """Unless it is known to be `correct`, what it races with stays, for later work to meet."""
-        self._catch_up()
-        (self._readers if access.races_as == "read" else self._writers).add(access.clock)
-        self._enter(access, correct)
+    def add(self, access: Access, correct: bool, defer: bool = False) -> None:
+        """Unless it is known to be `correct`, what it races with stays, for later work to meet.
 
-    def defer(self, access: Access) -> None:
-        """Add a correct one. Mostly the host waits for it before anything has to look at it."""
-        (self._readers if access.races_as == "read" else self._writers).add(access.clock)
-        if (deferred := self._deferred) is None:
-            deferred = self._deferred = deque()
-        while deferred and deferred[0].tick <= deferred[0].lane.waited:
-            deferred.popleft()
-        deferred.append(access)
-        if len(deferred) > _MOST_DEFERRED:
-            self._enter(deferred.popleft(), True)
+        A correct one can be deferred: mostly the host waits for it before anything looks at it.
+        """
+        latest = self._latest
+        latest[access.lane] = access.tick
+        if access.races_as != "read":
+            self._writers[access.lane] = access.tick
+        if len(latest) > 1:
+            self._prune(access.clock)
+        if not defer:
+            self._catch_up()
+            self._enter(access, correct)
+        elif (deferred := self._deferred) is None:
+            self._deferred = deque((access,))
+        else:
+            while deferred and deferred[0].tick <= deferred[0].lane.waited:
+                deferred.popleft()
+            deferred.append(access)
+            if len(deferred) > _MOST_DEFERRED:
+                self._enter(deferred.popleft(), True)
+
+    def _prune(self, clock: Clock) -> None:
+        self._until_pruned -= 1
+        if self._until_pruned < 0:
+            for latest in (self._latest, self._writers):
+                stands_in = latest.get(clock.lane) == clock.tick
+                for lane, tick in list(latest.items()):
+                    if lane is not clock.lane and (clock if stands_in else HOST).follows(
+                        lane, tick
+                    ):
+                        del latest[lane]
+            self._until_pruned = len(self._latest) + len(self._writers) + _FEW
 
     def _catch_up(self) -> None:
         while self._deferred:
@@ -185,6 +186,11 @@ class History(Struct, eq=False):
             for start, end in (oldest := kept.pop(0)).runs:
                 self._put_beside(start, end, oldest, replacing=False)
         self._whole = (*kept, access)
+
+
+def _precedes(latest: _Latest, clock: Clock) -> bool:
+    """False may only mean that there is too much to look at."""
+    return len(latest) <= _MOST_LANES and all(map(clock.follows, latest, latest.values()))
 
 
 def _each(chain: "_Chain | None") -> Iterator[Access]:

@@ -57,7 +57,8 @@ def end_of(group: Group) -> int:
 
 def extent(runs: Runs) -> Run:
     if isinstance(runs, Rows):
-        return runs.groups[0][0] - runs.base, end_of(runs.groups[-1]) - runs.base
+        start, size, rows, pitch = runs.groups[-1]
+        return runs.groups[0][0] - runs.base, start + (rows - 1) * pitch + size - runs.base
     return (runs[0][0], runs[-1][1]) if runs else (0, 0)
 
 

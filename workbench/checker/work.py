@@ -138,12 +138,8 @@ def apply(state: State, work: Work, judged: Resolved | None = None) -> None:
             access = Access(site, stream, footprint, runs, races_as, clock.lane, clock.tick, clock)
             if depends and (mapping or allocation.device != device) and footprint.mode.touches:
                 _depend(state, work, access, allocation, mapping)
-            if is_over and races_as != "write":
-                continue
-            if deferred:
-                memory.history.defer(access)
-            else:
-                memory.history.add(access, correct=correct)
+            if not is_over or races_as == "write":
+                memory.history.add(access, correct, deferred)
     if state.knows_contents:
         write(state, work, resolved)
 

@@ -1,5 +1,6 @@
 """workbench check, and what the other commands on recordings share with it."""
 
+import gc
 import os
 import platform
 import re
@@ -68,6 +69,7 @@ def new_verdict(given: Mapping[str, Any]) -> "Verdict":
     from workbench.findings.verdict import Verdict
     from workbench.plugins import Plugins
 
+    gc.set_threshold(100_000)  # checking makes many objects, and next to no cycles
     if (plugins := Plugins(given["plugins"])).broken:
         leave(Exit.USAGE, "Error: " + "\n".join(plugins.complaints))
     entries = suppressions.load(given["suppress"], plugins.rules, defaults=not given["no_defaults"])

@@ -6,16 +6,15 @@ from typing import Any, get_args
 
 from workbench.checker import calls
 from workbench.trace import events
-from workbench.trace.calls import Access, Call, CallKind
+from workbench.trace.calls import Call, CallKind
 from workbench.trace.graphs import RecordedGraph
-from workbench.trace.memory import MODES, ProcessMemory
+from workbench.trace.memory import ProcessMemory
 from workbench.trace.process import IN_GRAPH, ON_HOST, CudaEvent, Place, Process
 
 _KINDS: dict[str, CallKind] = {
     "kernel": "kernel", "copy": "copy", "staged copy": "copy", "other": "copy", "fill": "fill",
     "discard": "fill", "value": "fill", "host function": "cpu", "cpu": "cpu",
 }  # fmt: skip
-_PLAIN = {mode: MODES[mode].races_as for mode in MODES} | {"block atomic": "atomic"}
 _GUESSED = ("constant", "may write")  # from a kernel's module and arguments, even if it never runs
 _SYNCS = ("cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize")
 # These find that work has ended, and do not wait for it.
@@ -66,29 +65,25 @@ class Decoder:
         self._memory.end()
 
     def _work(self, event: events.Work, node: Place | None) -> None:
-        process, is_kernel = self._process, event.kind == "kernel"
-        place, origins = node or process.place(event.stream), process.origins
-        accesses = tuple([
-            Access(_PLAIN[a.mode], a.mode, a.groups, origins.get(a.stack) if a.stack else None)
-            for a in event.accesses
-        ])  # fmt: skip
+        process, memory, is_kernel = self._process, self._memory, event.kind == "kernel"
+        place, fault = node or process.place(event.stream), None
+        if not event.error:
+            accesses, footprints, flags = memory.touched(event, "" if is_kernel else place.doubt)
+        else:
+            accesses = memory.accesses(event)
+            known = memory.at_fault(accesses[0]) if accesses and accesses[0].groups else ()
+            footprints, flags, graph = known[:1], (), place.launch and place.name
+            fault = calls.Fault(event.error, event.begun, graph, *known[1:])
         kind, name = _KINDS[event.kind], process.kernels.get(event.kernel, "") if is_kernel else ""
         if event.kind == "value" and accesses and accesses[0].mode == "read":
             kind = "wait"
-        site, fault = process.site(kind, event.stack, place, accesses, event.kind, name), None
-        if not event.error:
-            footprints, flags = self._memory.footprints(site, "" if is_kernel else place.doubt)
-        else:
-            known = self._memory.at_fault(accesses[0]) if accesses and accesses[0].groups else ()
-            footprints, flags, graph = known[:1], (), place.launch and place.name
-            fault = calls.Fault(event.error, event.begun, graph, *known[1:])
         self._emit(
             calls.Work(
-                site,
+                process.site(kind, event.stack, place, accesses, event.kind, name),
                 place.queue,
                 footprints,
                 place.stream.context if place.stream and kind != "cpu" else None,
-                driver_copy=kind == "copy",
+                kind == "copy",
                 by_kernel=is_kernel,
                 early=event.early,
                 grid_wait=event.grid_wait if is_kernel else "never",

@@ -33,7 +33,7 @@ class Tagged(Struct, array_like=True, tag=_words, tag_field="event", omit_defaul
     pass
 
 
-class Access(Struct, array_like=True, gc=False):
+class Access(Struct, array_like=True, frozen=True, gc=False):
     mode: AccessMode
     groups: tuple[Group, ...]  # none, if a kernel may write anywhere
     stack: int = 0  # unless it is the work's

@@ -24,7 +24,11 @@ _FLAGS = {
     "atomic load": Flag(Coherence.VOLATILE, loads=True, stores=False),
     "atomic store": Flag(Coherence.VOLATILE, loads=False, stores=True),
 }
+_PLAIN = {mode: MODES[mode].races_as for mode in MODES} | {"block atomic": "atomic"}
 _LARGEST_FLAG = 8
+_MOST_KNOWN, _MOST_GROUPS = 1 << 13, 256
+# Some work's accesses, the footprints that are judged, and those that could order it.
+Touched = tuple[tuple[Access, ...], tuple[Footprint, ...], tuple[Footprint, ...]]
 
 
 class ProcessMemory:
@@ -32,19 +36,36 @@ class ProcessMemory:
         self._process, self._emit = process, process.emit
         self._addresses = Addresses()
         self._handles: dict[int, list[Physical]] = {}  # once for each time that it is held
+        self._known: dict[object, Touched] = {}
         elsewhere = self._addresses.elsewhere
         self._emit(calls.Allocate(process.nowhere, elsewhere, "device", None, elsewhere.size))
 
-    def footprints(self, site: Call, doubt: str) -> tuple[tuple[Footprint, ...], ...]:
-        """Those of some work that are judged, and those that could order it."""
-        judged, flags = [], []
-        for access in site.accesses:
+    def touched(self, work: events.Work, doubt: str) -> Touched:
+        """A loop repeats its work, so each is worked out once until the allocations change."""
+        if not (found := self._known.get(key := (work.kind, doubt, *work.accesses))):
+            found = self._touched(work, doubt)
+            if len(self._known) >= _MOST_KNOWN:
+                self._known.clear()
+            if sum(len(each.groups) for each in work.accesses) <= _MOST_GROUPS:
+                self._known[key] = found
+        return found
+
+    def accesses(self, work: events.Work) -> tuple[Access, ...]:
+        origins = self._process.origins
+        return tuple(
+            Access(_PLAIN[a.mode], a.mode, a.groups, origins.get(a.stack) if a.stack else None)
+            for a in work.accesses
+        )
+
+    def _touched(self, work: events.Work, doubt: str) -> Touched:
+        accesses, judged, flags = self.accesses(work), [], []
+        for access in accesses:
             detail, parts = access.detail, self._addresses.split(access.groups)
-            mode = COPY if detail == "read" and site.detail == "copy" else MODES[detail]
+            mode = COPY if detail == "read" and work.kind == "copy" else MODES[detail]
             for block, runs in parts:
                 flag = None
-                if detail in _FLAGS or site.kind != "kernel":
-                    flag = _flag(site, access, block, runs, len(parts))
+                if detail in _FLAGS or work.kind != "kernel":
+                    flag = _flag(work, access, block, runs, len(parts))
                 footprint = Footprint(mode, block, runs, access, flag, doubt)
                 if flag:
                     flags.append(footprint)
@@ -52,7 +73,7 @@ class ProcessMemory:
                     judged.append(footprint)
                     if detail == "may read":
                         judged.append(Footprint(Mode.MAY_WRITE, block, runs, access))
-        return tuple(judged), tuple(flags)
+        return accesses, tuple(judged), tuple(flags)
 
     def at_fault(self, access: Access) -> tuple[Footprint, Footprint]:
         """In the allocation that it was meant for, and in the nearest one however far."""
@@ -68,6 +89,7 @@ class ProcessMemory:
 
     def decode(self, event: Any, node: Place | None) -> None:
         process, addresses = self._process, self._addresses
+        self._known.clear()
         match event:
             case events.Allocate(stack, kind, address, size, stream, registered, private):
                 made = AddressRange(address, size, kind, None, bool(stream), registered, private)
@@ -197,13 +219,15 @@ class ProcessMemory:
                     self._release(physical)
 
 
-def _flag(site: Call, access: Access, block: AddressRange, runs: Runs, parts: int) -> Flag | None:
+def _flag(
+    work: events.Work, access: Access, block: AddressRange, runs: Runs, parts: int
+) -> Flag | None:
     """A small copy counts too: it can stop a kernel that spins, or poll one."""
     if flag := _FLAGS.get(access.detail):
-        alone = parts == sum(each.detail in _FLAGS for each in site.accesses) == 1
+        alone = parts == sum(each.mode in _FLAGS for each in work.accesses) == 1
         on_host = block.memory in ("pinned", "managed") and not block.private
         return Flag(*flag[:3], on_host, alone and access.detail == "atomic")
     if len(access.groups) > 1 or size_of(runs) > _LARGEST_FLAG:
         return None
     writes = access.detail == "write"  # by the CPU, that may be an exchange
-    return Flag(Coherence.PLAIN, not writes or site.kind == "cpu", writes)
+    return Flag(Coherence.PLAIN, not writes or work.kind in ("cpu", "host function"), writes)

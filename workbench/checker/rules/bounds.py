@@ -39,7 +39,7 @@ def leaves_buffer(state: State, call: Slice) -> BadArgument | None:
 def leaves_allocation(state: State, work: Work, touched: Resolved) -> BadBytes | None:
     for footprint, allocation in touched:
         runs = footprint.runs
-        start, end = extent(runs)
+        start, end = runs[0] if type(runs) is tuple and len(runs) == 1 else extent(runs)
         if allocation and (start < 0 or end > allocation.size):
             outside = *within(runs, start, 0), *within(runs, allocation.size, end)
             return BadBytes(footprint, outside)

@@ -6,7 +6,7 @@ from workbench.checker import calls
 from workbench.checker.calls import Work
 from workbench.checker.capture import Resolved, is_read_at_once
 from workbench.checker.clocks import HOST, Clock
-from workbench.checker.footprint import Footprint, Mode
+from workbench.checker.footprint import COPY, Footprint, Mode
 from workbench.checker.hazards import BadArgument, Race, rule, work_rule
 from workbench.checker.history import Access
 from workbench.checker.runs import Runs, extent, scattered, within
@@ -35,7 +35,11 @@ def unordered(state: State, work: Work, touched: Resolved) -> Race | None:
         if not allocation:
             continue
         races_as, clock = footprint.mode.races_as, own
-        if is_read_at_once(footprint, allocation) and work.stream is not None:
+        if (
+            footprint.mode is COPY
+            and work.stream is not None
+            and is_read_at_once(footprint, allocation)
+        ):
             clock = state.clocks.after_devices(HOST, work.after)
         for memory, runs, _ in allocation.parts(footprint.runs):
             if memory and (earlier := memory.history.conflict(runs, clock, races_as)):

@@ -1,0 +1,167 @@
+"""How the time of `workbench check` grows with a recording. It needs no GPU.
+
+It exits 1 if a target is missed.
+"""
+
+import gc
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from table import Table
+
+from workbench.findings import report, suppressions
+from workbench.findings.verdict import Verdict
+from workbench.trace import events as e
+from workbench.trace.file import Writer, records
+from workbench.trace.reader import Recordings
+
+TRAINING = Path(__file__).parents[1] / "tests/recordings/sound_training.rec"
+TRAINING_LAUNCHES = 220_000  # about 200 steps of GPT-2
+IN, OUT, KIB = 1 << 32, 1 << 33, 1 << 10
+
+
+def streams(count):
+    return [e.CreateStream(stream, 0, "nonblocking") for stream in range(1, count + 1)]
+
+
+def kernel(line, stream, *accesses):
+    """Each access is a mode, an address and a size, and perhaps rows and their pitch."""
+    made = [e.Access(mode, ((*group, 1, 0)[:4],)) for mode, *group in accesses]
+    return e.Work(line, stream, "kernel", 0, made, 0)
+
+
+def sliding_window(launches, out=OUT):
+    """Two streams read a window that moves on by one element with each launch."""
+    yield from streams(2)
+    for n in range(launches):
+        written = out + n % 2 * 256 * KIB
+        yield kernel(1, 1 + n % 2, ("read", IN + 4 * n, 256 * KIB), ("write", written, 256 * KIB))
+
+
+def sliding_in_one_allocation(launches):
+    """As with a caching allocator."""
+    return sliding_window(launches, IN + (1 << 29))
+
+
+def many_streams(count):
+    """Each reads what they all read, and updates a slice of its own beside that."""
+    yield from streams(count)
+    for stream in [*range(1, count + 1)] * 2:
+        own = IN + stream * KIB
+        yield kernel(1, stream, ("read", IN, KIB), ("read", own, KIB), ("write", own, KIB))
+
+
+def racing_slices(count):
+    """One stream writes the slices. Another reads each, and then all at once."""
+    yield from streams(2)
+    yield from (kernel(1, 1, ("write", IN + n * KIB, KIB)) for n in range(count))
+    yield from (kernel(2, 2, ("read", IN + n * KIB, KIB)) for n in range(count))
+    yield kernel(3, 2, ("read", IN, count * KIB))
+
+
+def findings(count):
+    yield from streams(2)
+    for n in range(count):
+        yield kernel(2 * n + 1, 1, ("write", IN + n * KIB, KIB))
+        yield kernel(2 * n + 2, 2, ("read", IN + n * KIB, KIB))
+
+
+def columns(rows):
+    """Two streams share a matrix by columns, and update their halves ten times."""
+    yield from streams(2)
+    for stream in (1, 2) * 10:
+        half = IN + 128 * (stream - 1), 128, rows, 256
+        yield kernel(1, stream, ("read", *half), ("write", *half))
+
+
+def save(path, processes):
+    with path.open("wb") as file:
+        writer = Writer(file)
+        writer.write(e.Start(["benchmark"], "cuda", ""))
+        for number, events in enumerate(processes):
+            for start in range(0, len(events), 2000):
+                writer.write(e.Events(number, events[start : start + 2000]))
+        writer.write(e.End(0))
+        writer.close()
+    return path
+
+
+def recording(folder, made):
+    made = list(made)
+    lines = sorted({each.stack for each in made if isinstance(each, e.Work)})
+    events = [
+        *(e.Frame(line, "src/train.py", line, "step", True, "launch()") for line in lines),
+        *(e.Stack(line, "cuLaunchKernel", [line], []) for line in lines),
+        *(e.Allocate(0, "device", address, 1 << 30, 0) for address in (IN, OUT)),
+    ]
+    return save(folder / "made.rec", [[*events, *made, e.SyncDevice(0), e.EndProcess()]])
+
+
+def least(work):
+    times = []
+    for _ in range(5):
+        gc.collect()
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def checking(folder, make, count, *, suppressed=False):
+    """Without Python's start, which would hide the growth."""
+    path, known = recording(folder, make(count)), folder / "known.yaml"
+    entries = (
+        f"- {{kind: stream-race, at: '*/train.py:{2 * n + 1}', reason: a}}" for n in range(count)
+    )
+    known.write_text("\n".join(entries) * suppressed)
+
+    def check():
+        verdict = Verdict(suppressions.load([known])).check(Recordings([path]))
+        assert len(verdict.suppressed) == count * suppressed
+        assert len(verdict.findings) == {findings: count * (not suppressed), racing_slices: 2}.get(
+            make, 0
+        )
+        return report.text(verdict)
+
+    return least(check)
+
+
+def command(*arguments):
+    words = [sys.executable, "-m", "workbench", *arguments]
+    return least(lambda: subprocess.run(words, check=True, capture_output=True))
+
+
+def growth(table, folder):
+    for noun, make, count, more in (
+        ("launches over a sliding window", sliding_window, 2000, {}),
+        ("of those, in one allocation", sliding_in_one_allocation, 2000, {}),
+        ("streams", many_streams, 1000, {}),
+        ("racing slices", racing_slices, 1000, {}),
+        ("findings", findings, 500, {}),
+        ("findings and suppressions", findings, 500, {"suppressed": True}),
+    ):
+        small, large = (checking(folder, make, n, **more) for n in (count, 10 * count))
+        table.add(f"{10 * count:,} {noun}", large, "s", f"{count:,}", small, None, 12)
+
+
+def whole_commands(table, folder):
+    seconds = command("check", recording(folder, columns(262_144)))
+    table.add("columns of 262,144 rows, with the start", seconds, "s", "limit", 3, None, 1)
+    events = [event for each in records(TRAINING) for event in getattr(each, "events", ())]
+    launches = sum(isinstance(each, e.Work) and each.kind == "kernel" for each in events)
+    path = save(folder / "training.rec", [events] * (times := TRAINING_LAUNCHES // launches))
+    unpacking = least(lambda: sum(1 for _ in records(path)))
+    name = f"{times * launches:,} launches of training, with the start"
+    table.add(name, command("check", path), "s", "unpacking the file", unpacking, None)
+
+
+if __name__ == "__main__":
+    gc.set_threshold(100_000)  # as the command does
+    results = Table()
+    with tempfile.TemporaryDirectory() as scratch:
+        growth(results, Path(scratch))
+        whole_commands(results, Path(scratch))
+    sys.exit(results.finish())
