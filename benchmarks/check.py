@@ -102,7 +102,7 @@ def recording(folder, made):
 
 def least(work):
     times = []
-    for _ in range(5):
+    for _ in range(3):
         gc.collect()
         began = time.perf_counter()
         work()
@@ -136,8 +136,8 @@ def command(*arguments):
 
 def growth(table, folder):
     for noun, make, count, more in (
-        ("launches over a sliding window", sliding_window, 2000, {}),
-        ("of those, in one allocation", sliding_in_one_allocation, 2000, {}),
+        ("launches over a sliding window", sliding_window, 10_000, {}),
+        ("of those, in one allocation", sliding_in_one_allocation, 10_000, {}),
         ("streams", many_streams, 1000, {}),
         ("racing slices", racing_slices, 1000, {}),
         ("findings", findings, 500, {}),

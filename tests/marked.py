@@ -4,7 +4,8 @@ A program's first line names its bug, which lies between the lines marked FIRST 
 argument `fixed` mends it. Those named sound_* have none. "Or unjudged" allows for a bug that cannot
 be measured.
 
-Run this file on a GPU to renew tests/recordings.
+Run this file on a GPU to make the recordings that tests/recordings lacks. Those that are there
+stay as they are, since they also test that older files still open.
 """
 
 import os
@@ -90,7 +91,7 @@ def assert_as_marked(run, code, report):
         assert (code, found) in [(1, [(kind, marked)]) for kind in kinds], found
 
 
-def renew(run):
+def add(run):
     with tempfile.TemporaryDirectory() as folder:
         done = record(run, folder, "--save", RECORDINGS.resolve() / f"{run}.rec")
     print(run, done.stderr.splitlines()[-1])
@@ -98,4 +99,4 @@ def renew(run):
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(renew, sys.argv[1:] or RUNS))
+        list(pool.map(add, [run for run in RUNS if not (RECORDINGS / f"{run}.rec").exists()]))

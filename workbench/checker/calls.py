@@ -316,6 +316,13 @@ class Unseen(Call, frozen=True):
     stream: Id = None
 
 
+class ShareEvent(Call, frozen=True):
+    """With a process whose calls are not known, until it turns out that they are."""
+
+    event: Id
+    known: bool
+
+
 class Unwatched(Call, frozen=True):
     """After this access by the CPU, later ones to the same pending bytes were not watched."""
 

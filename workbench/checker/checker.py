@@ -11,6 +11,7 @@ from workbench.checker.effects import EFFECTS
 from workbench.checker.flags import FLAGS
 from workbench.checker.footprint import COPY, READ, Footprint, Id
 from workbench.checker.hazards import RULES, WORK_RULES, Hazard, Kinds, Race, WorkRule
+from workbench.checker.history import Access
 from workbench.checker.kinds import KINDS
 from workbench.checker.rules import races  # importing the package declares all rules
 from workbench.checker.runs import size_of
@@ -115,7 +116,7 @@ class Checker:
                 source(race.earlier.site, race.earlier.footprint),
                 source(call.site, race.footprint),
             )
-            if reason := _doubt(race.earlier.footprint, race.footprint):
+            if reason := _doubt(state, race.earlier, race.footprint):
                 doubtful[pair] = Unjudged(reason, call.site, race.footprint)
             else:
                 certain[pair] = race
@@ -140,7 +141,10 @@ def _is_coherent(footprint: Footprint) -> bool:
     return bool(footprint.flag and footprint.flag.coherence.value)
 
 
-def _doubt(earlier: Footprint, later: Footprint) -> str:
+def _doubt(state: State, first: Access, later: Footprint) -> str:
+    earlier, records = first.footprint, (event.clock for event in state.shared_events.values())
+    if any(clock and clock.follows(first.lane, first.tick) for clock in records):
+        return "other process"  # which may have waited for that event, and then said so
     if _is_coherent(earlier) and _is_coherent(later):  # both may be a flag's
         return FLAGS
     return earlier.mode.doubt or later.mode.doubt or earlier.doubt or later.doubt

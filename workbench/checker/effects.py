@@ -262,6 +262,19 @@ def _unseen(state: State, call: calls.Unseen) -> None:
 
 
 @effect
+def _share_event(state: State, call: calls.ShareEvent) -> None:
+    shared = state.shared_events
+    while shared and (oldest := next(iter(shared))) not in state.events:
+        if (clock := shared[oldest].clock) and clock.tick > clock.lane.waited:
+            break
+        del shared[oldest]
+    if call.known:
+        shared.pop(call.event, None)
+    else:
+        shared[call.event] = state.events[call.event]
+
+
+@effect
 def _lose_context(state: State, call: calls.LoseContext) -> None:
     state.process.suspects, state.process.fault_explained = [], False
 

@@ -59,6 +59,7 @@ class State:
         self.flags = Flags()
         self.streams = self.clocks.streams
         self.events: dict[Id, Event] = {}
+        self.shared_events: dict[Id, Event] = {}  # with a process that is not recorded
         self.syncs: dict[Id, list[Clock]] = {}  # what each that has begun waits for
         self.allocations: dict[Id, Allocation] = {}
         self.addresses: RangeMap[Id] = RangeMap()  # the allocation at each

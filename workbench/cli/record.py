@@ -47,6 +47,8 @@ def command(
 
     def on_finding(finding: Finding, occurrence: Finding) -> None:
         if occurrence is finding:
+            if writer:
+                writer.flush()
             number = len(verdict.findings)
             with suppress(OSError):  # the files must still be written
                 lines = report.finding_lines(finding, 1, number * (number > 1))

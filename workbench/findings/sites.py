@@ -56,9 +56,9 @@ def sites_of(hazard: Hazard) -> list[Site]:
     match hazard.evidence:
         case Race(earlier, Footprint() as later, runs):
             byte, block = runs[0][0], later.allocation
-            sites = site(earlier.site, earlier.footprint, byte), site(call.site, later, byte)
+            both = site(earlier.site, earlier.footprint, byte), site(call.site, later, byte)
             alike = earlier.footprint.allocation is block and block.kind != "mapped"
-            return [each if alike else each._replace(shared=runs[0]) for each in sites]
+            return [each if alike else each._replace(shared=runs[0]) for each in both]
         case Released(block, _, Footprint() as footprint):
             whole = Footprint(Mode.FREE, block, ((0, block.size),))
             freed = replace(block.freed, stream_name="")  # any stream would be too early

@@ -178,12 +178,15 @@ class Decoder:
             if group.events.get(key) is not (own := self._event(event.handle)):
                 group.events[key], group.unopened[key] = own, process.site("", event.stack)
                 own.exported = event.name
+                self._emit(calls.ShareEvent(process.nowhere, own, known=own.holders > 1))
         elif shared := group.events.get(key):
             shared.holders += 1
             self._destroy_event(event.handle)
             self._events[event.handle] = shared
             group.unopened.pop(key, None)
+            self._emit(calls.ShareEvent(process.nowhere, shared, known=True))
         else:
+            self._emit(calls.ShareEvent(process.nowhere, self._event(event.handle), known=False))
             process.unseen("other process", event.stack)
 
     def _graph(self, event: events.GraphEvent, node: Place | None) -> None:

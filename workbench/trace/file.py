@@ -35,10 +35,17 @@ class Writer:
             data = msgspec.msgpack.encode(record)
             try:
                 self._packed.write(len(data).to_bytes(LENGTH_BYTES, "little") + data)
-                if isinstance(record, Start | Until):  # so that a SIGKILL loses none of it
-                    self._packed.flush()
             except OSError as error:
                 self._error = error
+        if isinstance(record, Start | Until):
+            self.flush()
+
+    def flush(self) -> None:
+        """So that a SIGKILL loses nothing that has been written."""
+        try:
+            self._packed.flush()
+        except OSError as error:
+            self._error = error
 
     def close(self) -> None:
         self._packed.close()

@@ -126,7 +126,7 @@ class Process:
             kind, name if kind == "kernel" else name or origin.call,
             next(self.group.indexes) if kind else 0, origin,
             stream.number if stream else None, place.name,
-            stream.device if stream else self._device,
+            self._device if not stream or stream.device is None else stream.device,
             self.pid, self.index, self.rank, self._thread, self._time, self._ranges,
             accesses, detail, place.launch,
         )  # fmt: skip
