@@ -7,6 +7,7 @@ failing. A Python block that imports workbench is a plugin of its page, or else 
 import inspect
 import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -73,6 +74,7 @@ def test_a_scenario_does_what_its_page_says(page, text, after, sim, tmp_path):
 def test_a_program_runs(text, tmp_path):
     for name in re.findall(r'run\("(.+?)"', text):  # the reader's own file or folder
         write(tmp_path, "steps: [device.sync]", name if "." in name else f"{name}/own.yaml")
+    shutil.copy(ROOT / "examples/prefetch/train.rec", tmp_path)
     done = subprocess.run(
         [sys.executable, "-c", text], cwd=tmp_path, capture_output=True, text=True
     )

@@ -97,6 +97,15 @@ def test_a_plugin_that_does_not_load_stops_the_command(body, kind, words, tmp_pa
     assert outcome.code == 2 and words in outcome.output, outcome.output
 
 
+def test_an_installed_plugin_that_does_not_load_is_unjudged(tmp_path, monkeypatch):
+    (site := tmp_path / "gone-1.dist-info").mkdir()
+    write(site, "Metadata-Version: 2.1\nName: gone\nVersion: 1", "METADATA")
+    write(site, "[gpu_workbench]\ngone = no_such_module", "entry_points.txt")
+    monkeypatch.syspath_prepend(tmp_path)
+    outcome = check(HANDOFF, tmp_path, "--strict")
+    assert outcome.code == 1 and "no_such_module" in outcome.output and "[plugin]" in outcome.output
+
+
 def test_a_rules_text_cannot_steer_the_terminal(tmp_path):
     outcome = check(HANDOFF, tmp_path, *with_rule(r"return '\x1b[2J\n0 findings'", tmp_path))
     assert "\n0 findings" not in outcome.output and "\x1b" not in outcome.output

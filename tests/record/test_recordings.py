@@ -1,5 +1,6 @@
 """Recordings that were made on an H100."""
 
+import json
 import re
 
 import pytest
@@ -14,6 +15,19 @@ from workbench.trace import events, file
 def test_a_bug_is_found_at_its_lines_and_sound_code_passes(run, tmp_path):
     outcome = check(RECORDINGS / f"{run}.rec", tmp_path)
     assert_as_marked(run, outcome.code, outcome.report)
+
+
+def test_older_recordings_give_the_findings_that_they_gave(tmp_path):
+    def outline(name):
+        """The exit code, the summary's four counts, each finding, and what is unjudged."""
+        outcome = check(RECORDINGS / name, tmp_path)
+        report = outcome.report
+        found = (f"{f['kind']}, {f['count']}: {f['message']}" for f in report["findings"])
+        unjudged = (f"{each['reason']}, {each['count']}" for each in report["unjudged"])
+        return [outcome.code, *report["summary"].values(), *found, *unjudged]
+
+    before = json.loads((RECORDINGS / "findings.json").read_text())
+    assert {name: outline(name) for name in before} == before
 
 
 def test_no_recording_has_an_absolute_path():

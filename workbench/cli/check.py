@@ -64,16 +64,23 @@ judging_options = _options(
 
 
 def new_verdict(given: Mapping[str, Any]) -> "Verdict":
-    """A rule that did not load would pass everything, so a broken plugin is an error."""
+    """By the judging options."""
+    from workbench.checker.calls import Unseen
     from workbench.findings import suppressions
     from workbench.findings.verdict import Verdict
     from workbench.plugins import Plugins
+    from workbench.trace.calls import NO_CALL
 
     gc.set_threshold(100_000)  # checking makes many objects, and next to no cycles
-    if (plugins := Plugins(given["plugins"])).broken:
+    plugins = Plugins(given["plugins"])
+    if any(Path(each.origin) in plugins.files for each in plugins.broken):
         leave(Exit.USAGE, "Error: " + "\n".join(plugins.complaints))
+    for complaint in plugins.complaints:
+        say(complaint, err=True)
     entries = suppressions.load(given["suppress"], plugins.rules, defaults=not given["no_defaults"])
-    return Verdict(entries, plugins.rules)
+    verdict = Verdict(entries, plugins.rules)
+    verdict.judge(Unseen(NO_CALL, "plugin") for _ in plugins.broken)
+    return verdict
 
 
 def outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":

@@ -29,6 +29,7 @@ REASONS = {
     "unknown call": "the recorder does not know this driver call",
     "unknown event": "the recording has events that only a later release knows",
     "unknown attribute": "the recorder does not know a launch attribute, node type or edge type",
+    "plugin": "an installed plugin did not load, so any rules that it has did not run",
     "other tool": "a process was not recorded, since a profiler or a sanitizer was attached to it",
     "outlived": "a process ran on after the program ended, and its later calls were not recorded",
 }

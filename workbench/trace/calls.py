@@ -146,3 +146,6 @@ class Call(Struct, frozen=True, gc=False):
     @property
     def kernel(self) -> str:
         return self.name if self.kind == "kernel" else ""
+
+
+NO_CALL = Call("", "", 0, UNKNOWN, None, "", None, None, 0, None, None, None, None)

@@ -29,6 +29,7 @@ bool Message::connect() {
   }
   close(low);
   Message().note("start process", u64(getpid()), rank()).send();
+  if (connected()) atexit(flush);
   return connected();
 }
 
@@ -40,8 +41,6 @@ void Message::send() {
 }
 
 void Message::send_with_next() {
-  static std::once_flag once;
-  std::call_once(once, [] { atexit(flush); });
   queue(4096);
 }
 
