@@ -7,8 +7,7 @@ from click.testing import CliRunner
 from support import Outcome
 from workbench.cli.check import command
 from workbench.findings.verdict import Verdict
-from workbench.reduce.file import pair_for
-from workbench.reduce.text import text_of
+from workbench.reduce.file import pair_for, text_of
 from workbench.trace.file import Writer
 from workbench.trace.reader import Recordings
 

@@ -13,7 +13,7 @@ from junitparser import JUnitXml
 
 from nodes import SMALL, accept, in_process, node, said
 from support import COMMAND, cli, write
-from workbench.runner.series import Series
+from workbench.runner.telemetry import Series
 from workbench.tui.replay import replay
 
 COUNTING = """

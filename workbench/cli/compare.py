@@ -58,8 +58,15 @@ def command(
     Each later report is compared with the first. In a single report, the nodes and devices are
     compared with each other. It also names a GPU whose driver, firmware or links differ.
     """
-    from workbench.reports.compare import CHANGED, ODD, REGRESSED, UNDECIDED, among, between
-    from workbench.reports.odd import odd_sections
+    from workbench.reports.compare import (
+        CHANGED,
+        ODD,
+        REGRESSED,
+        UNDECIDED,
+        among,
+        between,
+        odd_sections,
+    )
     from workbench.reports.samples import read_report
 
     with common.exit_codes():

@@ -182,7 +182,7 @@ def _on_cluster(
     listeners: "list[Listener]",
 ) -> "Dispatcher":
     from workbench.node.cluster import Cluster, ClusterUnavailable, run_cluster
-    from workbench.node.task import Order
+    from workbench.node.fleet import Order
     from workbench.runner.attachments import attachments
 
     files = attachments(cases, registry.operations, registry.files)

@@ -9,12 +9,13 @@ import numpy as np
 
 from workbench.base.text import size_text
 from workbench.checker.addresses import Content, Location
-from workbench.checker.calls import SetContent, SetPeerAccess, Work
+from workbench.checker.calls import Prefetch, Register, SetContent, SetPeerAccess, Work
 from workbench.checker.footprint import Mode
 from workbench.checker.ranges import RangeMap
-from workbench.context import explain, host_memory
+from workbench.context import explain
 from workbench.context.allocators import Allocator, DriverAllocator, check_free
 from workbench.context.core import Core, Failure
+from workbench.context.explain import made
 from workbench.context.turns import at
 from workbench.findings.finding import Finding
 from workbench.formula.terms import Dtype
@@ -268,10 +269,10 @@ class MemoryCalls:
     def set_registered(self, buffer: Buffer, *, registered: bool) -> None:
         """Pin a pageable buffer, or undo that after waiting for all devices."""
         self.owner(buffer)
-        (host_memory.register if registered else host_memory.unregister)(self._core, buffer)
+        (register if registered else unregister)(self._core, buffer)
 
     def prefetch(self, part: Buffer | Span, to: Location, stream: Stream) -> None:
-        host_memory.prefetch(self._core, one_row(part), to, stream)
+        prefetch(self._core, one_row(part), to, stream)
 
     def can_peer(self, device: int, peer: int) -> bool:
         return device == peer or self._core.driver.can_peer(device, peer)
@@ -291,3 +292,60 @@ class MemoryCalls:
         core.submit(call, partial(core.driver.set_peer, device, peer, enabled=enabled))
         core.changed(holder)
         core.changes_state()
+
+
+def register(core: Core, buffer: Buffer) -> None:
+    region = buffer.block.region
+    core.check_unsafe("registering memory")
+    if region.registered:
+        related = [at(region.registered, "registers it")]
+        core.hazard(
+            Finding("invalid-argument", f"{buffer.name} is registered already", related=related)
+        )
+    elif region.kind != "pageable":
+        message = f"only pageable memory is registered, and {buffer.name} is {region.kind}"
+        core.hazard(Finding("invalid-argument", message, related=[made(buffer)]))
+    core.driver.register_host(region.pointer, region.size)
+    region.registered = core.site
+    _follow(core, buffer)
+
+
+def unregister(core: Core, buffer: Buffer) -> None:
+    region = buffer.block.region
+    core.check_unsafe("unregistering memory", waits=True)
+    if not region.registered:
+        related = [
+            at(region.unregistered, "unregisters it") if region.unregistered else made(buffer)
+        ]
+        core.hazard(
+            Finding("invalid-argument", f"{buffer.name} is not registered", related=related)
+        )
+    core.run_late_checks()
+    core.sync_devices(range(len(core.devices)))
+    core.driver.unregister_host(region.pointer)
+    region.registered, region.unregistered = None, core.site
+    _follow(core, buffer)
+
+
+def _follow(core: Core, buffer: Buffer) -> None:
+    region = buffer.block.region
+    core.commit(Register(core.site, region, bool(region.registered)))
+    region.kind = region.allocation.kind
+    core.changes_state()
+    core.changed(region)
+    for each in (buffer, *buffer.block.views):
+        if each.workbench_id:
+            core.changed(each)
+
+
+def prefetch(core: Core, span: Span, to: Location, stream: Stream) -> None:
+    core.check(Prefetch(core.site, stream))
+    if to != "host":
+        core.device(to)
+    if span.region.kind != "managed":
+        message = f"{span.buffer.name} is {span.region.kind} memory, which does not migrate"
+        related, hint = [made(span.buffer)], "allocate it with memory: managed"
+        core.hazard(Finding("invalid-argument", message, related=related, hint=hint))
+    core.changes_state()  # a second one would have nothing to move
+    run = partial(core.driver.prefetch, span.pointer, span.size, to, stream)
+    core.queue(Work(core.site, stream), span.size, lambda: run)

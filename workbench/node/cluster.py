@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from workbench.base.text import time_text
 from workbench.node.dispatcher import Dispatcher
-from workbench.node.fleet import Fleet, Node, absent
-from workbench.node.task import Order, run_node
+from workbench.node.fleet import Fleet, Node, Order, absent, run_node
 from workbench.plugins import DISTRIBUTION
 from workbench.runner.events import Listener
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from workbench.node.verdicts import FAULTS, LEAST_ROUNDS
 from workbench.runner.events import RANKS, CaseEvent, CaseResult, Progress, StepResult
-from workbench.runner.series import Series
 from workbench.runner.speeds import fail_as_slow, limit_of, speed_of
+from workbench.runner.telemetry import Series
 
 _SAG = 0.1
 _ENDS = 5  # how many of the first and of the last rounds are compared

@@ -1,8 +1,13 @@
-"""Choosing the two scenarios, and trying them before they are written."""
+"""Choosing the two scenarios, writing them as YAML, and trying them."""
 
+import math
+import re
 import tempfile
+import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import yaml
 
 from workbench import api
 from workbench.backends.choose import gpu_present
@@ -10,13 +15,13 @@ from workbench.backends.cpp.dialects import DIALECTS
 from workbench.backends.cpp.listing import NotExportable
 from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.base.files import Output
-from workbench.base.text import counted, read_text
+from workbench.base.text import counted, one_line, read_text
 from workbench.export.program import export
+from workbench.findings import words
 from workbench.findings.finding import Finding
 from workbench.reduce import memory, races
 from workbench.reduce.excerpt import excerpt_of
-from workbench.reduce.steps import NotReducible, Pair
-from workbench.reduce.text import is_unedited, text_of
+from workbench.reduce.steps import NotReducible, Pair, Step
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import load_suite
 from workbench.trace.reader import Recordings
@@ -84,3 +89,52 @@ def check_output(output: Output, inputs: list[Path]) -> None:
     output.check(inputs)
     if output.holds_earlier and not is_unedited(read_text(output.target)):
         raise UsageError(f"{output.path} has been edited, so it is not replaced: name another file")
+
+
+def text_of(finding: Finding, pair: Pair) -> str:
+    title = words.title(finding)
+    documents = [
+        (f"Bug: {title}", finding.message, pair.bug),
+        (f"Fix: {title}", words.hint(finding), pair.fixed),
+    ]
+    text = "---\n".join(
+        f"name: {_text(name.replace('$', '$$'))}\ndescription: {_text(description)}\n"
+        f"steps:\n{''.join(map(_step, steps))}"
+        for name, description, steps in documents
+    )
+    return _signed(text)
+
+
+def _step(step: Step) -> str:
+    arguments = _given(step.arguments)
+    if len(arguments) == 1:
+        (arguments,) = arguments.values()
+    text = f"  - {step.operation}{f': {_yaml(arguments)}' if arguments else ':'}\n"
+    text += f"    label: {_text(step.label.replace('$', '$$'))}\n"
+    return text + f"    expect: {step.expect}\n" * bool(step.expect)
+
+
+def _given(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _given(each) for key, each in value.items() if each is not None}
+    return list(map(_given, value)) if isinstance(value, list) else value
+
+
+def _yaml(value: object, style: str | None = None) -> str:
+    options: dict[str, Any] = {"default_flow_style": True, "width": math.inf, "sort_keys": False}
+    text: str = yaml.safe_dump(value, default_style=style, allow_unicode=True, **options)
+    return text.removesuffix("...\n").strip()
+
+
+def _text(text: str) -> str:
+    quote = "'" if '"' in text else '"'
+    return _yaml(re.sub("[\ufffd-\uffff]", "?", one_line(text)), quote)
+
+
+def _signed(text: str) -> str:
+    """By the checksum, a later run knows that replacing the file loses no edits."""
+    return f"# Written by workbench reduce ({zlib.crc32(text.encode()):08x})\n{text}"
+
+
+def is_unedited(text: str) -> bool:
+    return text == _signed(text.partition("\n")[2])

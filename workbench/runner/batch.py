@@ -11,9 +11,9 @@ from workbench.base.text import counted
 from workbench.context.monitors import Monitor
 from workbench.findings.finding import Finding
 from workbench.runner.events import CaseEvent, CaseListener, CaseResult, Listener, MachineData
-from workbench.runner.medians import AmongDevices
 from workbench.runner.rows import Repeated, Row, error_events, own_heading, plan
 from workbench.runner.session import Session
+from workbench.runner.speeds import AmongDevices
 from workbench.runner.telemetry import Telemetry
 from workbench.runner.worker import Worker, WorkerLost
 from workbench.scenario.loader import Case

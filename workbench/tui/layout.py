@@ -1,10 +1,19 @@
-"""Which panels a terminal has room for. workbench.tcss gives them their sizes."""
+"""Which panels a terminal has room for, and the row that names them."""
 
+from collections.abc import Sequence
+
+from rich.style import Style
+from rich.text import Text
+from textual.events import Click
 from textual.geometry import Size
+from textual.reactive import reactive
+from textual.widget import Widget
+
+from workbench.tui.look import MUTED, ON_CURSOR
 
 PANELS = ("scenarios", "steps", "memory", "timeline", "resources", "results", "sweeps", "buffer")
 _SIDE = ("memory", "resources")
-_LEAST = {"large": (160, 40), "medium": (100, 30), "small": (0, 0)}
+_LEAST = {"large": (160, 40), "medium": (100, 30), "small": (0, 0)}  # see workbench.tcss
 
 
 class Layout:
@@ -39,3 +48,23 @@ class Layout:
         else:  # a finding quotes its lines, so it can stand in for the steps
             names = {front, *(found or ({"steps"} if front != "results" else ()))}
         return frozenset(names)
+
+
+class Tabs(Widget):
+    ALLOW_SELECT = False
+    shown: reactive[frozenset[str]] = reactive(frozenset[str]())
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__()
+        self._names = names
+
+    def render(self) -> Text:
+        text = Text(no_wrap=True)
+        for number, name in enumerate(self._names, 1):
+            style = Style.parse(f"bold underline {ON_CURSOR}" if name in self.shown else MUTED)
+            text.append(" ").append(f"{number} {name.title()}", style + Style(meta={"panel": name}))
+        return text
+
+    async def on_click(self, event: Click) -> None:
+        if name := event.style.meta.get("panel"):
+            await self.app.run_action(f"front({name!r})")

@@ -14,7 +14,7 @@ from textual.screen import Screen
 
 from workbench.base.text import one_line
 from workbench.tui.catalog import Catalog, Entry, Scene
-from workbench.tui.layout import PANELS, Layout
+from workbench.tui.layout import PANELS, Layout, Tabs
 from workbench.tui.look import key
 from workbench.tui.snapshot import Snapshot
 from workbench.tui.themed import Themed, explained
@@ -32,7 +32,6 @@ from workbench.tui.widgets.scenarios import Scenarios
 from workbench.tui.widgets.scrubber import Scrubber
 from workbench.tui.widgets.steps import Steps
 from workbench.tui.widgets.sweeps import Sweeps
-from workbench.tui.widgets.tabs import Tabs
 
 _TICK = 0.05
 _FRAME = 0.25  # while a case runs; redrawing more often would only keep keys waiting

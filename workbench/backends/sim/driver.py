@@ -3,10 +3,14 @@
 That is correct because the checker has refused all work whose result could depend on timing.
 """
 
+import itertools
 import mmap
 import os
 import tempfile
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
@@ -22,15 +26,113 @@ from workbench.backends.driver import (
     Launch,
     Module,
     Program,
+    Run,
     Unavailable,
 )
 from workbench.backends.sim.compute import SimCompute, SimTransfers
-from workbench.backends.sim.graphs import SimGraphs
-from workbench.backends.sim.pool import SimPool
 from workbench.checker.addresses import Grant, Location
 from workbench.checker.capture import Capture
+from workbench.checker.clocks import Clock, Lane
 from workbench.findings.finding import BeyondSimulator
 from workbench.resources.base import Stream
+
+_CHUNK = 32 << 20
+
+
+class SimPool:
+    def __init__(self, device: int, release_threshold: int) -> None:
+        self.device = device
+        self.live = 0
+        self.synced = False  # whether the host has waited since the last call
+        self._held = 0
+        self._threshold = release_threshold // _CHUNK * _CHUNK
+        self._freed: dict[Lane, tuple[int, Clock]] = {}  # on each stream, and not yet waited for
+
+    def _needed(self) -> int:
+        self._freed = {at: each for at, each in self._freed.items() if each[1].tick > at.waited}
+        return _whole_chunks(self.live + sum(size for size, _ in self._freed.values()))
+
+    def held(self) -> int:
+        if self.synced:  # only now has the checker heard of that wait
+            self._held, self.synced = max(self._needed(), min(self._held, self._threshold)), False
+        return self._held
+
+    def allocate(self, size: int, stream: Stream) -> None:
+        held, wanted = self.held(), size
+        for lane, (freed, clock) in self._freed.items():
+            if stream.queue.last.follows(lane, clock.tick):
+                self._freed[lane], wanted = (max(freed - wanted, 0), clock), max(wanted - freed, 0)
+        self.live += size
+        self._held = max(held, self._needed())
+
+    def free(self, size: int, stream: Stream | None) -> None:
+        self.held()
+        self.live -= size
+        if stream:
+            clock = stream.queue.last
+            self._freed[clock.lane] = size + self._freed.get(clock.lane, (0, clock))[0], clock
+
+    def trim(self, keep: int) -> None:
+        self._held = max(self._needed(), min(self.held(), _whole_chunks(keep)))
+
+
+def _whole_chunks(size: int) -> int:
+    return size + -size % _CHUNK
+
+
+class SimGraphs(Driver):
+    def __init__(self) -> None:
+        self._numbers = itertools.count(1)
+        self._nodes: dict[Capture, list[Run]] = defaultdict(list)
+        self._graphs: dict[int, Capture] = {}
+
+    @abstractmethod
+    def _disown(self, capture: Capture) -> None:
+        """Its allocations need keep their addresses no longer."""
+
+    def begin_capture(self, stream: Stream, relaxed: bool) -> None:
+        """The checker knows which streams are captured."""
+
+    def enqueue(self, stream: Stream, run: Run) -> None:
+        if stream.capturing:
+            self._nodes[stream.captures[stream]].append(run)
+        else:
+            run()
+
+    @contextmanager
+    def native(self, stream: Stream, writes: Sequence[range]) -> Iterator[None]:
+        """A library works at once, so what it wrote is taken back, and kept for the launches."""
+        targets = [host.elements(at.start, len(at)) for at in writes] if stream.capturing else []
+        before = [target.copy() for target in targets]
+        try:
+            yield
+            for target in targets:
+                self.enqueue(stream, partial(target.__setitem__, ..., target.copy()))
+        finally:
+            for target, old in zip(targets, before, strict=True):
+                target[:] = old
+
+    def end_capture(self, stream: Stream) -> int:
+        self._graphs[graph := next(self._numbers)] = stream.captures[stream]
+        return graph
+
+    def instantiate(self, graph: int, device: int) -> int:
+        return graph
+
+    def discard_graph(self, graph: int) -> None:
+        self.destroy_graph(graph)
+
+    def abandon_capture(self, stream: Stream) -> None:
+        self.destroy_graph(self.end_capture(stream))
+
+    def launch_graph(self, graph: int, stream: Stream) -> None:
+        for run in self._nodes[self._graphs[graph]]:
+            run()
+
+    def destroy_graph(self, graph: int) -> None:
+        self._nodes.pop(capture := self._graphs.pop(graph), None)
+        self._disown(capture)
+
 
 DEVICES = 4
 MOST_DEVICES = 64

@@ -9,11 +9,10 @@ import jinja2
 from workbench.base.text import clock_text, counted, printable, time_text
 from workbench.node.gpus import telemetry_text
 from workbench.reports import wording
-from workbench.reports.compare import Change
+from workbench.reports.compare import Change, odd_sections
 from workbench.reports.html import plots
 from workbench.reports.html.nodes import nodes
 from workbench.reports.json_report import FileReport
-from workbench.reports.odd import odd_sections
 from workbench.runner.rows import row_title
 
 
