@@ -17,8 +17,8 @@ _KINDS: dict[str, CallKind] = {
 }  # fmt: skip
 _GUESSED = ("constant", "may write")  # from a kernel's module and arguments, even if it never runs
 _SYNCS = ("cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize")
-# These find that work has ended, and do not wait for it.
-_QUERIES = ("cuStreamQuery", "cuEventQuery", "cuEventElapsedTime")
+# These count as finding that work has ended. The host does not wait in them.
+_QUERIES = ("Query", "ElapsedTime", "CtxRecordEvent", "CtxWaitEvent")
 
 
 class Decoder:
@@ -153,7 +153,7 @@ class Decoder:
         if isinstance(sync, events.SyncStream):
             place = process.places.get(sync.stream, ON_HOST)
         # The shim gives each host function an event, which has ended once the function begins.
-        if by in _QUERIES or (isinstance(sync, events.SyncEvent) and not (by or stack)):
+        if by.endswith(_QUERIES) or (isinstance(sync, events.SyncEvent) and not (by or stack)):
             return process.site("query", stack, place, name=by)
         return process.site("sync", stack, place, (), "" if by in _SYNCS else "implicit", by)
 

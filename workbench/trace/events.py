@@ -56,6 +56,10 @@ class Caller(Tagged):
     took: int  # until its events were sent
     device: int | None = None  # of its context
 
+    @property
+    def sent(self) -> int:
+        return self.began + self.took
+
 
 class Ranges(Tagged):
     """From now on, the NVTX ranges that are open for the caller's thread, outermost first."""

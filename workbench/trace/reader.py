@@ -4,10 +4,12 @@ A kernel's accesses arrive once it has run, so its process's later events wait h
 share memory or events also wait for each other, and are decoded in the order of the host's time.
 """
 
+import heapq
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import get_args
@@ -53,7 +55,7 @@ class Backlog:
     @property
     def next_time(self) -> int:
         head = self.held[0]
-        return head.began + head.took if isinstance(head, events.Caller) else self.time
+        return head.sent if isinstance(head, events.Caller) else self.time
 
     def add(self, arrived: list[events.Event]) -> None:
         held, unmeasured, recording = self.held, self._unmeasured, self._recording
@@ -80,16 +82,8 @@ class Backlog:
 
     def cut(self) -> None:
         """Later events could be missing what another process did before them."""
-        kept, until = self.held, self._recording.until
-        self.held = deque()
-        for event in kept:
-            if (
-                self.shares
-                and isinstance(event, events.Caller)
-                and event.began + event.took > until
-            ):
-                break
-            self.held.append(event)
+        until = self._recording.until if self.shares else math.inf
+        self.held = deque(takewhile(lambda e: getattr(e, "sent", 0) <= until, self.held))
         self._unfinished = bool(self._unmeasured)
         self.add([events.EndProcess()])
 
@@ -100,7 +94,7 @@ class Backlog:
         while held:
             event = held[0]
             if type(event) is events.Caller:
-                if (sent := event.began + event.took) > until:
+                if (sent := event.sent) > until:
                     break
                 self.time = sent
             elif type(event) is events.Work and event.number in unmeasured:
@@ -124,8 +118,13 @@ class Reader:
         self._group = ProcessGroup()
         self._sharing: dict[Backlog, None] = {}
 
-    def read(self, record: Record | None, recording: Recording) -> list[calls.Call]:
-        """The calls that can be judged now that this has come. None is where a file was cut."""
+    def read(
+        self, record: Record | None, recording: Recording, until: float = math.inf
+    ) -> list[calls.Call]:
+        """The calls that can be judged now that this has come. None is where a file was cut.
+
+        `until` is how far all other recordings have been read.
+        """
         match record:
             case events.Events(number, arrived):
                 if not (backlog := recording.processes.get(number)):
@@ -149,7 +148,7 @@ class Reader:
                     self._arrived(backlog)
                 recording.until = math.inf
         if self._sharing:
-            self._in_turn(min(each.until for each in self.recordings))
+            self._in_turn(min(until, recording.until))
         decoded = self._group.decoded[:]
         self._group.decoded.clear()
         return decoded
@@ -184,28 +183,26 @@ class Recordings(Reader):
         super().__init__(self._paths)
 
     def __iter__(self) -> Iterator[list[calls.Call]]:
-        files = dict(zip(self.recordings, map(file.records, self._paths), strict=True))
+        files = [(0.0, number, file.records(path)) for number, path in enumerate(self._paths)]
         while files:
-            recording = min(files, key=lambda each: each.until)
+            _, number, records = heapq.heappop(files)
+            recording = self.recordings[number]
             try:
-                decoded = self.read(next(files[recording], None), recording)
+                decoded = self.read(
+                    next(records, None), recording, files[0][0] if files else math.inf
+                )
             except Damaged as error:
                 error.path = recording.name
                 raise
-            if recording.until == math.inf:
-                del files[recording]
+            if recording.until < math.inf:
+                heapq.heappush(files, (recording.until, number, records))
             yield decoded
-
-
-def programs_calls(decoded: Iterable[calls.Call], after: int = 0) -> Iterator[Call]:
-    """One call of the program's can be several of the checker's, or none."""
-    for call in decoded:
-        if call.site.index > after:
-            after = call.site.index
-            yield call.site
 
 
 def read_recording(*paths: str | PathLike[str]) -> Iterator[Call]:
     """The calls of a recording, or of the recordings of one job, in the order that rules see."""
-    for decoded in Recordings(map(Path, paths)):
-        yield from programs_calls(decoded)
+    last = 0
+    for call in chain.from_iterable(Recordings(map(Path, paths))):
+        if call.site.index > last:  # one of the program's can be several of the checker's, or none
+            last = call.site.index
+            yield call.site
