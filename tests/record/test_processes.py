@@ -17,7 +17,7 @@ from workbench.trace import events as e
 # The two ranks take turns. Each step is a rank and its line, which is line 5 and up of the program.
 TURNS = """
     rank = int(os.environ["RANK"]); say, hear = map(open, [("up", "down")[rank], ("down", "up")[rank]], ["r+b"] * 2, [0] * 2)
-    say.write(export(a) + export(done := event(), "event")) if rank == 0 else (a := open_handle(hear.read(64)), done := open_handle(hear.read(64), "event")); say.write(b"."); hear.read(1)
+    say.write(export(a) + export(done := event(True), "event")) if rank == 0 else (a := open_handle(hear.read(64)), done := open_handle(hear.read(64), "event")); say.write(b"."); hear.read(1)
 """  # noqa: E501
 WRITE, READ = "launch(s, writes(a + 64))", "launch(s, reads(a + 64))"
 CASES = {
@@ -54,6 +54,7 @@ CASES = {
     "a free under the reader": ([(1, READ), (0, "release(a)")], ["stream-race 5 6"]),
     "a read after the free": ([(0, "release(a)"), (1, READ)], ["use-after-free 5 6"]),
     "a close under the writer": ([(0, WRITE), (1, "close_memory(a)")], []),
+    "a close, which waits": ([(1, f"{WRITE}; close_memory(a)"), (0, READ)], []),
     "past the end": ([(1, "launch(s, reads(a + 4096))")], ["out-of-bounds 5"]),
     "a handle that nobody opens": ([(0, "export(b)")], ["unjudged other process"]),
     "a handle from elsewhere": (

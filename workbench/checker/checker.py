@@ -9,7 +9,7 @@ from workbench.checker.capture import Resolved
 from workbench.checker.clocks import HOST
 from workbench.checker.effects import EFFECTS
 from workbench.checker.flags import FLAGS
-from workbench.checker.footprint import COPY, READ, Footprint, Id
+from workbench.checker.footprint import COPY, READ, Footprint, Id, Mode
 from workbench.checker.hazards import RULES, WORK_RULES, Hazard, Kinds, Race, WorkRule
 from workbench.checker.history import Access
 from workbench.checker.kinds import KINDS
@@ -147,7 +147,11 @@ def _doubt(state: State, first: Access, later: Footprint) -> str:
         return "other process"  # which may have waited for that event, and then said so
     if _is_coherent(earlier) and _is_coherent(later):  # both may be a flag's
         return FLAGS
-    return earlier.mode.doubt or later.mode.doubt or earlier.doubt or later.doubt
+    if Mode.CONSTANT in (earlier.mode, later.mode):
+        return "constant"
+    if {earlier.mode.races_as, later.mode.races_as} <= {"read", "tile"}:
+        return "in place"
+    return earlier.doubt or later.doubt
 
 
 def _reads_a_sum(race: Race) -> bool:

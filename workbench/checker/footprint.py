@@ -19,16 +19,13 @@ class Mode(Enum):
     ALLOCATE = "allocates", "write", False
     FREE = "frees", "write", False
     UNMAP = "unmaps", "write", False
-    # Any kernel of a module may read its __constant__ variables.
-    MAY_READ = "may read", "read", True, "constant"
-    # A kernel that loads through a tensor map may store through it too. Few do.
-    MAY_WRITE = "may write", "may write", True, "in place"
+    CONSTANT = "may read", "read", True  # any kernel of a module may read its __constant__ bytes
+    TILE = "loads", "tile", True  # by a tensor map, through which a few kernels store as well
 
-    def __init__(self, verb: str, races_as: str, touches: bool, doubt: str = "") -> None:
+    def __init__(self, verb: str, races_as: str, touches: bool) -> None:
         self.verb = verb
-        self.races_as = races_as  # two that are alike race only if they are writes
+        self.races_as = races_as  # two reads do not race, and nor do two atomics
         self.touches = touches  # whether it needs access to the bytes
-        self.doubt = doubt  # why a race with it is unjudged
 
 
 READ, COPY, WRITE, ATOMIC = Mode.READ, Mode.COPY, Mode.WRITE, Mode.ATOMIC

@@ -27,7 +27,7 @@ class Access(Struct, frozen=True, eq=False):
 
     def races(self, clock: Clock, races_as: str) -> bool:
         """With an access to the same bytes."""
-        clash = races_as == "write" or self.races_as != races_as
+        clash = self.races_as != races_as or races_as in ("write", "tile")
         return clash and not clock.follows(self.lane, self.tick)
 
 
@@ -208,7 +208,11 @@ def _chain(newest_first: tuple[Access, ...]) -> _Chain:
 
 
 def _replaces(access: Access, older: Access) -> bool:
-    return access.races_as == older.races_as and access.clock.follows(older.lane, older.tick)
+    alike = access.races_as == older.races_as or (access.races_as, older.races_as) == (
+        "tile",
+        "read",
+    )
+    return alike and access.clock.follows(older.lane, older.tick)
 
 
 def _pruned(chain: "_Chain | None", access: Access) -> tuple[Access, ...]:

@@ -19,6 +19,7 @@ from workbench.trace.symbols import Raw, Symbols
 
 _GRACE = 5.0  # seconds for processes that outlive the program
 _NAP = 0.001  # the least between two reads: waking us for each call would slow the program
+_BATCH = 10**7  # nanoseconds of calls for each record: small records are slow to check
 _RAW = frozenset(get_args(Raw))
 
 
@@ -44,6 +45,7 @@ class _Connection:
         self.number, self.socket = number, connection
         self.refusal = ""  # of NVIDIA's sanitizer library
         self.open = True
+        self.received: list[events.Event] = []  # and not yet passed on
         self._symbols = Symbols()
         self._unread = bytearray()
 
@@ -51,9 +53,9 @@ class _Connection:
         self.socket.close()
         self._symbols.close()
 
-    def receive(self) -> list[events.Event]:
+    def receive(self) -> None:
         """All that had been sent when this was called, and whether that was the end."""
-        unread, start, received = self._unread, 0, list[events.Event]()
+        unread, start, received = self._unread, 0, self.received
         with suppress(BlockingIOError):
             for _ in range(2):
                 unread += (data := self.socket.recv(1 << 22, socket.MSG_DONTWAIT))
@@ -72,7 +74,10 @@ class _Connection:
                     received.append(item)
             start = end
         del unread[:start]
-        return received
+
+    def take(self, *more: events.Event) -> Events:
+        received, self.received = self.received, []
+        return Events(self.number, [*received, *more])
 
 
 class Receiver:
@@ -80,8 +85,8 @@ class Receiver:
         self._calls, self._questions = _listen(folder / "socket"), _listen(folder / "questions")
         self._running: list[_Connection] = []
         self._ancestors: list[set[int]] = []  # of each process, and its own id
-        self._until = 0
-        self._busy = False  # in the last round
+        self._read_at = self._until = 0
+        self._busy = False  # whether an Until is owed
         self.recorded = False  # any call, in any process
         self.refusal = ""  # why some process could not be recorded
 
@@ -102,8 +107,8 @@ class Receiver:
         for each in self._running:
             each.socket.shutdown(socket.SHUT_RD)  # what it has sent can still be read
             while each.open:
-                yield Events(each.number, each.receive())
-            yield Events(each.number, [events.Unjudged(0, "outlived"), events.EndProcess()])
+                each.receive()
+            yield each.take(events.Unjudged(0, "outlived"), events.EndProcess())
 
     def unrecorded_process(self) -> Record:
         return Events(len(self._ancestors), [events.Unjudged(0, "other tool"), events.EndProcess()])
@@ -115,26 +120,30 @@ class Receiver:
 
     def _round(self) -> Iterator[Record | Question | None]:
         began, poll = time.monotonic(), select.poll()
-        for each in (self._calls, self._questions, *(each.socket for each in self._running)):
-            poll.register(each, select.POLLIN)
-        poll.poll(50)
+        for source in (self._calls, self._questions, *(each.socket for each in self._running)):
+            poll.register(source, select.POLLIN)
+        poll.poll(10 if self._busy else 50)
         # The shim sends before a call returns, so all that could have led to this moment is here.
-        askers, now, busy = list(_accepted(self._questions)), time.monotonic_ns(), False
+        askers, now = list(_accepted(self._questions)), time.monotonic_ns()
         self._accept()
-        for connection in list(self._running):
-            received = connection.receive()
-            self.recorded = self.recorded or any(isinstance(e, events.CallEvent) for e in received)
-            self.refusal = self.refusal or connection.refusal
-            if not connection.open:  # it was still there in the last round, and may be no longer
-                received += events.Caller(0, self._until, 0), events.EndProcess()
-                self._running.remove(connection)
-                connection.close()
-            if received:
-                busy = True
-                yield Events(connection.number, received)
-        if busy or self._busy:
+        for each in (running := list(self._running)):
+            each.receive()
+            self.recorded = self.recorded or any(
+                isinstance(e, events.CallEvent) for e in each.received
+            )
+            self.refusal = self.refusal or each.refusal
+            self._busy = self._busy or bool(each.received) or not each.open
+            if not each.open:  # the last round is the latest time at which it was certainly there
+                self._running.remove(each)
+                each.close()
+                yield each.take(events.Caller(0, self._read_at, 0), events.EndProcess())
+        self._read_at = now
+        if self._busy and (askers or now > self._until + _BATCH):
+            batches = [each.take() for each in self._running if each.received]
+            # Some of these may have been sent after `now`, and need a later Until.
+            self._until, self._busy = now, bool(batches) or running != self._running
+            yield from batches
             yield Until(now)
-        self._until, self._busy = now, busy
         for asker in askers:
             pid = _peer(asker)
             yield Question(asker, [n for n, ids in enumerate(self._ancestors) if pid in ids], now)

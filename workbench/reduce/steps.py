@@ -48,7 +48,9 @@ def cut_down(runs: Iterable[Run]) -> list[Run]:
 
 
 def races_as(access: Access) -> str:
-    return MODES[access.mode].races_as if access.mode in MODES else access.mode
+    return (
+        MODES[access.mode].races_as.replace("tile", "read") if access.mode in MODES else access.mode
+    )
 
 
 def is_copy(access: Access) -> bool:

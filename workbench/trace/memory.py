@@ -12,7 +12,7 @@ from workbench.trace.calls import Access, Call, CallKind
 from workbench.trace.process import ON_HOST, Place, Process
 
 MODES = {
-    "read": READ, "may read": READ, "atomic load": READ, "constant": Mode.MAY_READ,
+    "read": READ, "may read": Mode.TILE, "atomic load": READ, "constant": Mode.CONSTANT,
     "write": WRITE, "may write": WRITE, "atomic store": WRITE, "block atomic": WRITE,
     "atomic": ATOMIC, "system atomic": ATOMIC, "reduction": ATOMIC,
 }  # fmt: skip
@@ -24,7 +24,10 @@ _FLAGS = {
     "atomic load": Flag(Coherence.VOLATILE, loads=True, stores=False),
     "atomic store": Flag(Coherence.VOLATILE, loads=False, stores=True),
 }
-_PLAIN = {mode: MODES[mode].races_as for mode in MODES} | {"block atomic": "atomic"}
+_PLAIN = {mode: MODES[mode].races_as for mode in MODES} | {
+    "may read": "read",
+    "block atomic": "atomic",
+}
 _LARGEST_FLAG = 8
 _MOST_KNOWN, _MOST_GROUPS = 1 << 13, 256
 # Some work's accesses, the footprints that are judged, and those that could order it.
@@ -71,8 +74,6 @@ class ProcessMemory:
                     flags.append(footprint)
                 if not block.private:
                     judged.append(footprint)
-                    if detail == "may read":
-                        judged.append(Footprint(Mode.MAY_WRITE, block, runs, access))
         return accesses, tuple(judged), tuple(flags)
 
     def at_fault(self, access: Access) -> tuple[Footprint, Footprint]:

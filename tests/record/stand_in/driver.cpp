@@ -21,6 +21,7 @@ static thread_local CUcontext current = CONTEXT;
 static thread_local std::vector<CUcontext> pushed;
 static std::atomic<size_t> last_handle;
 static bool patched;
+constexpr size_t INTERPROCESS = 8;  // in an event's handle
 
 void tell(Sanitizer_CallbackDomain domain, uint32_t id, const void* data) {
   if (subscriber) subscriber(nullptr, domain, id, data);
@@ -170,7 +171,11 @@ CUstream new_stream(unsigned flags) {
   return made;
 }
 
-CUevent new_event() { return (CUevent)(last_handle += 64); }
+CUevent new_event(bool interprocess) {
+  CUevent made = (CUevent)((last_handle += 64) + INTERPROCESS * interprocess);
+  call("cuEventCreate", DOES(), &made, unsigned(CU_EVENT_INTERPROCESS * interprocess));
+  return made;
+}
 
 void export_event(u64* handle, CUevent event) {
   handle[0] = getpid(), handle[1] = u64(event);
@@ -178,13 +183,15 @@ void export_event(u64* handle, CUevent event) {
 }
 
 CUevent import_event(CUipcEventHandle* handle) {
-  CUevent made = new_event();
+  CUevent made = (CUevent)((last_handle += 64) + INTERPROCESS);
   call("cuIpcOpenEventHandle", DOES(), &made, *handle);
   return made;
 }
 
 void record(CUevent event, CUstream stream) {
-  call("cuEventRecord", DOES(tell_of_event(SANITIZER_CBID_EVENTS_RECORD, event, stream)));
+  auto body = DOES(if (!(size_t(event) & INTERPROCESS))
+                       tell_of_event(SANITIZER_CBID_EVENTS_RECORD, event, stream));
+  call("cuEventRecord", body, event, stream);
 }
 
 void wait_event(CUstream stream, CUevent event) {

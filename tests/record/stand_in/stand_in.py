@@ -42,7 +42,7 @@ def _function(name):
 allocate, release, host_register = map(_function, ("allocate", "release", "host_register"))
 close_memory = _function("close_memory")
 fill, discard, sync_memops = map(_function, ("fill", "discard", "sync_memops"))
-event, record, wait_event = map(_function, ("new_event", "record", "wait_event"))
+record, wait_event = map(_function, ("record", "wait_event"))
 wait, wait_for_event = _function("synchronize"), _function("synchronize_event")
 wait_for_device, any_call = _function("synchronize_device"), _function("any_call")
 graph, add_copy, add_host = map(_function, ("new_graph", "add_copy", "add_host"))
@@ -58,6 +58,10 @@ def load():
 
 def stream(blocking=False):
     return _function("new_stream")(int(not blocking))
+
+
+def event(interprocess=False):
+    return _function("new_event")(int(interprocess))
 
 
 def view(start, size):

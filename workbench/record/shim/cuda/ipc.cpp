@@ -24,10 +24,26 @@ void forget(CUevent event) {
 // NCCL orders what it shares in ways that we do not see.
 bool is_judged(Call& call) { return !stacks::caller(call.stack()).nccl; }
 
-static void share(Call& call, const char* name, CUevent event, const CUipcEventHandle& handle) {
-  call.events.add(name, call.stack(), u64(event), bytes(handle));
+static void note(CUevent event) {
   std::lock_guard held(lock);
   events.insert(event);
+}
+
+static void share(Call& call, const char* name, CUevent event, const CUipcEventHandle& handle) {
+  call.events.add(name, call.stack(), u64(event), bytes(handle));
+  note(event);
+}
+
+// The sanitizer library does not announce the record of an interprocess event.
+void on_event_call(Call& call) {
+  if (call.name == "cuEventCreate" && ARGUMENT(cuEventCreate, 1) & CU_EVENT_INTERPROCESS) {
+    note(*ARGUMENT(cuEventCreate, 0));
+  } else if (call.is("cuEventRecord") && !call.queued && is_shared(ARGUMENT(cuEventRecord, 0))) {
+    CUstream given = calls::stream_argument(call, ARGUMENT(cuEventRecord, 1));
+    CUstreamCaptureStatus capture;
+    if (CU(cuStreamIsCapturing)(given, &capture) || capture) return;
+    streams::record(call, ARGUMENT(cuEventRecord, 0), streams::named(call.context, given).id);
+  }
 }
 
 static size_t count_openings(u64 address, int change) {

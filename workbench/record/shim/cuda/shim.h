@@ -71,6 +71,7 @@ Stream named(CUcontext context, CUstream given);
 void order(Call& call, const Stream& first, const Stream& then);
 void on_create(const Sanitizer_ResourceStreamData& data);
 void on_destroy(Call& call, Sanitizer_StreamHandle handle);
+void record(Call& call, CUevent event, u64 stream);
 void on_event(Call& call, u32 id, const Sanitizer_EventData& data);
 void on_return(Call& call);
 }
@@ -79,6 +80,7 @@ namespace ipc {
 bool is_judged(Call& call);
 bool is_shared(CUevent event);
 void forget(CUevent event);
+void on_event_call(Call& call);
 void on_return(Call& call);
 }
 

@@ -126,17 +126,19 @@ void order(Call& call, const Stream& first, const Stream& then) {
   order::wait(then.id, EVENT);
 }
 
+void record(Call& call, CUevent event, u64 stream) {
+  call.queued = true;
+  call.events.add("record event", u64(event), stream, call.stack(), work::port_of(call, event));
+  // The shim's own order takes a launch as one piece, which its events do not wait out.
+  if (call.graph || call.name == "cuLaunchKernelEx") return order::forget(u64(event));
+  order::record(u64(event), stream);
+}
+
 void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
   u64 event = u64(data.event);
   auto stream = [&] { return call.graph ? call.stream.id : of(data.context, data.hStream, 0).id; };
   switch (id) {
-    case SANITIZER_CBID_EVENTS_RECORD:
-      call.queued = true;
-      call.events.add("record event", event, stream(), call.stack(),
-                      work::port_of(call, data.event));
-      // The shim's own order takes a launch as one piece, which its events do not wait out.
-      if (call.graph || call.name == "cuLaunchKernelEx") return order::forget(event);
-      return order::record(event, stream());
+    case SANITIZER_CBID_EVENTS_RECORD: return record(call, data.event, stream());
     case SANITIZER_CBID_EVENTS_STREAM_WAIT:
       call.queued = true;
       call.events.add("wait event", stream(), event, call.stack());

@@ -88,6 +88,8 @@ void on_entry(Call& call) {
   } else if (call.name == "cuCtxSynchronize") {
     CUcontext given = call.has("_v2") ? ARGUMENT(cuCtxSynchronize_v2, 0) : nullptr;
     begin(call, given ? streams::primary(given) : call.context);
+  } else if (call.name == "cuIpcCloseMemHandle") {
+    begin(call, call.context);
   } else if (call.name == "cuMemFree" || call.name == "cuMemFreeHost" ||
              call.name == "cuMemHostUnregister") {
     auto freed = memory::at(ARGUMENT(cuMemFree, 0));
