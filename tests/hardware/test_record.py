@@ -1,7 +1,9 @@
 """`workbench record` on a real GPU."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,7 @@ import yaml
 from checking import reduced
 from exporting import build, cases_of, joined, programs
 from marked import BUGS, PROGRAMS, RECORDINGS, RUNS, SOURCES, assert_as_marked, record
-from support import cli, write
+from support import COMMAND, cli, write
 from workbench.backends.choose import gpu_present
 
 pytestmark = [
@@ -280,3 +282,27 @@ def test_pytest_fails_the_test_with_the_race(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "1 failed, 3 passed" in done.stdout, done.stdout
     assert "FAILED test_a.py::test_side[racy]" in done.stdout
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_a_job_that_is_killed_leaves_its_finding_and_its_recording(tmp_path):
+    server = SOURCES["torch_record_stream"].read_text() + "while True: torch.ones(1).cuda()\n"
+    command = [
+        *COMMAND,
+        "record",
+        "--save",
+        "r.rec",
+        "--",
+        sys.executable,
+        write(tmp_path, server, "a.py"),
+    ]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True
+    ) as job:
+        try:
+            assert b"stream-race\n" in job.stderr
+        finally:
+            os.killpg(job.pid, signal.SIGKILL)
+    outcome = cli("check", "r.rec", cwd=tmp_path)
+    assert outcome.code == 1 and outcome.output.startswith("stream-race"), outcome.output
+    assert "cut short" in outcome.output

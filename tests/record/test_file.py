@@ -44,10 +44,17 @@ def test_format_1_keeps_its_meaning(tmp_path):
 
 def test_format_2_keeps_its_meaning(tmp_path):
     report = check(SAMPLE.with_stem("recording-format-2"), tmp_path).report
-    assert report["summary"] == {"findings": 1, "suppressed": 0, "launches": 2, "unjudged": 1}
+    assert report["summary"] == {"findings": 1, "suppressed": 0, "launches": 2, "unjudged": 0}
     (finding,) = report["findings"]
-    assert (finding["kind"], finding["fault"]["error"]) == ("use-after-free", 700)
-    assert [(s["line"], s["access"]) for s in finding["sites"]] == [(16, "free"), (12, "read")]
+    sites = [
+        (s["line"], s["access"], s["rank"], s["device"], s["ranges"]) for s in finding["sites"]
+    ]
+    assert (finding["kind"], sites) == (
+        "stream-race",
+        [(13, "read", 1, 0, []), (30, "write", 0, 0, [])],
+    )
+    first, second = finding["sites"]
+    assert first["process"] != second["process"] and 0 < second["time"] - first["time"] < 1
 
 
 START, END = ["start", ["a"], "cuda"], ["end", 0]
@@ -75,6 +82,11 @@ REFUSED = {
     "a graph has a cycle": [with_events(["create graph", 1, [[1], [0]]])],
     "an edge from no node": [with_events(["create graph", 1, [[5]]])],
     "impossible rows": [with_events(["work", 0, 0, "cpu", 0, [["read", [[0, 1, 1 << 60, 2]]]], 0])],
+    "Expected `array`": [
+        framed(
+            NEW_START, ["events", 0, [["work", 0, 0, "cpu", 0, [], 1], ["measured", 1, 7]]]
+        ).replace(b"1", b"2", 1)
+    ],
     "a stack names no frame": [
         with_events(["unjudged", 1, "flags"], sources=["sources", 0, [], {1: ["", [3], []]}, {}])
     ],

@@ -106,6 +106,15 @@ def test_an_installed_plugin_that_does_not_load_is_unjudged(tmp_path, monkeypatc
     assert outcome.code == 1 and "no_such_module" in outcome.output and "[plugin]" in outcome.output
 
 
+def test_the_example_finds_the_waits_of_a_real_model_and_no_query(tmp_path):
+    example = "--plugin", ROOT / "examples/host_waits.py"
+    found = check(RECORDINGS / "sound_forward.rec", tmp_path, *example).report["findings"]
+    sites = [
+        (each["count"], each["sites"][0]["line"], each["sites"][0]["ranges"]) for each in found
+    ]
+    assert sites == [(3, 9, ["step 0", "forward"]), (3, 11, ["step 0", "forward"])]
+
+
 def test_a_rules_text_cannot_steer_the_terminal(tmp_path):
     outcome = check(HANDOFF, tmp_path, *with_rule(r"return '\x1b[2J\n0 findings'", tmp_path))
     assert "\n0 findings" not in outcome.output and "\x1b" not in outcome.output

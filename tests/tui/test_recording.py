@@ -66,6 +66,13 @@ async def test_each_process_has_a_timeline(tmp_path):
         await user.sees("process 2 (2 recorded)", "kernel1", gone="kernel0")
 
 
+async def test_a_race_between_processes_is_marked_on_both_timelines():
+    async with using(RecordingViewer(RECORDINGS / "ipc_handoff.rec"), (200, 50)) as user:
+        await user.sees("process 2 (2 recorded)", "✗B", gone="✗A")
+        await user.presses("4", "p")
+        await user.sees("process 1 (2 recorded)", "✗A", gone="✗B")
+
+
 def timelines(run):
     made = Timelines()
     for decoded in Recordings([RECORDINGS / f"{run}.rec"]):
@@ -107,7 +114,9 @@ def test_no_chain_of_waits_leads_from_one_access_of_a_race_to_the_other(name):
     processes = timelines(name)
     assert {finding.kind for finding in findings} == {"stream-race"}
     for finding in findings:
-        timeline = processes[finding.sites[0].call.process_index]
+        first, second = (processes[site.call.process_index] for site in finding.sites)
+        if (timeline := first) is not second:
+            continue  # a timeline shows no order between processes
         accesses = zip("AB", (site.call.index for site in finding.sites), strict=True)
         timeline.mark(list(accesses), race=True)
         if list(timeline.marked.values()) == ["AB"]:  # both are nodes of one graph launch

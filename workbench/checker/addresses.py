@@ -85,7 +85,10 @@ class Allocation(msgspec.Struct, eq=False):
 
     def pieces(self, runs: Runs) -> list[Piece]:
         if memory := self.memory:
-            return [(memory, start, end, None) for start, end in runs]
+            pieces: list[Piece] = []
+            for start, end in runs:  # faster than a comprehension, for the usual single run
+                pieces.append((memory, start, end, None))
+            return pieces
         parts = self.parts(runs)
         return [(memory, *run, mapping) for memory, own, mapping in parts for run in own]
 

@@ -36,7 +36,10 @@ class Checker:
             found = self._in_launch(call, kinds)
             return min(found, key=lambda hazard: KINDS.index(hazard.kind), default=None)
         if type(call) is not Work:
-            return next(self._of_call(call, kinds), None) if RULES[type(call)] else None
+            for kind, rule in RULES[type(call)]:
+                if (evidence := rule(state, call)) and (kinds is None or kind in kinds):
+                    return Hazard(kind, call, evidence)
+            return None
         if call is self._correct:
             return None
         touched = state.resolve(call.footprints)
@@ -47,14 +50,11 @@ class Checker:
             self._correct, self._touched = call, touched
         return None
 
-    def _of_call(self, call: Call, kinds: Kinds | None) -> Iterator[Hazard]:
-        for kind, rule in RULES[type(call)]:
-            if (evidence := rule(self.state, call)) and (kinds is None or kind in kinds):
-                yield Hazard(kind, call, evidence)
-
     def _in_launch(self, launch: LaunchGraph, kinds: Kinds | None) -> Iterator[Hazard]:
         """The launch's own hazards, and each node's first, whose call is that node."""
-        yield from self._of_call(launch, kinds)
+        for kind, rule in RULES[LaunchGraph]:
+            if (evidence := rule(self.state, launch)) and (kinds is None or kind in kinds):
+                yield Hazard(kind, launch, evidence)
         for node, touched in graph_launch.rehearse(self.state, launch):
             for kind, work_rule in WORK_RULES if kinds is None else _work_rules(kinds):
                 if evidence := work_rule(self.state, node, touched):

@@ -54,7 +54,7 @@ def _forget(state: State, call: calls.Forget) -> None:
 
 @effect
 def _set_content(state: State, call: calls.SetContent) -> None:
-    work.set_content(state, call.footprint, call.content)
+    work.set_content(work.pieces_of(*state.resolve([call.footprint])[0]), call.content)
 
 
 @effect

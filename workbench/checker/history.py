@@ -105,7 +105,8 @@ class History(Struct, eq=False):
         if len(latest) > 1:
             self._prune(access.clock)
         if not defer:
-            self._catch_up()
+            if self._deferred:
+                self._catch_up()
             self._enter(access, correct)
         elif (deferred := self._deferred) is None:
             self._deferred = deque((access,))
@@ -135,10 +136,10 @@ class History(Struct, eq=False):
 
     def _enter(self, access: Access, correct: bool) -> None:
         runs, writes = access.runs, access.races_as == "write"
-        if access.tick and (
-            len(runs) > _MANY_RUNS
-            or (not writes and self._others.count(*extent(runs)) > _MANY_RUNS)
-        ):
+        many = len(runs) > _MANY_RUNS
+        if not many and not writes and len(self._others.starts) > _MANY_RUNS:
+            many = self._others.count(*extent(runs)) > _MANY_RUNS
+        if many and access.tick:
             self._keep_whole(access)
             return
         for start, end in runs:
@@ -161,13 +162,22 @@ class History(Struct, eq=False):
     def _put_beside(self, start: int, end: int, access: Access, *, replacing: bool) -> None:
         """Beside the last write, and perhaps in place of the accesses like it that it follows."""
         self._only_reads &= access.races_as == "read"
-        parts = self._others.cover(start, end)
+        same = self._others.throughout(start, end)
+        parts = (
+            [(start, end, same)]
+            if same or not self._others.starts
+            else self._others.cover(start, end)
+        )
         pruned: dict[tuple[Access, ...], _Chain] = {}  # equal ones are one, so that parts merge
         for low, high, older in parts:
             chain: _Chain
             if older and replacing and _replaces(access, older[0]):
                 older = older[1]
-            if older and not (replacing and (older[2] >= older[3] or len(parts) > older[2] + _FEW)):
+            if not older and len(parts) == 1:
+                chain = access, None, 1, _FEW + 1
+            elif older and not (
+                replacing and (older[2] >= older[3] or len(parts) > older[2] + _FEW)
+            ):
                 chain = access, older, older[2] + 1, older[3]
             else:
                 kept = _pruned(older, access)

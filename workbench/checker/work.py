@@ -183,11 +183,12 @@ def pieces_of(footprint: Footprint, allocation: Allocation | None) -> list[Piece
 
 def write(state: State, work: Work, resolved: Resolved) -> None:
     """Note what the bytes that the work writes now hold."""
-    modelled = [
-        target
-        for target, reads in (work.models if work.content is Content.UNKNOWN else ())
-        if all(least_certain(pieces_of(*read)) is not work.content for read in state.resolve(reads))
-    ]
+    modelled = []
+    for target, reads in work.models if work.content is Content.UNKNOWN else ():
+        if all(
+            least_certain(pieces_of(*read)) is not work.content for read in state.resolve(reads)
+        ):
+            modelled += state.resolve([target])
     copied, written = None, work.content or WRITTEN
     for footprint, allocation in resolved:
         mode = footprint.mode
@@ -199,12 +200,12 @@ def write(state: State, work: Work, resolved: Resolved) -> None:
         if footprint.mode is WRITE and copied is not None:
             set_contents(pieces_of(footprint, allocation), copied)
         elif footprint.mode is WRITE or (footprint.mode is ATOMIC and work.content is not WRITTEN):
-            set_content(state, footprint, written)
-    for target in modelled:
-        set_content(state, target, Content.MODELLED)
+            set_content(pieces_of(footprint, allocation), written)
+    for each in modelled:
+        set_content(pieces_of(*each), Content.MODELLED)
 
 
-def set_content(state: State, footprint: Footprint, content: Content | None) -> None:
-    for memory, start, end, _ in pieces_of(footprint, state.allocations.get(footprint.allocation)):
+def set_content(pieces: list[Piece], content: Content | None) -> None:
+    for memory, start, end, _ in pieces:
         if memory and not (content and memory.content.throughout(start, end) is content):
             memory.content.assign(start, end, content)

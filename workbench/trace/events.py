@@ -7,7 +7,7 @@ change does. docs/recording-format.md describes it.
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from workbench.checker.calls import GridWait, Port
 
@@ -33,7 +33,7 @@ class Tagged(Struct, array_like=True, tag=_words, tag_field="event", omit_defaul
     pass
 
 
-class Access(Struct, array_like=True, frozen=True, gc=False):
+class Access(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
     mode: AccessMode
     groups: tuple[Group, ...]  # none, if a kernel may write anywhere
     stack: int = 0  # unless it is the work's
@@ -108,7 +108,7 @@ class Measured(Tagged):
     """These fields of some earlier work, now that it has run."""
 
     number: int
-    accesses: list[Access]
+    accesses: Raw  # a list of Access
     watched: bool = False
     error: int = 0
     begun: bool = False

@@ -6,20 +6,22 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
 import msgspec
 
 from workbench.trace import upgrade
-from workbench.trace.events import Damaged, End, Event, Record, Start, Unjudged, Until
+from workbench.trace.events import Access, Damaged, End, Event, Record, Start, Unjudged, Until
 
 VERSION = 2
 LENGTH_BYTES = 4
 _NAME = b"gpu-workbench recording"
 _LARGEST_RECORD = 1 << 29
 _KNOWN = {each.__struct_config__.tag for each in (*get_args(Event), *get_args(Record))}
-_DECODER = msgspec.msgpack.Decoder(Record)
+_DECODER, _ACCESSES = msgspec.msgpack.Decoder(Record), msgspec.msgpack.Decoder(list[Access])
+_SHORT = 2048  # bytes
 
 
 class Writer:
@@ -89,6 +91,19 @@ def _decode(data: bytes) -> Record:
     except msgspec.ValidationError:
         record = _with_unknown(msgspec.msgpack.decode(data))
     return record
+
+
+def accesses(raw: msgspec.Raw) -> list[Access]:
+    """A loop repeats them, so short lists are decoded once."""
+    return (_accesses if len(raw) < _SHORT else _accesses.__wrapped__)(bytes(raw))
+
+
+@lru_cache(1 << 13)
+def _accesses(data: bytes) -> list[Access]:
+    try:
+        return _ACCESSES.decode(data)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Damaged(f"it is damaged ({error})") from None
 
 
 def _with_unknown(record: Any) -> Record:

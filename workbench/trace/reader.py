@@ -62,7 +62,7 @@ class Backlog:
         for event in arrived:
             if type(event) is events.Measured:
                 if work := unmeasured.pop(event.number, None):
-                    work.accesses, work.watched = event.accesses, event.watched
+                    work.accesses, work.watched = file.accesses(event.accesses), event.watched
                     work.error, work.begun = event.error, event.begun
                 continue
             if type(event) is events.Work:

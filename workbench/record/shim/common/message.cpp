@@ -83,14 +83,19 @@ void append_utf8(std::string& bytes, u32 c) {
   while (more--) bytes += char(0x80 | (c >> 6 * more & 0x3f));
 }
 
+// The short forms matter, since a kernel's accesses go into the file as they are.
 void Message::header(unsigned char type, u32 size) {
+  if (type == 0xdd && size < 16) return body.push_back(0x90 | size);
+  if (type == 0xdb && size < 32) return body.push_back(0xa0 | size);
   size = __builtin_bswap32(size);
   body.append(1, type).append((char*)&size, sizeof size);
 }
 
 void Message::put(u64 number) {
+  if (number < 128) return body.push_back(number);
+  int log = number >> 32 ? 3 : number >> 16 ? 2 : 1, size = 1 << log;
   number = __builtin_bswap64(number);
-  body.append(1, '\xcf').append((char*)&number, sizeof number);
+  body.append(1, 0xcc + log).append((char*)&number + sizeof number - size, size);
 }
 
 void Message::put(std::string_view word) {
