@@ -21,7 +21,7 @@ _NAME = b"gpu-workbench recording"
 _LARGEST_RECORD = 1 << 29
 _KNOWN = {each.__struct_config__.tag for each in (*get_args(Event), *get_args(Record))}
 _DECODER, _ACCESSES = msgspec.msgpack.Decoder(Record), msgspec.msgpack.Decoder(list[Access])
-_SHORT = 2048  # bytes
+_SHORT = 4096  # bytes
 
 
 class Writer:
@@ -98,7 +98,7 @@ def accesses(raw: msgspec.Raw) -> list[Access]:
     return (_accesses if len(raw) < _SHORT else _accesses.__wrapped__)(bytes(raw))
 
 
-@lru_cache(1 << 13)
+@lru_cache(1 << 12)
 def _accesses(data: bytes) -> list[Access]:
     try:
         return _ACCESSES.decode(data)

@@ -29,7 +29,7 @@ _PLAIN = {mode: MODES[mode].races_as for mode in MODES} | {
     "block atomic": "atomic",
 }
 _LARGEST_FLAG = 8
-_MOST_KNOWN, _MOST_GROUPS = 1 << 13, 256
+_MOST_KNOWN, _MOST_GROUPS = 1 << 12, 256
 # Some work's accesses, the footprints that are judged, and those that could order it.
 Touched = tuple[tuple[Access, ...], tuple[Footprint, ...], tuple[Footprint, ...]]
 

@@ -17,6 +17,7 @@ from textual.worker import get_current_worker
 from workbench.base.errors import UsageError
 from workbench.base.files import Output
 from workbench.base.formats import Format
+from workbench.checker import calls
 from workbench.findings import report, words
 from workbench.findings.finding import Finding
 from workbench.findings.verdict import Verdict
@@ -132,7 +133,6 @@ class Lanes(TimelinePanel):
         self._turn_to(min(later, default=min(self._processes)))
 
 
-_AT_A_TIME = 500  # calls, between which keys get their turn
 _ROOM_FOR_BOTH = 30  # rows, for the timeline and the finding's words
 
 
@@ -176,31 +176,31 @@ class RecordingViewer(Themed, inherit_bindings=False):
             " ", badge, " ", (self._recording.name, "bold"), f"  {summary}  ", (program, MUTED)
         )
 
+    def _read(self, listener: Callable[[list[calls.Call]], None]) -> Recordings:
+        worker, recordings = get_current_worker(), Recordings([self._recording])
+        for decoded in recordings:
+            self.priority.give_way()
+            if worker.is_cancelled:
+                break
+            listener(decoded)
+        return recordings
+
     @work(thread=True)
     def _check(self) -> None:
-        worker, recordings, timelines = (
-            get_current_worker(),
-            Recordings([self._recording]),
-            Timelines(),
-        )
+        """The timeline comes first, since it takes a fraction of the verdict's time."""
         try:
-            for decoded in recordings:
-                for start in range(0, len(decoded), _AT_A_TIME):
-                    self.priority.give_way()
-                    if worker.is_cancelled:
-                        return
-                    timelines.read(part := decoded[start : start + _AT_A_TIME])
-                    self._verdict.judge(part)
+            self._read((timelines := Timelines()).read)
+            gc.freeze()  # scanning a million calls would stall keys
+            if not get_current_worker().is_cancelled:
+                self.call_from_thread(self._lanes.load, timelines.by_process)
+            self._verdict.conclude(self._read(self._verdict.judge).recordings)
         except (Damaged, OSError) as error:
-            if not worker.is_cancelled:
+            if not get_current_worker().is_cancelled:
                 self.failure = str(error)
                 self.call_from_thread(self.exit)
-            return
-        self._verdict.conclude(recordings.recordings)
-        gc.freeze()  # scanning a million calls would stall keys
-        if not worker.is_cancelled:
-            self.call_from_thread(self._lanes.load, timelines.by_process)
-            self.call_from_thread(self._show, self._verdict)
+        else:
+            if not get_current_worker().is_cancelled:
+                self.call_from_thread(self._show, self._verdict)
 
     def _show(self, verdict: Verdict) -> None:
         self._checked.verdict = verdict

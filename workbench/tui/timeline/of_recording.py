@@ -12,6 +12,7 @@ from workbench.trace.calls import UNKNOWN, Origin, short_name
 from workbench.trace.process import CudaStream
 from workbench.tui.timeline.calls import NONE, Amount, Kind, Lane, Timeline
 
+_MemoryCall = calls.Allocate | calls.Map | calls.Free | calls.Forget | calls.Unmap
 _COPIES = ("copy", "staged copy", "fill", "discard")
 
 
@@ -129,9 +130,7 @@ class Timelines:
                 timeline = self.by_process[call.site.process_index] = RecordedTimeline()
             if isinstance(call, calls.Work):
                 self._work(timeline, call)
-            elif isinstance(
-                call, calls.Allocate | calls.Map | calls.Free | calls.Forget | calls.Unmap
-            ):
+            elif isinstance(call, _MemoryCall):
                 self._memory(timeline, call)
             else:
                 self._order(timeline, call)
@@ -223,11 +222,7 @@ class Timelines:
                 timeline, call, None, Recorded(Kind.SYNC, "sync", call.site.origin, subject), waited
             )
 
-    def _memory(
-        self,
-        timeline: RecordedTimeline,
-        call: calls.Allocate | calls.Map | calls.Free | calls.Forget | calls.Unmap,
-    ) -> None:
+    def _memory(self, timeline: RecordedTimeline, call: _MemoryCall) -> None:
         site, block, at = call.site, call.allocation, len(timeline.kinds)
         start, end = (
             (call.start, call.end) if isinstance(call, calls.Map | calls.Unmap) else (0, block.size)
