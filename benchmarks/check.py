@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from msgspec import Raw, msgpack
+from msgspec.structs import replace
 from table import Table
 
 from workbench.findings import report, suppressions
@@ -19,7 +21,6 @@ from workbench.trace.file import Writer, records
 from workbench.trace.reader import Recordings
 
 TRAINING = Path(__file__).parents[1] / "tests/recordings/sound_training.rec"
-TRAINING_LAUNCHES = 220_000  # about 200 steps of GPT-2
 IN, OUT, KIB = 1 << 32, 1 << 33, 1 << 10
 
 
@@ -77,19 +78,33 @@ def columns(rows):
         yield kernel(1, stream, ("read", *half), ("write", *half))
 
 
-def save(path, processes):
+def training(steps):
+    """The last whole step of a real recording, again and again, as the recorder writes it."""
+    events = [event for each in records(TRAINING) for event in getattr(each, "events", ())]
+    *_, first, end = (at for at, each in enumerate(events) if isinstance(each, e.WaitEvent))
+    step = [each for each in events[first:end] if not isinstance(each, e.MemoryEvent)]
+    yield from events[:end]
+    for number, event in enumerate(step * steps, 1):
+        yield e.Caller(1, number * 50_000, 9000, 0)
+        if isinstance(event, e.Work) and event.kind == "kernel":
+            yield replace(event, accesses=[], number=number)
+            yield e.Measured(number, Raw(msgpack.encode(event.accesses)))
+        else:
+            yield event
+
+
+def save(path, events):
     with path.open("wb") as file:
-        writer = Writer(file)
+        writer, whole = Writer(file), [*events, e.EndProcess()]
         writer.write(e.Start(["benchmark"], "cuda", ""))
-        for number, events in enumerate(processes):
-            for start in range(0, len(events), 2000):
-                writer.write(e.Events(number, events[start : start + 2000]))
+        for start in range(0, len(whole), 200):
+            writer.write(e.Events(0, whole[start : start + 200]))
         writer.write(e.End(0))
         writer.close()
     return path
 
 
-def recording(folder, made):
+def recording(path, made):
     made = list(made)
     lines = sorted({each.stack for each in made if isinstance(each, e.Work)})
     events = [
@@ -97,22 +112,26 @@ def recording(folder, made):
         *(e.Stack(line, "cuLaunchKernel", [line], []) for line in lines),
         *(e.Allocate(0, "device", address, 1 << 30, 0) for address in (IN, OUT)),
     ]
-    return save(folder / "made.rec", [[*events, *made, e.SyncDevice(0), e.EndProcess()]])
+    return save(path, [*events, *made, e.SyncDevice(0)])
 
 
-def least(work):
-    times = []
-    for _ in range(3):
-        gc.collect()
-        began = time.perf_counter()
+def timed(work, times=1):
+    gc.collect()
+    began = time.perf_counter()
+    for _ in range(times):
         work()
-        times.append(time.perf_counter() - began)
-    return min(times)
+    return (time.perf_counter() - began) / times
+
+
+def in_turns(small, large):
+    """Ten small runs take as long as a large one, so a busy machine slows both alike."""
+    turns = [(timed(large), timed(small, 10)) for _ in range(3)]
+    return map(min, zip(*turns, strict=True))
 
 
 def checking(folder, make, count, *, suppressed=False):
     """Without Python's start, which would hide the growth."""
-    path, known = recording(folder, make(count)), folder / "known.yaml"
+    path, known = recording(folder / f"{count}.rec", make(count)), folder / f"{count}.yaml"
     entries = (
         f"- {{kind: stream-race, at: '*/train.py:{2 * n + 1}', reason: a}}" for n in range(count)
     )
@@ -126,36 +145,37 @@ def checking(folder, make, count, *, suppressed=False):
         )
         return report.text(verdict)
 
-    return least(check)
+    return check
 
 
-def command(*arguments):
-    words = [sys.executable, "-m", "workbench", *arguments]
-    return least(lambda: subprocess.run(words, check=True, capture_output=True))
+def command(path):
+    words = [sys.executable, "-m", "workbench", "check", path]
+    return lambda: subprocess.run(words, check=True, capture_output=True)
 
 
 def growth(table, folder):
     for noun, make, count, more in (
-        ("launches over a sliding window", sliding_window, 10_000, {}),
-        ("of those, in one allocation", sliding_in_one_allocation, 10_000, {}),
+        ("launches over a sliding window", sliding_window, 20_000, {}),
+        ("of those, in one allocation", sliding_in_one_allocation, 2000, {}),
         ("streams", many_streams, 1000, {}),
         ("racing slices", racing_slices, 1000, {}),
         ("findings", findings, 500, {}),
         ("findings and suppressions", findings, 500, {"suppressed": True}),
     ):
-        small, large = (checking(folder, make, n, **more) for n in (count, 10 * count))
+        large, small = in_turns(*(checking(folder, make, n, **more) for n in (count, 10 * count)))
         table.add(f"{10 * count:,} {noun}", large, "s", f"{count:,}", small, None, 12)
 
 
 def whole_commands(table, folder):
-    seconds = command("check", recording(folder, columns(262_144)))
-    table.add("columns of 262,144 rows, with the start", seconds, "s", "limit", 3, None, 1)
-    events = [event for each in records(TRAINING) for event in getattr(each, "events", ())]
-    launches = sum(isinstance(each, e.Work) and each.kind == "kernel" for each in events)
-    path = save(folder / "training.rec", [events] * (times := TRAINING_LAUNCHES // launches))
-    unpacking = least(lambda: sum(1 for _ in records(path)))
-    name = f"{times * launches:,} launches of training, with the start"
-    table.add(name, command("check", path), "s", "unpacking the file", unpacking, None)
+    windows = (recording(folder / f"{n}.rec", sliding_window(n)) for n in (2000, 20_000))
+    large, small = in_turns(*map(command, windows))
+    table.add("the command, 20,000 launches over that window", large, "s", "2,000", small, None, 12)
+    seconds = timed(command(recording(folder / "columns.rec", columns(262_144))), 3)
+    table.add("the command, columns of 262,144 rows", seconds, "s", "limit", 3, None, 1)
+    path = save(folder / "training.rec", training(200))
+    unpacking = timed(lambda: sum(1 for _ in records(path)), 3)
+    seconds = timed(command(path), 3)
+    table.add("the command, 200 training steps", seconds, "s", "unpacking alone", unpacking, None)
 
 
 if __name__ == "__main__":
