@@ -62,10 +62,10 @@ def command(
         live, writer = Live(verdict := check.new_verdict(given)), None
         verdict.listeners.append(on_finding)
         try:
-            running = Program(program, calls_only=calls_only)
             if save := outputs().by_option.get("save"):
                 file = saving.enter_context(save.open_growing(lambda: live.recording.used_gpu))
                 writer = saving.enter_context(closing(Writer(file)))
+            running = Program(program, calls_only=calls_only)
             live.follow(saving.enter_context(closing(running.run())), writer)
         except BackendUnavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")

@@ -39,11 +39,8 @@ class Program:
             _stop(self._child)
 
     def run(self) -> Generator[Record | Question | None, None, None]:
-        program, epoch = (
-            list(map(printable, names(self._command))),
-            time.time_ns() - time.monotonic_ns(),
-        )
-        yield Start(program, "cuda", _boot(), epoch)
+        epoch = time.time_ns() - time.monotonic_ns()
+        yield Start([printable(word) for word in names(self._command)], "cuda", _boot(), epoch)
         # A socket's path has room for 107 bytes, which rules out some values of TMPDIR.
         short = len(os.fsencode(tempfile.gettempdir())) < 60
         with (
@@ -72,18 +69,15 @@ class Program:
         preload = self._shim.preload
         if {" ", ":"} & set(str(preload)):  # LD_PRELOAD would split it there
             (preload := folder / preload.name).symlink_to(self._shim.preload)
-        environment = (
-            {"NVTX_INJECTION64_PATH": str(self._shim.library)}
-            | os.environ
-            | {
-                "CUDA_INJECTION64_PATH": str(self._shim.library),
-                "WORKBENCH_RECORD_SOCKET": f"{folder}/socket",
-                "WORKBENCH_RECORD_DISPLACED": f"{folder}/displaced",
-                "WORKBENCH_RECORD_PROFILER": f"{folder}/profiler",
-                "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {preload}".strip(),
-                "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
-            }
-        )
+        environment = os.environ | {
+            "CUDA_INJECTION64_PATH": str(self._shim.library),
+            "WORKBENCH_RECORD_SOCKET": f"{folder}/socket",
+            "WORKBENCH_RECORD_DISPLACED": f"{folder}/displaced",
+            "WORKBENCH_RECORD_PROFILER": f"{folder}/profiler",
+            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {preload}".strip(),
+            "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
+        }
+        environment.setdefault("NVTX_INJECTION64_PATH", str(self._shim.library))
         if self._patches:
             environment["WORKBENCH_RECORD_PATCHES"] = str(self._patches)
         try:
