@@ -130,7 +130,8 @@ def test_a_suppressed_access_by_the_cpu_hides_no_later_one(record, tmp_path):
 def test_the_programs_own_crash_handler_still_runs(record):
     outcome = record(EARLY_READ + "import faulthandler; faulthandler.enable(); ctypes.string_at(8)")
     assert (outcome.code, outcome.report["exit"], lines(outcome)) == (1, -11, [[3, 4]])
-    assert "Fatal Python error: Segmentation fault" in outcome.output
+    # The finding may be printed in the middle of the handler's line.
+    assert "Fatal Python error: " in outcome.output and "Segmentation fault" in outcome.output
     assert "the program was killed by SIGSEGV" in outcome.output
 
 
