@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from workbench.api import run
     from workbench.base.text import read_text, size_text, suggest
+    from workbench.blocks import block_allocated, block_freed
     from workbench.checker.addresses import Location
     from workbench.context.allocators import Allocator
     from workbench.context.context import Context
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `workbench --help` does not wait for NumPy.
 _HOMES = {
     "api": ("run",),
+    "blocks": ("block_allocated", "block_freed"),
     "formula.formula": ("Formula",),
     "context.allocators": ("Allocator",),
     "context.context": ("Context",),
@@ -52,8 +54,9 @@ _HOMES = {
 __all__ = [
     "Allocator", "AnyState", "Block", "Buffer", "Call", "Code", "Condition", "Context", "Event",
     "Finding", "Formula", "Graph", "Handle", "Kernel", "Location", "Monitor", "Name", "Pool",
-    "Released", "Resource", "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing", "hookimpl",
-    "operation", "read_recording", "read_text", "rule", "run", "size_text", "suggest",
+    "Released", "Resource", "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing",
+    "block_allocated", "block_freed", "hookimpl", "operation", "read_recording", "read_text",
+    "rule", "run", "size_text", "suggest",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

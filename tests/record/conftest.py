@@ -39,7 +39,7 @@ def build_driver(folder):
 
 def digest():
     """Of all that goes into the stand-in driver and the shim."""
-    sources = [*STAND_IN.glob("*.*"), *build.SOURCES.glob("*/*"), build.__file__, __file__]
+    sources = [*STAND_IN.glob("*.*"), *build.SOURCES.rglob("*.*"), build.__file__, __file__]
     wheels = [metadata.version(f"nvidia-cuda-{n}") for n in ("sanitizer-api", "runtime", "nvrtc")]
     compiler = os.getenv("CXX"), subprocess.check_output(["c++", "--version"])
     texts = sorted(Path(source).read_bytes() for source in sources)

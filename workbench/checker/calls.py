@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from workbench.checker.addresses import Content, Grant, Location, MemoryKind
+from workbench.checker.blocks import Block
 from workbench.checker.clocks import Clock, StreamKind
 from workbench.checker.footprint import Footprint, Id
+from workbench.checker.runs import Runs
 from workbench.checker.sites import Site
 
 Dimensions = tuple[int, int, int]
@@ -58,6 +60,11 @@ class Work(Call, frozen=True):
     watched: bool = False  # no read by the CPU of what it stores can have gone unseen
     anywhere: bool = False  # it may also write any other bytes
     fault: Fault | None = None  # its footprint is then the access at fault, if that is known
+    # The same bytes by their blocks. With the mode FREE, a block loses them to a graph's freed one.
+    in_blocks: tuple[Footprint, ...] = ()
+    replay: Id = None  # the launch that it is a node of
+    partial: bool = False  # it may have touched more
+    reads_back: bool | None = False  # whether it may load what it has stored, if that is known
 
 
 # Memory
@@ -122,6 +129,29 @@ class SetPeerAccess(Call, frozen=True):
     device: int
     peer: int
     enabled: bool
+
+
+# Blocks of a recorded program
+
+
+class AllocateBlock(Call, frozen=True):
+    block: Block
+
+
+class FreeBlock(Call, frozen=True):
+    block: Block
+
+
+class GuardBlock(Call, frozen=True):
+    """Its allocator kept the freed block until it had seen other streams finish with it."""
+
+    block: Block
+
+
+class MarkWritten(Call, frozen=True):
+    block: Block
+    runs: Runs
+    lasting: bool = False  # something that is not seen may write the block from now on
 
 
 # Mapping
@@ -215,6 +245,9 @@ class SyncEvent(Call, frozen=True):
     event: Id
     begins: Id = None
     if_recorded: bool = False
+    poller: str = (
+        ""  # a library that asks for its own bookkeeping, which is no wait of the program's
+    )
 
 
 Sync = SyncStream | SyncDevice | SyncEvent
@@ -225,6 +258,7 @@ class EndSync(Call, frozen=True):
 
     sync: Id
     succeeded: bool
+    poller: str = ""
 
 
 class QueryEvent(Call, frozen=True):

@@ -10,15 +10,16 @@ from workbench.checker.clocks import HOST
 from workbench.checker.effects import EFFECTS
 from workbench.checker.flags import FLAGS
 from workbench.checker.footprint import COPY, READ, Footprint, Id, Mode
-from workbench.checker.hazards import RULES, WORK_RULES, Hazard, Kinds, Race, WorkRule
+from workbench.checker.hazards import RULES, WORK_RULES, Hazard, Kinds, Race, Stale, WorkRule
 from workbench.checker.history import Access
 from workbench.checker.kinds import KINDS
-from workbench.checker.rules import races  # importing the package declares all rules
+from workbench.checker.rules import blocks, races  # importing the package declares all rules
 from workbench.checker.runs import size_of
 from workbench.checker.sites import Site
-from workbench.checker.state import State, Unjudged
+from workbench.checker.state import HeldRead, Process, State, Unjudged
 
 Source = Callable[[Site, Footprint], Hashable]
+_MOST_HELD_READS = 256
 _HOST_WAITS = frozenset((calls.SyncStream, calls.SyncEvent, calls.SyncDevice, calls.EndSync))
 
 
@@ -82,35 +83,60 @@ class Checker:
         Of the call's races, those whose accesses have the same two sources count as one. A race
         that a flag may yet order comes later, once the host has waited for the flag's loads.
         """
-        state, found = self.state, list[Hazard | Unjudged]()
+        state, found, explained = self.state, list[Hazard | Unjudged](), False
         if type(call) is Work:
             call = work.queued(state, call)
+            if call.in_blocks and (found := blocks.every_hazard(state, call)):
+                explained = any(
+                    isinstance(e, Hazard) and type(e.evidence) is not Stale for e in found
+                )
+                found = [each for each in found if not self._hold(each)]
         elif type(call) is calls.Free and (queue := state.streams.get(call.stream)):
             state.clocks.advance(queue)
         elif type(call) is calls.EndProcess:
             found += _answered(state.flags.settle(state.process, FLAGS * call.unfinished))
+            found += _released(state.process, 0)
         if hazard := self.judge(call):
-            found += self._every_hazard(hazard, source)
+            found += self._every_hazard(hazard, source, explained=explained)
         self.commit(call)
         if hazard or type(call) in _HOST_WAITS:
             found += _answered(state.flags.answers())
+        if state.process.held_reads:
+            found += _released(state.process, _MOST_HELD_READS)
         if state.unjudged:
             found, state.unjudged = [*state.unjudged, *found], []
         return found
 
     def settle(self, process: Id) -> list[Hazard | Unjudged]:
-        """The races of this process that `follow` still holds back."""
-        return _answered(self.state.flags.settle(self.state.processes[process]))
+        """The hazards of this process that `follow` still holds back."""
+        own = self.state.processes[process]
+        return [*_answered(self.state.flags.settle(own)), *_released(own, 0)]
 
-    def _every_hazard(self, first: Hazard, source: Source) -> Iterator[Hazard | Unjudged]:
+    def _hold(self, found: Hazard | Unjudged) -> bool:
+        if not isinstance(found, Hazard) or not isinstance(read := found.evidence, Stale):
+            return False
+        assert isinstance(found.call, Work) and found.call.clock
+        if not self.state.flags.any_loading():
+            return False
+        held = HeldRead(found, read.footprint.allocation, read.runs, found.call.clock)
+        self.state.process.held_reads.append(held)
+        return True
+
+    def _every_hazard(
+        self, first: Hazard, source: Source, *, explained: bool
+    ) -> Iterator[Hazard | Unjudged]:
+        """A bad address that is `explained` by a block is not reported for its allocation too."""
         state, call = self.state, first.call
-        if not isinstance(first.evidence, Race):
+        if not isinstance(first.evidence, Race) and not explained:
             doubt = isinstance(call, Work) and call.footprints and call.footprints[0].doubt
             yield Unjudged(doubt, call.site) if doubt else first
         if not (racing := races.as_work(state, call)) or racing.fault:
             return
         certain, doubtful = {}, {}
-        for race in races.every_race(state, racing):
+        every = (
+            blocks.with_blocks(state, each, racing) for each in races.every_race(state, racing)
+        )
+        for race in filter(None, every):
             assert race.footprint
             pair = (
                 source(race.earlier.site, race.earlier.footprint),
@@ -126,6 +152,14 @@ class Checker:
             clocks = race.earlier.clock, racing.clock or (queue.last if queue else HOST)
             hazard = Hazard("stream-race", call, race)
             state.flags.ask(hazard, state.process, *clocks, signals=not _reads_a_sum(race))
+
+
+def _released(process: Process, most: int) -> Iterator[Hazard | Unjudged]:
+    """The held reads that the host has waited for, and the oldest of more than these."""
+    held = process.held_reads
+    while held and (len(held) > most or HOST.follows(held[0].clock.lane, held[0].clock.tick)):
+        read = held.popleft()
+        yield Unjudged(FLAGS, read.hazard.call.site) if read.may_wait else read.hazard
 
 
 def _answered(answers: list[tuple[Hazard, str]]) -> list[Hazard | Unjudged]:

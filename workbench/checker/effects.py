@@ -13,6 +13,13 @@ from workbench.checker.clocks import HOST, Clock, Queue
 from workbench.checker.history import Dependents, History
 from workbench.checker.state import Event, Module, State, Unjudged
 
+# What is unjudged for any other reason may have written any block.
+_WRITES_NOTHING = frozenset((
+    "allocator", "atomic scope", "context event", "cpu unwatched", "device heap", "graph order",
+    "host node", "plugin", "shared page",
+))  # fmt: skip
+_NO_DEVICE = -1
+
 Effect = TypeVar("Effect", bound=Callable[[State, Any], None])
 EFFECTS: dict[type, Callable[[State, Any], None]] = {calls.Work: work.apply}
 
@@ -50,6 +57,32 @@ def free(state: State, call: calls.Free) -> None:
 @effect
 def _forget(state: State, call: calls.Forget) -> None:
     state.allocations.pop(call.allocation, None)
+
+
+@effect
+def _allocate_block(state: State, call: calls.AllocateBlock) -> None:
+    call.block.renew(state.process.epoch)
+
+
+@effect
+def _free_block(state: State, call: calls.FreeBlock) -> None:
+    block = call.block
+    block.ended, block.temporary = call.site, block.capture in state.objects
+    if not block.temporary:  # whatever still uses its bytes does so by their addresses alone
+        block.uncheck()
+
+
+@effect
+def _guard_block(state: State, call: calls.GuardBlock) -> None:
+    call.block.guarded = True
+
+
+@effect
+def _mark_written(state: State, call: calls.MarkWritten) -> None:
+    if call.lasting:
+        call.block.uncheck()
+    else:
+        call.block.write(call.runs)
 
 
 @effect
@@ -182,12 +215,21 @@ def _sync_event(state: State, call: calls.SyncEvent) -> None:
         if call.begins:
             state.syncs[call.begins] = awaited
         else:
-            _wait_for(awaited)
+            _found_over(state, awaited, call.poller)
 
 
 @effect
 def _end_sync(state: State, call: calls.EndSync) -> None:
-    _wait_for(state.syncs.pop(call.sync, []) * call.succeeded)
+    _found_over(state, state.syncs.pop(call.sync, []) * call.succeeded, call.poller)
+
+
+def _found_over(state: State, clocks: list[Clock], poller: str) -> None:
+    for clock in clocks if poller else ():
+        state.clocks.advance(
+            state.polls.setdefault(poller, Queue(_NO_DEVICE, "nonblocking")), clock
+        )
+    if not poller:
+        _wait_for(clocks)
 
 
 def _wait_for(clocks: list[Clock]) -> None:
@@ -254,6 +296,7 @@ def _switch_process(state: State, call: calls.SwitchProcess) -> None:
 @effect
 def _unseen(state: State, call: calls.Unseen) -> None:
     state.unjudged.append(Unjudged(call.reason, call.site))
+    state.process.epoch += call.reason not in _WRITES_NOTHING
     if call.reason == "host node" and (queue := state.streams.get(call.stream)):
         state.flags.link(state.clocks.advance(queue), HOST)  # it can tell any thread of its turn
     elif call.reason in ("cpu unwatched", "shared page"):

@@ -157,6 +157,9 @@ class Flags:
             if first < len(links):
                 yield loader, links[first].load, reason
 
+    def any_loading(self) -> bool:
+        return not all(map(HOST.follows, self._loading, self._loading.values()))
+
     def ask(self, subject: Any, process: Id, first: Clock, second: Clock, *, signals: bool) -> None:
         """Whether flags may order a race whose second access is being queued.
 
@@ -165,7 +168,7 @@ class Flags:
         forward, backward = _Path({}, second, None if signals else first), _Path({}, first)
         why = self._follow(forward, first.lane, first.tick, "", now=True)
         why = why or self._follow(backward, second.lane, second.tick, "")
-        if why or all(map(HOST.follows, self._loading, self._loading.values())):
+        if why or not self.any_loading():
             self._decided.append((subject, why))
         else:
             self._open.append(_Race(subject, process, (forward, backward)))

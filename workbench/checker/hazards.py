@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct
 
 from workbench.checker.addresses import Mapping
+from workbench.checker.blocks import Block, Cause
 from workbench.checker.calls import Call, LoadModule, Work
 from workbench.checker.capture import Capture, Resolved
 from workbench.checker.footprint import Footprint, Id
@@ -74,6 +75,8 @@ class Race(Evidence, frozen=True):
     footprint: Footprint | None = None  # unless the call takes the earlier one's access away
     runs: Runs = ()  # that the two share
     node: Work | None = None  # if both are of one graph, and have come to map the same bytes
+    blocks: tuple[Block | None, Block | None] = None, None  # that the two went through
+    freed: Site = None  # where the earlier one's was, by the time of the later
 
 
 class Unwritten(Evidence, frozen=True):
@@ -81,6 +84,21 @@ class Unwritten(Evidence, frozen=True):
     runs: Runs
     node: Work | None  # that would have written them, had its graph been launched
     capture: Capture | None
+
+
+class Stale(Evidence, frozen=True):
+    """Bytes of a block that hold nothing which was written to it."""
+
+    footprint: Footprint
+    runs: Runs  # the first of them
+    size: int
+    cause: Cause
+
+
+class Escaped(Evidence, frozen=True):
+    """Work outside an open capture, on a block that the capture allocated."""
+
+    footprint: Footprint
 
 
 class Suspects(Evidence, frozen=True):

@@ -24,6 +24,7 @@ class Access(Struct, frozen=True, eq=False):
     lane: Lane
     tick: int
     clock: Clock
+    in_blocks: tuple[Footprint, ...] = ()  # its work's
 
     def races(self, clock: Clock, races_as: str) -> bool:
         """With an access to the same bytes."""

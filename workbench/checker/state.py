@@ -3,16 +3,18 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.checker.addresses import Allocation, Memory
+from workbench.checker.blocks import Block
 from workbench.checker.calls import LoadModule, Port, Work
 from workbench.checker.capture import Capture, Resolved
-from workbench.checker.clocks import Clock, Clocks, Lane, Started
+from workbench.checker.clocks import Clock, Clocks, Lane, Queue, Started
 from workbench.checker.flags import Flags
 from workbench.checker.footprint import Footprint, Id
 from workbench.checker.history import Dependents
 from workbench.checker.ranges import RangeMap
+from workbench.checker.runs import Runs
 from workbench.checker.sites import Site
 
 
@@ -36,6 +38,17 @@ class Unjudged(NamedTuple):
     footprint: Footprint | None = None
 
 
+@dataclass
+class HeldRead:
+    """Of unwritten bytes, by a kernel that may first wait for a flag from a later launch."""
+
+    hazard: Any
+    block: Block
+    runs: Runs
+    clock: Clock
+    may_wait: bool = False  # work that is not ordered with it has written them
+
+
 @dataclass(eq=False)
 class Process:
     """What concerns no other process of the run."""
@@ -46,6 +59,8 @@ class Process:
     anywhere: dict[Lane, tuple[int, Site]] = field(default_factory=dict)
     suspects: list[Work] = field(default_factory=list)  # of a fault
     fault_explained: bool = False  # by an access
+    epoch: int = 0  # counts its work whose writes are not known
+    held_reads: deque[HeldRead] = field(default_factory=deque)
 
 
 class State:
@@ -61,6 +76,7 @@ class State:
         self.events: dict[Id, Event] = {}
         self.shared_events: dict[Id, Event] = {}  # with a process that is not recorded
         self.syncs: dict[Id, list[Clock]] = {}  # what each that has begun waits for
+        self.polls: dict[str, Queue] = {}  # a poller is like a stream that waits for each event
         self.allocations: dict[Id, Allocation] = {}
         self.addresses: RangeMap[Id] = RangeMap()  # the allocation at each
         self.handles: dict[Id, Memory] = {}

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from workbench.checker import block_work
 from workbench.checker.addresses import (
     WRITTEN,
     Allocation,
@@ -34,6 +35,7 @@ def queued(state: State, work: Work) -> Work:
         return replace(work, clock=state.clocks.advance(queue))
     else:
         clock = _start(state, queue, work)
+    block_work.refresh(state, work)
     if not work.fault:
         if work.anywhere or (state.process.anywhere and (footprints or work.flags)):
             _beside_unknown_stores(state, work, clock)
@@ -135,13 +137,27 @@ def apply(state: State, work: Work, judged: Resolved | None = None) -> None:
         for memory, runs, mapping in allocation.parts(footprint.runs):
             if not memory:
                 continue
-            access = Access(site, stream, footprint, runs, races_as, clock.lane, clock.tick, clock)
+            access = Access(
+                site,
+                stream,
+                footprint,
+                runs,
+                races_as,
+                clock.lane,
+                clock.tick,
+                clock,
+                work.in_blocks,
+            )
             if depends and (mapping or allocation.device != device) and footprint.mode.touches:
                 _depend(state, work, access, allocation, mapping)
             if not is_over or races_as == "write":
                 memory.history.add(access, correct, deferred)
     if state.knows_contents:
         write(state, work, resolved)
+    elif work.in_blocks:
+        block_work.apply(state, work)
+    if work.partial:
+        state.process.epoch += 1
 
 
 def _depend(

@@ -25,18 +25,26 @@ if TYPE_CHECKING:
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
 @click.option("--save", type=check.OutputName(), help="Keep the recording in this file.")
 @click.option("--calls-only", is_flag=True, help="Leave what kernels touch unmeasured.")
+@click.option(
+    "--padding",
+    type=click.IntRange(0, 1 << 30),
+    default=512,
+    metavar="BYTES",
+    help="Leave this much unused behind each tensor, so that an overrun shows. By default 512.",
+)
 @click.option("-x", "--exitfirst", is_flag=True, help="End the program at the first finding.")
 @check.report_options
 @check.judging_options
 def command(
     program: tuple[str, ...],
     calls_only: bool,
+    padding: int,
     exitfirst: bool,
     strict: bool,
     outputs: "Callable[[], RecordOutputs]",
     **given: Any,
 ) -> None:
-    """Run a CUDA program, unmodified, and find the races between its streams and with the CPU.
+    """Run a CUDA program, unmodified, and find its races, bad addresses and unwritten reads.
 
     Findings go to stderr as they arise, and a summary follows at the end.
     """
@@ -65,7 +73,7 @@ def command(
             if save := outputs().by_option.get("save"):
                 file = saving.enter_context(save.open_growing(lambda: live.recording.used_gpu))
                 writer = saving.enter_context(closing(Writer(file)))
-            running = Program(program, calls_only=calls_only)
+            running = Program(program, calls_only=calls_only, padding=padding)
             live.follow(saving.enter_context(closing(running.run())), writer)
         except BackendUnavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")

@@ -26,6 +26,8 @@ REASONS = {
     "other process": "memory or events are shared with another process or API",
     "decompression": "the decompression engine's accesses are not measured",
     "multicast": "accesses through a multicast object are not traced to the memory behind it",
+    "allocator": "a framework's allocator could not be followed, so its tensors are not checked",
+    "unwritten": "a kernel may read bytes that nothing has written, unless it writes them first",
     "unknown call": "the recorder does not know this driver call",
     "unknown event": "the recording has events that only a later release knows",
     "unknown attribute": "the recorder does not know a launch attribute, node type or edge type",

@@ -6,7 +6,16 @@ from msgspec.structs import replace
 
 from workbench.checker import calls
 from workbench.checker.footprint import Footprint, Mode
-from workbench.checker.hazards import BadBytes, Hazard, Overlap, Race, Released, Suspects
+from workbench.checker.hazards import (
+    BadBytes,
+    Escaped,
+    Hazard,
+    Overlap,
+    Race,
+    Released,
+    Stale,
+    Suspects,
+)
 from workbench.checker.runs import Run, run_at, size_of
 from workbench.trace.calls import Call, Origin
 
@@ -65,6 +74,13 @@ def sites_of(hazard: Hazard) -> list[Site]:
             return [site(freed, whole), site(call.site, footprint, None, error)]
         case BadBytes(footprint, runs):
             return [site(call.site, footprint, runs[0][0] if runs else None, error)]
+        case Stale(footprint, runs, _, cause):
+            block = cause.block
+            whole = Footprint(Mode.ALLOCATE, block, ((0, block.size),))
+            first = site(cause.overwrite or block.allocated, cause.footprint or whole)
+            return [first, site(call.site, footprint, runs[0][0], error)]
+        case Escaped(footprint):
+            return [site(call.site, footprint, None, error)]
         case Overlap(_, target):
             return [site(call.site, target)]
         case Suspects(kernels) if isinstance(call, calls.LoseContext):

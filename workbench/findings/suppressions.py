@@ -21,7 +21,10 @@ from workbench.trace.calls import Frame, short_name
 _DEFAULTS = Path(__file__).with_name("default_suppressions.yaml")
 _REQUIRED = ("kind", "at", "reason")
 _KEYS = (*_REQUIRED, "with", "only")
-_KINDS = ("use-after-free", "out-of-bounds", "overlap", "unmapped", "stream-race", FAULT, UNJUDGED)
+_KINDS = (
+    "use-after-free", "out-of-bounds", "uninitialized", "capture-violation", "overlap", "unmapped",
+    "stream-race", FAULT, UNJUDGED,
+)  # fmt: skip
 _CLUE = 8  # characters
 
 

@@ -17,6 +17,7 @@ import platformdirs
 from workbench.base.errors import BackendUnavailable
 
 SOURCES = Path(__file__).with_name("shim")
+_PYTORCH = SOURCES / "pytorch/allocators.cpp"
 _EXTRA = "install the record extra: pip install 'gpu-workbench[record]'"
 _COMPUTE_CAPABILITY = 75, 76  # CUdevice_attribute
 
@@ -70,7 +71,7 @@ def _folder_with(wheel: str, name: str) -> Path:
 
 def _cache(*settings: object) -> Path:
     digest = hashlib.sha256(repr(settings).encode())
-    for source in sorted(SOURCES.glob("*/*")):
+    for source in sorted(SOURCES.rglob("*.*")):
         digest.update(source.read_bytes())
     return platformdirs.user_cache_path("gpu-workbench") / f"record-{digest.hexdigest()[:16]}"
 
@@ -101,7 +102,8 @@ def shim() -> Shim:
 
     preloaded = sorted(SOURCES.glob("common/preload*.cpp"))
     # One unit, since each file would take seconds over the same headers.
-    parts = [f"-include{part}" for part in sorted(SOURCES.glob("*/*.cpp")) if part not in preloaded]
+    apart = [*preloaded, _PYTORCH]
+    parts = [f"-include{part}" for part in sorted(SOURCES.glob("*/*.cpp")) if part not in apart]
     library = compiled(
         "workbench-shim.so",
         f"-I{SOURCES}/common",
@@ -111,6 +113,19 @@ def shim() -> Shim:
     )
     helper = compiled("workbench-preload.so", "-fno-exceptions", *preloaded)
     return Shim(library, helper, "".join(logs))
+
+
+def pytorch_hooks(library: Path) -> Path:
+    """For the PyTorch that this libc10_cuda.so belongs to, from its own headers."""
+    headers, changed = _folder_with("nvidia-cuda-runtime", "cuda.h"), library.stat()
+    target = _cache(library, changed.st_size, changed.st_mtime_ns) / "workbench-shim-pytorch.so"
+    arguments: tuple[str | Path, ...] = (
+        *("-std=c++2a", "-O1", "-fvisibility=hidden", "-Wl,-z,defs", f"-I{SOURCES}/common"),
+        *(f"-isystem{each}" for each in (library.parents[1] / "include", headers, _PYTORCH.parent)),
+        *(_PYTORCH, library, library.with_name("libc10.so"), "-pthread"),
+    )
+    _make(target, lambda draft: _compile(*arguments, "-o", draft))
+    return target
 
 
 def _compile(*arguments: str | Path) -> str:

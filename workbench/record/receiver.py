@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
+from workbench.base.errors import BackendUnavailable
+from workbench.record import build
 from workbench.trace import events
 from workbench.trace.events import Events, Record, Until
 from workbench.trace.file import LENGTH_BYTES
@@ -27,8 +29,14 @@ class Refused(events.Tagged):
     reason: str
 
 
+class Pytorch(events.Tagged):
+    """The process has loaded this library, and waits for the path of the hooks that fit it."""
+
+    library: bytes
+
+
 _DECODER: msgspec.msgpack.Decoder[list[Any]] = msgspec.msgpack.Decoder(
-    list[events.Event | Raw | Refused]
+    list[events.Event | Raw | Refused | Pytorch]
 )
 
 
@@ -41,12 +49,12 @@ class Question(NamedTuple):
 
 
 class _Connection:
-    def __init__(self, number: int, connection: socket.socket) -> None:
+    def __init__(self, number: int, connection: socket.socket, folder: Path) -> None:
         self.number, self.socket = number, connection
         self.refusal = ""  # of NVIDIA's sanitizer library
         self.open = True
         self.received: list[events.Event] = []  # and not yet passed on
-        self._symbols = Symbols()
+        self._symbols = Symbols(folder / "cells")
         self._unread = bytearray()
 
     def close(self) -> None:
@@ -70,10 +78,20 @@ class _Connection:
                     received += self._symbols.define(item)
                 elif isinstance(item, Refused):
                     self.refusal = item.reason
+                elif isinstance(item, Pytorch):
+                    self._answer(Path(os.fsdecode(item.library)))
                 else:
                     received.append(item)
             start = end
         del unread[:start]
+
+    def _answer(self, library: Path) -> None:
+        """Without hooks the program runs untouched, and its allocations count as unjudged."""
+        path = b""
+        with suppress(BackendUnavailable, OSError):
+            path = bytes(build.pytorch_hooks(library.resolve()))
+        with suppress(OSError):
+            self.socket.sendall(path + b"\0")
 
     def take(self, *more: events.Event) -> Events:
         received, self.received = self.received, []
@@ -83,6 +101,7 @@ class _Connection:
 class Receiver:
     def __init__(self, folder: Path) -> None:
         self._calls, self._questions = _listen(folder / "socket"), _listen(folder / "questions")
+        self._folder = folder
         self._running: list[_Connection] = []
         self._ancestors: list[set[int]] = []  # of each process, and its own id
         self._read_at = self._until = 0
@@ -115,7 +134,7 @@ class Receiver:
 
     def _accept(self) -> None:
         for connection in _accepted(self._calls):
-            self._running.append(_Connection(len(self._ancestors), connection))
+            self._running.append(_Connection(len(self._ancestors), connection, self._folder))
             self._ancestors.append(set(lineage(_peer(connection))))
 
     def _round(self) -> Iterator[Record | Question | None]:

@@ -2,13 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from workbench.checker.blocks import Block
 from workbench.checker.ranges import RangeMap
 from workbench.checker.runs import Group, Rows, Runs, end_of, scattered
 from workbench.trace.calls import UNKNOWN, Call, Origin
 from workbench.trace.events import ANYWHERE, Damaged
+
+if TYPE_CHECKING:
+    from workbench.trace.block_map import Bound
 
 # The driver packs the program's allocations into pages of this size, and keeps its own elsewhere.
 PAGE = 2 << 20
@@ -22,12 +28,21 @@ class Physical(Struct, eq=False):
     public: bool = False  # the program has mapped it, and not only NCCL
 
 
-class AddressRange(Struct, eq=False):
-    """An allocation. The checker knows it by this object, since addresses are given out again."""
+class Level(IntEnum):
+    """Each is handed out of one before it."""
 
-    start: int
-    size: int
-    kind: str
+    DRIVER = 0
+    FRAMEWORK_HEAP = 1
+    FRAMEWORK = 2
+    OWN_HEAP = 3  # the program's
+    OWN = 4
+
+
+class AddressRange(Block, eq=False):
+    """An allocation or a block. The checker knows it by this object, as addresses come again."""
+
+    start: int = 0
+    kind: str = "device"
     allocated: Call | None = None
     pooled: bool = False
     registered: bool = False
@@ -39,6 +54,24 @@ class AddressRange(Struct, eq=False):
     # The same bytes in the processes that have opened them, or in the one that exported them.
     imports: "list[AddressRange]" = field(default_factory=list)
     original: "AddressRange | None" = None
+    shared: bool = False  # with something whose writes are not followed
+    # As a block.
+    allocator: str = ""  # unless it is the driver
+    level: Level = Level.DRIVER
+    end: int = 0  # of its padding
+    parent: "AddressRange | None" = None
+    has_blocks: bool = False
+    stream: int = 0
+    serial: int = 0
+    bindable: bool = True  # not if each launch of a graph allocates it anew
+
+    def is_unknown_to(self, node: "Bound | None") -> bool:
+        """Whether its addresses may mean another of a graph's blocks, to a node or other work."""
+        if not node:
+            return self.in_pool and bool(self.freed)
+        if not (self.in_pool or self.capture) or not (self.freed or self.serial > node.serial):
+            return False
+        return node.blocks.throughout(self.start, self.end) is not self
 
     @property
     def origin(self) -> Origin:
@@ -70,7 +103,7 @@ class Addresses:
 
     def __init__(self) -> None:
         # All that the driver does not announce, such as __device__ variables.
-        self.elsewhere = AddressRange(0, 1 << 65, "other")
+        self.elsewhere = AddressRange(1 << 65, kind="other")
         self._blocks: RangeMap[AddressRange] = RangeMap()
 
     def at(self, address: int) -> AddressRange | None:

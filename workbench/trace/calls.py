@@ -21,7 +21,9 @@ class Frame(Struct, frozen=True, cache_hash=True, gc=False):
     line: int
     function: str
     users: bool = False  # whether it is the user's own code
-    text: str = ""  # of the line, if it is
+    text: str = ""  # of the line
+    stream: str = ""  # in Python, the one that a `with` around the line makes current
+    stream_line: int = 0  # of that `with`
 
 
 class Origin(Struct, frozen=True, cache_hash=True, gc=False):
@@ -70,7 +72,7 @@ def origin_of(number: int, call: str, frames: list[Frame], other_thread: list[Fr
     lined = [frame for frame in frames if frame.line]
     choices = (
         # A library that came with its debug information seldom came with its source.
-        [frame for frame in lined if frame.text],
+        [frame for frame in lined if frame.users and frame.text],
         [frame for frame in lined if frame.users],
         borrowed := [frame for frame in other_thread if frame.users],
         [frame for frame in frames if frame.users and not _is_runtime(frame)],
@@ -137,6 +139,7 @@ class Call(Struct, frozen=True, gc=False):
     accesses: tuple[Access, ...] = ()
     detail: str = ""  # of its kind, such as "staged copy" or "implicit"
     launch: "Call | None" = None  # of the graph that it is a node of
+    stream_origin: Origin = UNKNOWN  # where the program made its stream
 
     @property
     def stack(self) -> tuple[Frame, ...]:

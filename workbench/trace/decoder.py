@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 from workbench.checker import calls
-from workbench.trace import events
+from workbench.trace import events, kernels
 from workbench.trace.calls import Call, CallKind
 from workbench.trace.graphs import RecordedGraph
 from workbench.trace.memory import ProcessMemory
@@ -34,9 +34,11 @@ class Decoder:
         self._launch: events.LaunchGraph | None = None
         self._nodes: dict[int | None, list[events.Event]] = defaultdict(list)
         self._node: int | None = None
+        self._bindings: dict[int, int] = {}
         self._methods: dict[type, Callable[[Any, Place | None], None]] = {
             **dict.fromkeys(get_args(events.OrderEvent), self._order),
             **dict.fromkeys(get_args(events.MemoryEvent), memory.decode),
+            **dict.fromkeys(get_args(events.BlockEvent), memory.blocks.decode),
             **dict.fromkeys(get_args(events.GraphEvent), self._graph),
             **dict.fromkeys((events.ExportMemory, events.ImportMemory), memory.decode),
             **dict.fromkeys((events.ExportEvent, events.ImportEvent), self._share),
@@ -74,12 +76,15 @@ class Decoder:
             known = memory.at_fault(accesses[0]) if accesses and accesses[0].groups else ()
             footprints, flags, graph = known[:1], (), place.launch and place.name
             fault = calls.Fault(event.error, event.begun, graph, *known[1:])
+        if memory.outlives_exporter(footprints):
+            process.unseen("other process", event.stack, place)
         kind, name = _KINDS[event.kind], process.kernels.get(event.kernel, "") if is_kernel else ""
         if event.kind == "value" and accesses and accesses[0].mode == "read":
             kind = "wait"
+        site = process.site(kind, event.stack, place, accesses, event.kind, name)
         self._emit(
             calls.Work(
-                process.site(kind, event.stack, place, accesses, event.kind, name),
+                site,
                 place.queue,
                 footprints,
                 place.stream.context if place.stream and kind != "cpu" else None,
@@ -91,6 +96,14 @@ class Decoder:
                 watched=event.watched,
                 anywhere=bool(accesses) and not accesses[-1].groups,
                 fault=fault,
+                in_blocks=memory.blocks.touched(event, accesses, place)
+                if process.has_blocks
+                else (),
+                replay=place.launch,
+                partial=event.partial,
+                reads_back=is_kernel
+                and not event.loads_first
+                and kernels.reads_back(name, site.origin),
             )
         )
 
@@ -117,15 +130,18 @@ class Decoder:
                     emit(calls.WaitEvent(site, place.queue, made, if_recorded=True))
             case events.SyncStream() | events.SyncEvent() | events.SyncDevice():
                 self._sync(event)
-            case events.EndSync(number, stack, succeeded) if number in self._syncs:
+            case events.EndSync(number, stack, succeeded, poller) if number in self._syncs:
                 sync, key = self._syncs.pop(number)
-                site = self._sync_site(sync, stack) if succeeded else process.nowhere
-                emit(calls.EndSync(site, key, succeeded))
+                site = self._sync_site(sync, stack, poller) if succeeded else process.nowhere
+                emit(calls.EndSync(site, key, succeeded, poller))
             case events.DestroyEvent(handle):
                 self._destroy_event(handle)
             case events.CreateStream(stream) if stream:
                 own = process.new_stream(event)
                 emit(calls.CreateStream(process.nowhere, own, own.context, own.kind))
+            case events.TakeStream(stream, stack):
+                if taken := process.places.get(stream, ON_HOST).stream:
+                    taken.origin = process.origins.get(stack, taken.origin)
             case events.DestroyStream(stream) if stream and stream in process.places:
                 own = process.places.pop(stream).queue
                 emit(calls.DestroyStream(process.nowhere, own, with_context=own.kind == "legacy"))
@@ -139,22 +155,23 @@ class Decoder:
             return
         if key:
             self._syncs[sync.begins] = sync, key
-        site = process.nowhere if key else self._sync_site(sync, sync.stack)
+        poller = getattr(sync, "poller", "")
+        site = process.nowhere if key else self._sync_site(sync, sync.stack, poller)
         if isinstance(sync, events.SyncStream):
             self._emit(calls.SyncStream(site, process.places[sync.stream].queue, key))
         elif isinstance(sync, events.SyncEvent):
-            self._emit(calls.SyncEvent(site, self._event(sync.handle), key, if_recorded=True))
+            self._emit(calls.SyncEvent(site, self._event(sync.handle), key, True, poller))
         else:
             self._emit(calls.SyncDevice(site, process.context(sync.context), key))
 
-    def _sync_site(self, sync: events.Sync, stack: int) -> Call:
+    def _sync_site(self, sync: events.Sync, stack: int, poller: str) -> Call:
         process, place = self._process, ON_HOST
         by = sync.by or (process.origins[stack].call if stack in process.origins else "")
         if isinstance(sync, events.SyncStream):
             place = process.places.get(sync.stream, ON_HOST)
         # The shim gives each host function an event, which has ended once the function begins.
         if by.endswith(_QUERIES) or (isinstance(sync, events.SyncEvent) and not (by or stack)):
-            return process.site("query", stack, place, name=by)
+            return process.site("query", stack, place, (), poller, by)
         return process.site("sync", stack, place, (), "" if by in _SYNCS else "implicit", by)
 
     def _event(self, handle: int) -> CudaEvent:
@@ -198,14 +215,15 @@ class Decoder:
                 self._destroy_graph(number)
             case events.LaunchGraph():
                 self._launch, self._node = event, None
-            case events.Node(index):
-                self._node = index
+            case events.Node(index, binding):
+                self._node, self._bindings[index] = index, binding
             case events.StrayNode():
                 self._node = None
             case events.EndGraph() if launch := self._launch:
                 self._launch = None
                 self._run(launch)
                 self._nodes.clear()
+                self._bindings.clear()
 
     def _destroy_graph(self, number: int) -> None:
         if graph := self._graphs.pop(number, None):
@@ -224,8 +242,9 @@ class Decoder:
                     continue
                 node, chain = step
                 doubt = "" if graph.bodies.get(node, 0) in taken else "conditional node"
+                own = Place(chain, place.stream, name, site, doubt, self._bindings.get(node, 0))
                 for event in self._nodes.pop(node, ()):
-                    self._methods[type(event)](event, Place(chain, place.stream, name, site, doubt))
+                    self._methods[type(event)](event, own)
         for strays in self._nodes.values():
             for event in strays:
                 self._methods[type(event)](event, Place(place.queue, place.stream, name, site))

@@ -42,6 +42,7 @@ class Access(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
 class StartProcess(Tagged):
     pid: int
     rank: int | None = None
+    blocks: bool = False  # its recorder reports blocks, and every write that it cannot see
 
 
 class EndProcess(Tagged):
@@ -75,7 +76,9 @@ class Frame(Tagged):
     line: int
     function: str
     users: bool = False  # whether it is the user's own code
-    text: str = ""  # of the line, if it is
+    text: str = ""  # of the line
+    stream: str = ""  # in Python, the one that a `with` around the line makes current
+    stream_line: int = 0  # of that `with`
 
 
 class Stack(Tagged):
@@ -102,6 +105,8 @@ class Work(Tagged):
     watched: bool = False  # no read by the CPU of what it stores can have gone unseen
     error: int = 0  # that ended its context first. It then has only the access at fault, if any
     begun: bool = False  # by the time of that error
+    partial: bool = False  # it may have touched more
+    loads_first: bool = False  # none of its loads can follow one of its stores
 
 
 class Measured(Tagged):
@@ -112,6 +117,8 @@ class Measured(Tagged):
     watched: bool = False
     error: int = 0
     begun: bool = False
+    partial: bool = False
+    loads_first: bool = False
 
 
 class Allocate(Tagged):
@@ -164,6 +171,72 @@ class Unmap(Tagged):
     size: Number
 
 
+class CreateHeap(Tagged):
+    """Of these bytes, only the blocks that the allocator hands out may be touched."""
+
+    stack: int
+    allocator: str
+    address: Number
+    size: Number
+
+
+class DestroyHeap(Tagged):
+    stack: int
+    address: Number
+
+
+class AllocateBlock(Tagged):
+    stack: int
+    allocator: str  # torch, cupy, program or graph
+    address: Number
+    size: Number
+    padded: Number = 0  # all that was set aside for it, if that is more
+    stream: int = 0  # that it belongs to, unless that is a default stream
+    capture: int = 0
+    in_pool: bool = False  # a private one, as of a graph
+    written: bool = False  # by work that does not go through it
+
+
+class FreeBlock(Tagged):
+    stack: int
+    allocator: str
+    address: Number
+
+
+class GuardBlock(Tagged):
+    """Since its free, its allocator has seen other streams finish with it."""
+
+    address: Number
+
+
+class ResizeBlock(Tagged):
+    stack: int
+    address: Number
+    size: Number
+
+
+class Written(Tagged):
+    address: Number
+    size: Number
+    lasting: bool = False  # something that is not seen may write them from now on
+
+
+class Bind(Tagged):
+    """A graph's node is made, with these pointers as its arguments."""
+
+    number: int
+    capture: int
+    pointers: list[Number]
+
+
+class Unbind(Tagged):
+    number: int
+
+
+class EndCapture(Tagged):
+    capture: int
+
+
 class ExportMemory(Tagged):
     stack: int
     address: Number
@@ -195,6 +268,13 @@ class CreateStream(Tagged):
     kind: StreamKind
     stack: int = 0
     device: int | None = None
+
+
+class TakeStream(Tagged):
+    """From a pool, which created it beforehand."""
+
+    stream: int
+    stack: int
 
 
 class DestroyStream(Tagged):
@@ -230,6 +310,7 @@ class SyncEvent(Tagged):
     stack: int = 0
     begins: int = 0
     by: str = ""
+    poller: str = ""  # allocator or watchdog, if that asks and not the program
 
 
 class SyncDevice(Tagged):
@@ -243,6 +324,7 @@ class EndSync(Tagged):
     number: int
     stack: int
     succeeded: bool
+    poller: str = ""
 
 
 class CreateGraph(Tagged):
@@ -266,6 +348,7 @@ class LaunchGraph(Tagged):
 
 class Node(Tagged):
     index: Number
+    binding: int = 0  # the number of its Bind
 
 
 class StrayNode(Tagged):
@@ -300,10 +383,14 @@ Sharing = ExportMemory | ImportMemory | ExportEvent | ImportEvent
 MemoryEvent = (
     Allocate | Free | ForgetFreed | CreateHandle | RetainHandle | ReleaseHandle | Map | Unmap
 )
-OrderEvent = CreateStream | DestroyStream | RecordEvent | WaitEvent | DestroyEvent | Sync | EndSync
+BlockEvent = (
+    CreateHeap | DestroyHeap | AllocateBlock | FreeBlock | GuardBlock | ResizeBlock | Written
+) | (Bind | Unbind | EndCapture)
+StreamEvent = CreateStream | TakeStream | DestroyStream
+OrderEvent = StreamEvent | RecordEvent | WaitEvent | DestroyEvent | Sync | EndSync
 GraphEvent = CreateGraph | DestroyGraph | LaunchGraph | Node | StrayNode | EndGraph
 CallEvent = Work | MemoryEvent | OrderEvent | GraphEvent | Sharing | Unjudged | Unwatched | Fault
-Event = CallEvent | Measured | Caller | Ranges | Definition | StartProcess | EndProcess
+Event = CallEvent | BlockEvent | Measured | Caller | Ranges | Definition | StartProcess | EndProcess
 
 
 class Start(Tagged):

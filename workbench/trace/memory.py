@@ -8,6 +8,7 @@ from workbench.checker.ranges import RangeMap
 from workbench.checker.runs import Runs, extent, scattered, size_of
 from workbench.trace import events
 from workbench.trace.addresses import PAGE, Addresses, AddressRange, Physical
+from workbench.trace.blocks import ProcessBlocks
 from workbench.trace.calls import Access, Call, CallKind
 from workbench.trace.process import ON_HOST, Place, Process
 
@@ -38,7 +39,9 @@ class ProcessMemory:
     def __init__(self, process: Process) -> None:
         self._process, self._emit = process, process.emit
         self._addresses = Addresses()
+        self.blocks = ProcessBlocks(process, self._addresses)
         self._handles: dict[int, list[Physical]] = {}  # once for each time that it is held
+        self._has_imports = False
         self._known: dict[object, Touched] = {}
         elsewhere = self._addresses.elsewhere
         self._emit(calls.Allocate(process.nowhere, elsewhere, "device", None, elsewhere.size))
@@ -76,6 +79,11 @@ class ProcessMemory:
                     judged.append(footprint)
         return accesses, tuple(judged), tuple(flags)
 
+    def outlives_exporter(self, footprints: tuple[Footprint, ...]) -> bool:
+        """CUDA does not say what imported memory is once its exporter has ended."""
+        blocks = (each.allocation for each in footprints if self._has_imports)
+        return any(each.original and each.original.freed and not each.freed for each in blocks)
+
     def at_fault(self, access: Access) -> tuple[Footprint, Footprint]:
         """In the allocation that it was meant for, and in the nearest one however far."""
         addresses, group = self._addresses, access.groups[:1]
@@ -93,7 +101,8 @@ class ProcessMemory:
         self._known.clear()
         match event:
             case events.Allocate(stack, kind, address, size, stream, registered, private):
-                made = AddressRange(address, size, kind, None, bool(stream), registered, private)
+                made = AddressRange(size, start=address, kind=kind, pooled=bool(stream))
+                made.registered, made.private = registered, private
                 self._allocate(made, stack, (node or process.place(stream)) if stream else ON_HOST)
             case events.Free(stack, address, stream) if block := addresses.at(address):
                 place = node or process.place(stream)
@@ -124,11 +133,13 @@ class ProcessMemory:
                     process.group.memory[key] = block
                     process.group.unopened[key] = process.site("", stack)
                     block.exported.append(name)
+                    self.blocks.share(block)
             case events.ImportMemory(stack, address, name, size):
-                made = AddressRange(address, size, "device")
+                made = AddressRange(size, start=address, shared=True)
                 if original := process.group.memory.get(key := (process.boot, name)):
                     made.size, made.original = original.size, original
                     original.imports.append(made)
+                    self._has_imports = True
                     process.group.unopened.pop(key, None)
                 else:
                     process.unseen("other process", stack)
@@ -159,6 +170,7 @@ class ProcessMemory:
         self._emit(
             calls.Allocate(site, block, kind, site.device, size, 0, 1, place.queue, block.original)
         )
+        self.blocks.add(block, of_graph=bool(place.launch))
         if place.queue and not block.private:
             whole = Footprint(Mode.ALLOCATE, block, ((0, size),), site.accesses[0])
             self._emit(calls.Work(site, place.queue, (whole,)))
@@ -176,6 +188,7 @@ class ProcessMemory:
 
     def _forget(self, block: AddressRange, site: Call, call: calls.Call | None = None) -> None:
         self._emit(call or calls.Forget(site, block))
+        self.blocks.remove(block, site)
         self._addresses.free(block, site)
         if block.original:
             block.original.imports.remove(block)

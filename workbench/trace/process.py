@@ -6,6 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from workbench.checker import calls
 from workbench.checker.clocks import StreamKind
@@ -16,6 +17,7 @@ from workbench.trace.calls import UNKNOWN, Access, Call, CallKind, Frame, Origin
 from workbench.trace.events import Damaged
 
 IN_GRAPH = "a graph on "  # before the name of its stream
+_STREAM_POOL = "libc10_cuda"  # the line that fills it need not be the one that takes a stream
 _NOUNS = {"per-thread": "per-thread stream", "green": "the default stream of green context"}
 # A green context's default stream is not ordered with any other stream.
 _ORDERS: dict[str, StreamKind] = {"per-thread": "blocking", "green": "nonblocking"}
@@ -29,7 +31,7 @@ class CudaStream(Struct, eq=False):
     kind: StreamKind
     context: int  # which is what the checker calls a device. No two processes have the same
     device: int | None
-    origin: Origin
+    origin: Origin  # where the program made it, or last took it from a pool
 
 
 class CudaEvent(Struct, eq=False):
@@ -45,6 +47,7 @@ class Place(NamedTuple):
     name: str = ""
     launch: Call | None = None
     doubt: str = ""  # why its work may not run
+    binding: int = 0  # of a node
 
 
 ON_HOST = Place()
@@ -70,6 +73,7 @@ class Process:
         self.emit = group.decoded.append
         self.pid: int | None = None
         self.rank: int | None = None
+        self.has_blocks = False
         self.kernels: dict[int, str] = {}
         self.origins: dict[int, Origin] = {}
         self.places = {0: ON_HOST}  # by stream
@@ -86,8 +90,8 @@ class Process:
 
     def define(self, event: events.Definition | events.StartProcess) -> None:
         match event:
-            case events.Frame(number, file, line, function, users, text):
-                self._frames[number] = Frame(file, line, function, users, text)
+            case events.Frame(number):
+                self._frames[number] = Frame(*astuple(event)[1:])
             case events.Stack(number, call, frames, others):
                 try:
                     lists = [self._frames[n] for n in frames], [self._frames[n] for n in others]
@@ -97,7 +101,7 @@ class Process:
             case events.Kernel(number, name):
                 self.kernels[number] = name
             case events.StartProcess():
-                self.pid, self.rank = event.pid, event.rank
+                self.pid, self.rank, self.has_blocks = event.pid, event.rank, event.blocks
                 self.nowhere = self.site("", 0)
 
     def on_caller(self, caller: events.Caller, place: Place | None) -> None:
@@ -128,7 +132,7 @@ class Process:
             stream.number if stream else None, place.name,
             self._device if not stream or stream.device is None else stream.device,
             self.pid, self.index, self.rank, self._thread, self._time, self._ranges,
-            accesses, detail, place.launch,
+            accesses, detail, place.launch, stream.origin if stream else UNKNOWN,
         )  # fmt: skip
 
     def place(self, stream: int) -> Place:
@@ -148,6 +152,8 @@ class Process:
             name = f"{noun} {self._created[noun]}"
         kind: StreamKind = _ORDERS.get(made.kind, made.kind)  # type: ignore[arg-type]
         origin = self.origins.get(made.stack, UNKNOWN)
+        if any(_STREAM_POOL in frame.file for frame in origin.frames):
+            origin = UNKNOWN
         stream = CudaStream(
             made.stream, name, kind, self.context(made.context), made.device, origin
         )

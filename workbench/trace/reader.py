@@ -64,6 +64,7 @@ class Backlog:
                 if work := unmeasured.pop(event.number, None):
                     work.accesses, work.watched = file.accesses(event.accesses), event.watched
                     work.error, work.begun = event.error, event.begun
+                    work.partial, work.loads_first = event.partial, event.loads_first
                 continue
             if type(event) is events.Work:
                 if event.number:

@@ -1,5 +1,6 @@
 """From the addresses and frames that the shim saw to files and lines, and whose they are."""
 
+import math
 import os
 import re
 import subprocess
@@ -43,6 +44,9 @@ class Nvtx(events.Tagged):
 # What the shim sends in place of the recording's frames, stacks, kernels and ranges.
 Raw = PythonFrame | NativeFrame | events.Stack | Name | Nvtx
 _Inlined = list[tuple[str, int, str]]  # each function's path, line and name, innermost first
+_OURS = ("workbench/blocks.py", "workbench/record/startup/sitecustomize.py")
+_WITH_STREAM = re.compile(r"with (?:.*, )?[\w.]*\b(?:stream|StreamContext)\(([\w.\[\]]+)\)")
+_WITH_NAME = re.compile(r"with ([\w.]+):")
 _NO_ADDRESS = b"0xffffffffffffffff\n"
 
 # Each matches up to the part of a path that is worth keeping.
@@ -62,10 +66,11 @@ _INSTALLED = re.compile(
 class Symbols:
     """Those of one process. They are looked up at once, so that a recording can be cut anywhere."""
 
-    def __init__(self) -> None:
+    def __init__(self, cells: Path) -> None:
+        self._cells = cells  # a notebook's, each as its title and then its source
         self._known: dict[int, list[Frame]] = {}  # with inlining, one address is several frames
         self._numbers: dict[Frame, int] = {}
-        self._sources: dict[str, list[str]] = {}
+        self._sources: dict[str, tuple[str, list[str]]] = {}  # each one's name and lines
         self._addr2line: dict[str, subprocess.Popen[bytes]] = {}  # for each of the user's modules
 
     def close(self) -> None:
@@ -77,7 +82,8 @@ class Symbols:
     def define(self, raw: Raw) -> Iterator[events.Event]:
         match raw:
             case PythonFrame(number, file, line, function):
-                self._known[number] = [self._frame(os.fsdecode(file), line, _text(function))]
+                ours = (path := os.fsdecode(file)).endswith(_OURS)
+                self._known[number] = [] if ours else [self._frame(path, line, _text(function))]
             case NativeFrame():
                 self._known[raw.number] = self._native_frames(raw)
             case events.Stack(number, call, frames, others):
@@ -99,13 +105,17 @@ class Symbols:
     def _frame(self, path: str, line: int, function: str) -> Frame:
         if not path.startswith("<"):
             path = os.path.normpath(path)
-        if installed := _INSTALLED.match(path):
+        if (installed := _INSTALLED.match(path)) and not path.endswith(".py"):
             return Frame(printable(path[installed.end() :]), line, function)
+        name = path[installed.end() :] if installed else path.removeprefix(f"{Path.cwd()}/")
         if path not in self._sources:
-            self._sources[path] = _lines(Path(path))
-        lines = self._sources[path]
-        text = lines[line - 1].strip()[:200] if 0 < line <= len(lines) else ""
-        return Frame(printable(path.removeprefix(f"{Path.cwd()}/")), line, function, True, text)
+            cell = [] if installed else _lines(self._cells / Path(path).name)
+            self._sources[path] = (cell[0], cell[1:]) if cell else (name, _lines(Path(path)))
+        name, lines = self._sources[path]
+        if not 0 < line <= len(lines):
+            return Frame(printable(name), line, function, not installed)
+        text = lines[line - 1].strip()[:200]
+        return Frame(printable(name), line, function, not installed, text, *_stream_at(lines, line))
 
     def _native_frames(self, raw: NativeFrame) -> list[Frame]:
         module = os.path.normpath(os.fsdecode(raw.module)) if raw.module else ""
@@ -154,6 +164,28 @@ def _lines(path: Path) -> list[str]:
         if path.is_file():
             return read_text(path).split("\n")
     return []
+
+
+def _stream_at(lines: list[str], line: int) -> tuple[str, int]:
+    """The stream and the line of the innermost `with` around this one that makes one current."""
+    depth = math.inf
+    for number in range(line, 0, -1):
+        text = (whole := lines[number - 1]).lstrip()
+        if not text or text[0] in "#)" or len(whole) - len(text) >= depth:
+            continue
+        depth = len(whole) - len(text)
+        if found := _WITH_STREAM.match(text):
+            return found[1], number
+        if (found := _WITH_NAME.match(text)) and _is_stream(lines, found[1]):
+            return found[1], number
+        if not depth or text.startswith(("def ", "async def ")):
+            break
+    return "", 0
+
+
+def _is_stream(lines: list[str], name: str) -> bool:
+    made = re.compile(rf"{re.escape(name)}\b[^=]*=.*Stream\(")
+    return any(made.search(text) for text in lines if "Stream(" in text)
 
 
 def _without_stubs(frames: Iterable[Frame]) -> Iterable[Frame]:

@@ -204,6 +204,7 @@ int launch(const char* name, CUstream stream, Script* script, CUlaunchAttributeI
   attribute.id = id, attribute.value.programmaticEvent.event = value;
   CUlaunchConfig config = {1, 1, 1, 1, 1, 1, 0, stream, &attribute, 1};
   auto body = [&](void**) {
+    if (capture_kernel(stream, name, *script)) return CUDA_SUCCESS;
     u64 given = 0;
     auto data = launch_data((CUfunction)name, stream, 1, &given);
     tell(SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_BEGIN, &data);
@@ -233,6 +234,7 @@ static CUresult finish(void**) {
 
 int synchronize(CUstream stream) { return call("cuStreamSynchronize", finish, stream); }
 int synchronize_event(CUevent event) { return call("cuEventSynchronize", finish, event); }
+int query_event(CUevent event) { return call("cuEventQuery", finish, event); }
 int synchronize_device() { return call("cuCtxSynchronize", finish); }
 
 }  // extern "C"

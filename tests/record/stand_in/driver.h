@@ -32,6 +32,7 @@ bool is_mapped(u64 address);
 // It announces the kernel, and returns what the patch is then given.
 Sanitizer_LaunchData launch_data(CUfunction function, CUstream stream, u64 grid, u64* given);
 void run_kernel(const Script& script, u64 grid, u64 given);
+bool capture_kernel(CUstream stream, const char* name, const Script& script);  // if it is captured
 void run_host_function(CUhostFn function, void* data);
 
 template <class... Types> struct Arguments {

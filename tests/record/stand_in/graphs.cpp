@@ -1,4 +1,4 @@
-// Graphs that are built by hand. Nodes run in the order in which they were added.
+// Graphs that are built by hand, or captured from one stream. Nodes run in the order in which they were added.
 #include <algorithm>
 
 #include "driver.h"
@@ -62,7 +62,37 @@ static void run(CUgraphExec exec, CUstream stream) {
   tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_END, &launch);
 }
 
+static CUstream capturing;
+static CUgraph captured;
+
+bool capture_kernel(CUstream stream, const char* name, const Script& script) {
+  if (!captured || stream != capturing) return false;
+  CUgraphNode node = new CUgraphNode_st{CU_GRAPH_NODE_TYPE_KERNEL};
+  node->kernel = name, node->script = script;
+  if (!captured->nodes.empty()) node->after = {captured->nodes.back()}, node->edges = {{}};
+  captured->nodes.push_back(node);
+  return true;
+}
+
 extern "C" {
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* number,
+                                CUgraph*, const CUgraphNode** last, const CUgraphEdgeData**,
+                                size_t* count) {
+  *status = CUstreamCaptureStatus(captured && stream == capturing), *number = u64(captured);
+  if (*status && last && (*count = !captured->nodes.empty())) *last = &captured->nodes.back();
+  return CUDA_SUCCESS;
+}
+
+void begin_capture(CUstream stream) {
+  call("cuStreamBeginCapture_v2", DOES(capturing = stream, captured = new CUgraph_st), stream);
+}
+
+CUgraph end_capture(CUstream stream) {
+  CUgraph made = captured;
+  call("cuStreamEndCapture", DOES(captured = nullptr), stream);
+  return made;
+}
 
 CUresult cuGraphCreate(CUgraph* graph, unsigned) { return *graph = new CUgraph_st, CUDA_SUCCESS; }
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {

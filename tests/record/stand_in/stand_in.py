@@ -1,5 +1,6 @@
 """What the programs of the tests import, to use the stand-in driver."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -39,11 +40,12 @@ def _function(name):
     return lambda *arguments: function(*map(argument, arguments))
 
 
-allocate, release, host_register = map(_function, ("allocate", "release", "host_register"))
+empty, release, host_register = map(_function, ("allocate", "release", "host_register"))
 close_memory = _function("close_memory")
 fill, discard, sync_memops = map(_function, ("fill", "discard", "sync_memops"))
 record, wait_event = map(_function, ("record", "wait_event"))
 wait, wait_for_event = _function("synchronize"), _function("synchronize_event")
+query = _function("query_event")
 wait_for_device, any_call = _function("synchronize_device"), _function("any_call")
 graph, add_copy, add_host = map(_function, ("new_graph", "add_copy", "add_host"))
 instantiate, update, destroy = map(_function, ("instantiate", "update", "cuGraphDestroy"))
@@ -54,6 +56,13 @@ launch_graph, launch_host_function = map(_function, ("launch_graph", "launch_hos
 def load():
     cubin = Path(__file__).with_name("kernels.cubin").read_bytes()
     driver.load(cubin, c_size_t(len(cubin)))
+
+
+def allocate(size):
+    """Unlike `empty`, it can be read."""
+    fill(made := empty(size), size, 0)
+    wait(0)
+    return made
 
 
 def stream(blocking=False):
@@ -148,6 +157,14 @@ def add_edge(first, then, port=0, programmatic=False):
 
 def add_conditional(to, by="cuGraphAddNode_v2"):
     return _function("add_conditional")(to, by)
+
+
+@contextlib.contextmanager
+def capture(on):
+    """It gives a function that replays what is launched on the stream meanwhile."""
+    _function("begin_capture")(on)
+    yield lambda to=on: launch_graph(made, to)
+    made = instantiate(_function("end_capture")(on))
 
 
 def hold_next_sync():

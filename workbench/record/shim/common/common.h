@@ -25,6 +25,7 @@
 #include <utility>
 #include <vector>
 
+#include "blocks.h"
 #include "hooks.h"
 #include "table.h"
 
@@ -103,6 +104,7 @@ class Message {
   }
   void send();
   void send_with_next();  // or at the exit, or once there are many
+  std::string ask();      // sends it, and waits for the recorder's answer
   static void flush();
   static bool connect();
   static void disconnect();
@@ -136,8 +138,11 @@ namespace stacks {
 struct Caller {
   bool nccl = false;    // for itself, and not for its user
   bool vendor = false;  // one of NVIDIA's libraries
+  bool pytorch = false, cupy_pool = false, xla = false;
+  bool watchdog = false;  // of PyTorch's collectives
 };
 u32 here(const char* call);
+u32 brief();  // in a Python program, without the native frames
 Caller caller(u32 stack);
 void note_python();  // less than `here`: only for a library's thread to borrow
 u32 of_fault(u64 pc);
@@ -161,6 +166,17 @@ std::string text(char* string);
 
 namespace nvtx {
 std::optional<std::vector<std::string>> news();  // this thread's open ranges, if they have changed
+}
+
+namespace pytorch {
+bool follow();  // false if it is loaded, and its allocators cannot be followed
+}
+
+namespace blocks {
+const Listener& listener();
+void end_heap(u64 address);
+void resized(u64 address, u64 size);
+void written(u64 address, u64 size);
 }
 
 size_t operand_size(const unsigned char* instruction);

@@ -28,7 +28,7 @@ bool Message::connect() {
     socket_to_checker = fcntl(low, F_DUPFD_CLOEXEC, 200);  // away from numbers that programs pick
   }
   close(low);
-  Message().note("start process", u64(getpid()), rank()).send();
+  Message().note("start process", u64(getpid()), rank(), true).send();
   if (connected()) atexit(flush);
   return connected();
 }
@@ -42,6 +42,18 @@ void Message::send() {
 
 void Message::send_with_next() {
   queue(4096);
+}
+
+std::string Message::ask() {
+  send();
+  std::string answer;
+  for (char next;;) {
+    ssize_t count = recv(socket_to_checker, &next, 1, 0);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return "";
+    if (!next) return answer;
+    answer += next;
+  }
 }
 
 void Message::flush() {

@@ -1,6 +1,7 @@
 // Where a call came from. Each frame, stack and kernel name is sent once, and then has a number.
 #include <cxxabi.h>
 #include <link.h>
+#include <sys/syscall.h>
 #include <unwind.h>
 
 #include "common.h"
@@ -23,8 +24,10 @@ static auto& installed = *new std::unordered_map<u64, bool>;  // files, likewise
 static auto& kernels = *new std::unordered_map<std::string_view, u32>;
 static auto& numbers = *new std::unordered_map<std::string, u32>;
 static auto& latest_python = *new std::vector<u32>;
-static auto& callers = *new std::unordered_map<u32, Caller>;  // of the stacks that have one
+static auto& callers = *new std::unordered_map<u32, Caller>;
 static u32 last_number;
+// A library's worker, such as autograd's, acts for Python's thread, even while it runs a hook.
+static thread_local bool borrows;
 
 // A program that makes code without end gets 0, which has no line, for whatever is new.
 static bool is_full() { return last_number >= MOST_NUMBERS; }
@@ -59,11 +62,16 @@ static Native native(u64 pc) {
   free(path);
   auto is = [&](const char* name) { return file.find(name) != file.npos; };
   Native made = {
-      0, info.dli_fbase == ours.dli_fbase || is("/workbench-preload") || is("/libsanitizer-public"),
+      0, info.dli_fbase == ours.dli_fbase || is("/workbench-preload") ||
+             is("/workbench-shim") || is("/libsanitizer-public"),
       is("/libcuda.so"), symbol == "_PyEval_EvalFrameDefault"};
   made.caller.nccl = is("/libnccl");
   made.caller.vendor = made.caller.nccl || is("/libcublas") || is("/libcudnn") || is("/libcufft") ||
                        is("/libcusolver") || is("/libcusparse");
+  made.caller.pytorch = is("/libc10_cuda") || is("/libtorch_");
+  made.caller.cupy_pool = is("/cupy/cuda/memory.") || is("/cupy/cuda/pinned_memory.");
+  made.caller.xla = is("/xla_cuda_plugin");
+  made.caller.watchdog = symbol.find("ProcessGroupNCCL") != symbol.npos && symbol.find("atchdog") != symbol.npos;
   made.for_user = symbol.find("ncclMemAlloc") != symbol.npos;
   if (!made.ours && !made.driver) {
     made.number = number_of("n" + std::to_string(pc), "native frame", file,
@@ -117,33 +125,37 @@ static std::vector<u32> python_frames(bool only_to_borrow = false) {
   for (auto& frame : frames) {
     if (!only_to_borrow || !is_installed(frame.file)) found.push_back(python_frame(frame));
   }
-  if (!found.empty()) latest_python = found;
+  if (frames.empty() && !borrows && !latest_python.empty()) borrows = syscall(SYS_gettid) != getpid();
+  if (!found.empty() && !borrows) latest_python = found;
   return found;
 }
 
-static u32 capture(const char* call, u64 from) {
+static u32 capture(const char* call, u64 from, bool brief = false) {
   std::vector<u32> frames, other_thread, scripted = python_frames();
   Caller caller;
   bool for_user = false;
-  unwind(from, [&](const Native& frame) {
-    caller.nccl |= frame.caller.nccl, caller.vendor |= frame.caller.vendor;
+  auto visit = [&](const Native& frame) {
+    for (auto part : {&Caller::nccl, &Caller::vendor, &Caller::pytorch, &Caller::cupy_pool,
+                      &Caller::xla, &Caller::watchdog}) {
+      caller.*part |= frame.caller.*part;
+    }
     for_user |= frame.for_user;
     if (frame.interpreter && !scripted.empty()) return false;
     if (frame.number) frames.push_back(frame.number);
     return true;
-  });
+  };
+  if (!brief || (scripted.empty() && !borrows)) unwind(from, visit);
   frames.insert(frames.end(), scripted.begin(), scripted.end());
-  if (scripted.empty()) {  // a library's worker, such as autograd's, acts for Python's thread
+  if (scripted.empty() || borrows) {
     std::lock_guard held(lock);
     other_thread = latest_python;
   }
   std::string key = std::string("s") + call + '\0';
   for (auto& part : {frames, other_thread}) key.append((char*)part.data(), part.size() * 4) += '|';
   u32 number = number_of(key, "stack", call, frames, other_thread);
-  if (number && caller.vendor) {
-    std::lock_guard held(lock);
-    callers[number] = {caller.nccl && !for_user, true};
-  }
+  caller.nccl &= !for_user;
+  std::lock_guard held(lock);
+  if (number) callers[number] = caller;
   return number;
 }
 
@@ -154,6 +166,7 @@ Caller caller(u32 stack) {
 }
 
 u32 here(const char* call) { return capture(call, 0); }
+u32 brief() { return capture("", 0, true); }
 void note_python() { python_frames(true); }
 u32 of_fault(u64 pc) { return capture("", pc); }
 

@@ -16,12 +16,14 @@ struct Traits {  // what a kernel's code tells
   GridWait grid_wait;
   bool stores_through_maps;
   bool reads_atomics;  // it uses what an atomic returns, so it may be waiting for another kernel
+  bool loads_first = false;  // no load of global memory can follow a store
 };
 
 using TensorMap = std::array<u32, MAP_WORDS>;
 struct Arguments {  // what a kernel's arguments tell before it has run
   std::vector<TensorMap> maps;
   bool pinned = false;
+  std::vector<u64> pointers;  // the words that lie in an allocation
 };
 
 struct Tensor {
@@ -53,6 +55,14 @@ struct Dependency {
   CUgraphEdgeData edge;
 };
 
+// The checker keeps what a node's pointers meant when it was made, for as long as this lives.
+struct Binding {
+  u64 number;
+  ~Binding() {
+    if (!forked) Message().note("unbind", number).send_with_next();
+  }
+};
+
 struct Node {
   CUgraphNode handle;
   CUgraphNodeType type;
@@ -61,6 +71,7 @@ struct Node {
   std::vector<Dependency> dependencies;  // in the driver's order
   std::vector<std::vector<u32>> inner;   // the nodes of its child graph, or of each of its bodies
   Arguments arguments;
+  std::shared_ptr<Binding> binding;
   CUfunction function = nullptr;
   std::optional<CUDA_MEMCPY3D> copy;
   struct HostNode* host = nullptr;

@@ -56,7 +56,7 @@ static const auto& STREAM_ARGUMENTS = *new std::unordered_map<std::string_view, 
        return Signature<decltype(cuLaunchKernelEx)>::get<0>(arguments)->hStream;
      }}};
 
-static std::atomic<int> queueing, captures;
+static std::atomic<int> queueing;
 static std::atomic<Timer::time_point> last_queued;
 static thread_local int depth;
 
@@ -97,6 +97,7 @@ static bool may_end_context(const Call& call) {
 static void on_entry(Call& call) {
   patching::prepare_contexts();
   if (may_end_context(call)) footprints::finish(true);
+  blocks::on_entry(call);
   if (call.is("cuMem")) memory::on_entry(call);
   if (call.is("cuGraph")) graphs::on_entry(call);
   syncs::on_entry(call);
@@ -111,7 +112,7 @@ static void on_entry(Call& call) {
 // For a call on which the sanitizer library has been silent.
 static void on_unannounced(Call& call) {
   CUstream given = stream_of(call);
-  if (given && captures && graph_nodes::on_captured(call, given)) return;
+  if (given && captures::any() && graph_nodes::on_captured(call, given)) return;
   if (call.is("cuLaunchKernel") || call.is("cuLaunchCoop") || call.is("cuGraphLaunch")) {
     return call.unjudged("not announced");
   }
@@ -131,7 +132,6 @@ static void on_success(Call& call) {
   streams::on_return(call);
   work::on_return(call);
   if (!call.graph && !call.host_functions.empty()) host_functions::on_return(call, stream_of(call));
-  captures += call.is("cuStreamBeginCapture") - call.is("cuStreamEndCapture");
   if (!call.stream.id) on_unannounced(call);
   if (copies::touches_array(call)) call.unjudged("texture");
   if (const char* reason = known(call.full_name).unjudged) call.unjudged(reason);
@@ -146,6 +146,7 @@ static void on_return(Call& call, CUresult result) {
   bool done = result == CUDA_SUCCESS || (fault && !call.launches.empty());
   if (done) on_success(call);
   else call.events = {};
+  captures::on_return(call, result == CUDA_SUCCESS);
   for (auto& task : call.afterwards) task();
   syncs::end(call, result == CUDA_SUCCESS);
   if (queues(call)) {

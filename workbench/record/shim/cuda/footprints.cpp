@@ -86,10 +86,17 @@ std::vector<Launch> abandon(CUcontext context) {
   return abandon_if([&](auto& batch) { return batch.context == context; });
 }
 
+static void note(Message& events, const Launch& launch, const Accesses& accesses, bool watched,
+                 bool partial) {
+  events.note("measured", launch.number, accesses, watched, u64(0), false, partial,
+              launch.traits.loads_first);
+}
+
 static void leave_unjudged(const std::vector<Launch>& launches, const char* reason) {
   Message events;
   for (auto& launch : launches) {
-    events.note("measured", launch.number, Accesses()).add("unjudged", launch.stack, reason);
+    note(events, launch, {}, false, true);
+    events.add("unjudged", launch.stack, reason);
   }
   events.send();
 }
@@ -169,7 +176,7 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   auto unjudged = [&](const char* why) { events.add("unjudged", measured.launch.stack, why); };
   Accesses accesses;
   if (measured.shares_id) {
-    events.note("measured", measured.launch.number, accesses);
+    note(events, measured.launch, {}, false, true);
     return unjudged("not patched");
   }
   for (auto& [kind, runs] : measured.runs) {
@@ -199,7 +206,8 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   bool watched = on_host && batch.awaited &&
                  std::any_of(accesses.begin(), accesses.end(), signals) && !has_other_threads();
   if (!bounded && measured.launch.traits.stores_through_maps) accesses.push_back({MAY_WRITE, {}});
-  events.note("measured", measured.launch.number, accesses, watched);
+  bool partial = !bounded || measured.flags & TOO_MUCH || measured.launch.launches_kernels;
+  note(events, measured.launch, accesses, watched, partial);
   if (!on_host) return;
   pinned_users.insert(measured.launch.function);
   if (!batch.awaited) return unjudged("cpu unwatched");

@@ -8,7 +8,7 @@ static void on_node(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
   const Node* node =
       index == call.graph->indexes.end() ? nullptr : &call.graph->nodes[index->second];
   call.node = node = node && node->type == data.nodeType ? node : nullptr;
-  if (node) call.events.add("node", index->second);
+  if (node) call.events.add("node", index->second, node->binding ? node->binding->number : 0);
   else call.events.add("stray node"), call.unjudged("graph order");
   switch (data.nodeType) {
     case CU_GRAPH_NODE_TYPE_KERNEL:

@@ -4,7 +4,7 @@
 namespace graph_nodes {
 
 static auto& lock = *new std::mutex;
-static auto& origins = *new std::unordered_map<CUgraphNode, u32>;  // the stack that made each
+static auto& origins = *new std::unordered_map<CUgraphNode, Origin>;
 static auto& bodies = *new std::unordered_map<CUgraphNode, std::vector<CUgraph>>;
 
 template <class Table> static auto look_up(Table& table, CUgraphNode node) {
@@ -13,7 +13,7 @@ template <class Table> static auto look_up(Table& table, CUgraphNode node) {
   return it == table.end() ? typename Table::mapped_type() : it->second;
 }
 
-u32 origin(CUgraphNode node) { return look_up(origins, node); }
+Origin origin(CUgraphNode node) { return look_up(origins, node); }
 
 std::vector<CUgraphNode> of(CUgraph graph) {
   size_t count = 0;
@@ -42,9 +42,9 @@ static void copy_origins(CUgraph source, CUgraph copy) {
   for (size_t i = 0; i < std::min(from.size(), to.size()); i++) {
     auto inner = graphs_in(from[i]), copied = graphs_in(to[i]);
     if (!inner.empty() && !copied.empty()) copy_origins(inner[0], copied[0]);
-    u32 stack = origin(from[i]);
+    Origin made = origin(from[i]);
     std::lock_guard held(lock);
-    origins[to[i]] = stack;
+    origins[to[i]] = made;
   }
 }
 
@@ -63,12 +63,17 @@ bool on_captured(Call& call, CUstream stream) {
   const CUgraphNode* last;
   const CUgraphEdgeData* data;
   size_t count;
-  if (CU(cuStreamGetCaptureInfo)(stream, &status, nullptr, nullptr, &last, &data, &count) ||
+  cuuint64_t capture;
+  if (CU(cuStreamGetCaptureInfo)(stream, &status, &capture, nullptr, &last, &data, &count) ||
       !status)
     return false;
-  u32 stack = call.stack();
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE || count != 1 || origin(*last).stack) return true;
+  if (call.is("cuMemAlloc")) {
+    blocks::listener().allocated({"graph", *ARGUMENT(cuMemAllocAsync, 0), ARGUMENT(cuMemAllocAsync, 1)});
+  }
+  Origin made = {call.stack(), graphs::bind(*last, call.stack(), capture)};
   std::lock_guard held(lock);
-  if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1) origins.try_emplace(*last, stack);
+  origins[*last] = made;
   return true;
 }
 
@@ -79,7 +84,7 @@ static void on_added(Call& call) {
   }
   u32 stack = call.stack();
   std::lock_guard held(lock);
-  origins[node] = stack;
+  origins[node] = {stack, nullptr};
   if (call.name != "cuGraphAddNode") return;
   // The first version has no edge data, so its parameters come one place earlier.
   auto* given = call.has("_v") ? ARGUMENT(cuGraphAddNode, 5)
@@ -94,6 +99,9 @@ void on_return(Call& call) {
     on_added(call);
   } else if (call.name == "cuGraphClone") {
     copy_origins(ARGUMENT(cuGraphClone, 1), *ARGUMENT(cuGraphClone, 0));
+  } else if (call.has("NodeSetParams") && !call.is("cuGraphExec")) {
+    std::lock_guard held(lock);
+    origins[ARGUMENT(cuGraphNodeSetParams, 0)].binding = nullptr;
   }
 }
 

@@ -23,7 +23,14 @@ template <class Kernel> static void take_kernel(Node& node, const Kernel& kernel
   node.arguments = tensor_maps::scan(node.function, kernel.kernelParams, kernel.extra);
 }
 
+static void take_copy(Node& node, const CUDA_MEMCPY3D& copy) {
+  node.copy = copy;
+  node.arguments.pointers = {copy.srcMemoryType == CU_MEMORYTYPE_HOST ? u64(copy.srcHost) : copy.srcDevice,
+                             copy.dstMemoryType == CU_MEMORYTYPE_HOST ? u64(copy.dstHost) : copy.dstDevice};
+}
+
 static void read_parameters(Node& node) {
+  CUDA_MEMSET_NODE_PARAMS fill = {};
   CUDA_KERNEL_NODE_PARAMS kernel = {};
   CUDA_MEMCPY3D copy = {};
   CUDA_HOST_NODE_PARAMS host = {};
@@ -32,13 +39,32 @@ static void read_parameters(Node& node) {
       if (!CU(cuGraphKernelNodeGetParams)(node.handle, &kernel)) take_kernel(node, kernel);
       break;
     case CU_GRAPH_NODE_TYPE_MEMCPY:
-      if (!CU(cuGraphMemcpyNodeGetParams)(node.handle, &copy)) node.copy = copy;
+      if (!CU(cuGraphMemcpyNodeGetParams)(node.handle, &copy)) take_copy(node, copy);
+      break;
+    case CU_GRAPH_NODE_TYPE_MEMSET:
+      if (!CU(cuGraphMemsetNodeGetParams)(node.handle, &fill)) node.arguments.pointers = {fill.dst};
       break;
     case CU_GRAPH_NODE_TYPE_HOST:
       if (!CU(cuGraphHostNodeGetParams)(node.handle, &host)) node.host = host_functions::in(host);
       break;
     default: break;
   }
+}
+
+// XLA launches a graph again whenever its new buffers have the addresses of the old ones.
+static std::shared_ptr<Binding> bind(const Node& node, u32 stack, u64 capture = 0) {
+  static std::atomic<u64> last;
+  if (stacks::caller(stack).xla || (node.arguments.pointers.empty() && !capture)) return nullptr;
+  std::shared_ptr<Binding> made(new Binding{++last});
+  Message().note("bind", made->number, capture, node.arguments.pointers).send_with_next();
+  return made;
+}
+
+std::shared_ptr<Binding> bind(CUgraphNode handle, u32 stack, u64 capture) {
+  Node node = {};
+  node.handle = handle, node.type = graph_nodes::type(handle);
+  read_parameters(node);
+  return bind(node, stack, capture);
 }
 
 static std::vector<Dependency> dependencies_of(const Graph& graph, CUgraphNode node) {
@@ -61,8 +87,10 @@ static std::vector<u32> flatten(Graph& into, CUgraph source, u32 stack, u32 body
     added.push_back(into.indexes[handle] = into.nodes.size());
     Node& node = into.nodes.emplace_back();
     node.handle = handle, node.type = graph_nodes::type(handle), node.body = body;
-    node.stack = graph_nodes::origin(handle) ?: stack;
+    auto origin = graph_nodes::origin(handle);
+    node.stack = origin.stack ?: stack;
     read_parameters(node);
+    node.binding = origin.binding ? origin.binding : bind(node, node.stack);
   }
   for (u32 index : added) {
     Node node = into.nodes[index];
@@ -167,7 +195,7 @@ static void update(Graph& graph, const std::vector<u32>& part, const Graph& fres
     Node& node = graph.nodes[index];
     const Node& other = fresh.nodes[its_index];
     node.stack = other.stack, node.arguments = other.arguments, node.function = other.function;
-    node.copy = other.copy, node.host = other.host;
+    node.copy = other.copy, node.host = other.host, node.binding = other.binding;
     for (size_t i = 0; i < std::min(node.dependencies.size(), other.dependencies.size()); i++)
       todo.push_back({node.dependencies[i].node, other.dependencies[i].node});
     for (size_t i = 0; i < std::min(node.inner.size(), other.inner.size()); i++)
@@ -189,7 +217,9 @@ static CUgraph child_in(const Call& call) {
 static void on_node_updated(Call& call, Graph& graph, Node& node) {
   auto* any = any_parameters(call);
   if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY) {
-    node.copy = any ? any->memcpy.copyParams : *ARGUMENT(cuGraphExecMemcpyNodeSetParams, 2);
+    take_copy(node, any ? any->memcpy.copyParams : *ARGUMENT(cuGraphExecMemcpyNodeSetParams, 2));
+  } else if (node.type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    node.arguments.pointers = {any ? any->memset.dst : ARGUMENT(cuGraphExecMemsetNodeSetParams, 2)->dst};
   } else if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) {
     any ? take_kernel(node, any->kernel)
         : take_kernel(node, *ARGUMENT(cuGraphExecKernelNodeSetParams, 2));
@@ -200,6 +230,7 @@ static void on_node_updated(Call& call, Graph& graph, Node& node) {
     auto fresh = describe(call, child);
     update(graph, node.inner[0], *fresh, fresh->outer);
   }
+  node.binding = bind(node, call.stack());
 }
 
 static void on_updated(Call& call, Graph& graph) {

@@ -211,6 +211,8 @@ static void on_attribute(Call& call) {
   if (!found || ARGUMENT(cuPointerSetAttribute, 1) != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return;
   found->syncs = *(const unsigned*)ARGUMENT(cuPointerSetAttribute, 0);
   put(*found);
+  // It is set for a device that bypasses CUDA, such as a network card.
+  if (found->syncs) call.events.add("written", found->start, found->end - found->start, true);
 }
 
 bool syncs(const Call& call, std::initializer_list<u64> addresses) {

@@ -118,7 +118,8 @@ Traits traits(CUmodule module, const char* kernel, u32 stack) {
     found.stores_through_maps |= functions.stores_through_maps;
     found.reads_atomics |= functions.reads_atomics;
     int generation = patching::tools(context).value_or(patching::Tools()).generation;
-    if (generation < 9) found = {GridWait::first, false, found.reads_atomics};  // it has neither
+    // Before Hopper there is neither a grid wait nor a tensor map.
+    if (generation < 9) found = {GridWait::first, false, found.reads_atomics, found.loads_first};
     if (generation > 12) found = {GridWait::maybe, found.stores_through_maps, true};
   }
   held.unlock();

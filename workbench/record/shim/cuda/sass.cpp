@@ -7,13 +7,18 @@ namespace sass {
 // Bits 12 to 15 are its predicate, and the next 8 its result's register. nvdisasm gave the numbers.
 enum Operation : u32 {
   ACQBULK = 0x02e,  // griddepcontrol.wait
+  NOP = 0x118,
   FIRST_OF_CONTROL_AND_MEMORY = 0x140,
   BSYNC = 0x141,
+  CALL_ABSOLUTE = 0x143,
   BSSY = 0x145,
+  BRA = 0x147,
   EXIT = 0x14d,
   LDC = 0x182,
   LDL = 0x183,
   LDS = 0x184,
+  ST = 0x185,
+  STG = 0x186,
   STL = 0x187,
   STS = 0x188,
   SHFL = 0x189,
@@ -32,9 +37,17 @@ static bool is_plain(u32 operation) {
   return operation < FIRST_OF_CONTROL_AND_MEMORY;
 }
 
+// A kernel's code ends with a branch to itself, and then with this.
+static bool is_padding(std::string_view code) {
+  for (size_t at = 0; at + 16 <= code.size(); at += 16)
+    if (((code[at] & 255) | (code[at + 1] & 1) << 8) != NOP) return false;
+  return true;
+}
+
 Traits read(std::string_view code) {
   Traits found = {GridWait::never, false, false};
   bool plain = true;  // all so far
+  bool stored = false, ended = false, may_load = false;
   for (size_t at = 0; at + 16 <= code.size(); at += 16) {
     u32 start;
     memcpy(&start, &code[at], sizeof start);
@@ -46,7 +59,12 @@ Traits read(std::string_view code) {
     found.reads_atomics |= std::count(std::begin(ATOMS), std::end(ATOMS), operation) &&
                            (start >> 16 & 255) != NO_REGISTER;
     plain = plain && is_plain(operation);
+    bool stores = operation == ST || operation == STG;
+    bool pads = operation == BRA && ended && is_padding(code.substr(at + 16));
+    may_load |= operation == CALL_ABSOLUTE || (stored && !stores && !pads && !is_plain(operation));
+    stored |= stores, ended = operation == EXIT && (start >> 12 & 15) == ALWAYS;
   }
+  found.loads_first = stored && !may_load;
   return found;
 }
 

@@ -61,7 +61,20 @@ void on_return(Call& call);
 void on_context_end(Call& call, CUcontext context);
 }
 
+namespace blocks {
+void on_entry(Call& call);
+const char* poller(Call& call);  // if the call is a library's bookkeeping, and no wait of the program's
+}
+
+namespace captures {
+bool any();
+u64 of(CUstream stream);  // 0 is none
+u64 of_thread();
+void on_return(Call& call, bool succeeded);
+}
+
 namespace streams {
+u64 created(CUstream stream);  // its id, or 0 for a default stream
 void on_context(CUcontext context, CUdevice device);
 std::optional<u64> device(CUcontext context);
 u64 number(CUcontext context);
@@ -157,7 +170,11 @@ namespace graph_nodes {
 std::vector<CUgraphNode> of(CUgraph graph);
 CUgraphNodeType type(CUgraphNode node);
 std::vector<CUgraph> graphs_in(CUgraphNode node);
-u32 origin(CUgraphNode node);
+struct Origin {
+  u32 stack = 0;
+  std::shared_ptr<Binding> binding;  // if it was captured
+};
+Origin origin(CUgraphNode node);
 void forget(CUgraph graph);
 bool on_captured(Call& call, CUstream stream);  // false if it was not
 void on_return(Call& call);
@@ -166,6 +183,7 @@ void on_return(Call& call);
 namespace graphs {
 void on_entry(Call& call);
 void on_return(Call& call);
+std::shared_ptr<Binding> bind(CUgraphNode node, u32 stack, u64 capture);
 std::shared_ptr<Graph> of(CUgraphExec exec);
 void on_destroy(Call& call, CUgraphExec exec);
 }
@@ -207,6 +225,9 @@ namespace watch {
 void start();
 void add(u64 stream, u32 stack, const Accesses& accesses);
 void waited(const order::Clock& ticks);
+// A poll counts as a wait only for the blocks that have been freed.
+void polled(const order::Clock& ticks);
+void freed(Run block);
 void drop(Run freed);
 void open_managed();  // until as many calls of close_managed
 void close_managed();

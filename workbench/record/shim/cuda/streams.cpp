@@ -16,6 +16,7 @@ static auto& numbers = *new std::map<CUcontext, u64>;
 static auto& devices = *new std::map<CUcontext, u64>;
 static auto& greens = *new std::map<CUgreenCtx, Green>;
 static auto& in_green = *new std::unordered_map<Sanitizer_StreamHandle, CUgreenCtx>;
+static auto& by_handle = *new std::unordered_map<CUstream, u64>;
 static u64 last_id;
 
 void on_context(CUcontext context, CUdevice device) {
@@ -85,6 +86,12 @@ Stream of(CUcontext context, Sanitizer_StreamHandle handle, CUstream given) {
   u64 id = create(context, handle, handle == legacy ? "legacy" : "per-thread");
   if (!given) given = handle == legacy ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD;
   return {id, context, given, context};
+}
+
+u64 created(CUstream stream) {
+  std::lock_guard held(lock);
+  auto it = by_handle.find(stream);
+  return it == by_handle.end() ? 0 : it->second;
 }
 
 Stream named(CUcontext context, CUstream given) {
@@ -167,8 +174,10 @@ void on_return(Call& call) {
     auto green = green_of(handle);
     bool blocking =
         !green && call.is("cuStream") && !(ARGUMENT(cuStreamCreate, 1) & CU_STREAM_NON_BLOCKING);
-    create(green ? green->primary : call.context, handle, blocking ? "blocking" : "nonblocking",
-           call.stack());
+    u64 id = create(green ? green->primary : call.context, handle,
+                    blocking ? "blocking" : "nonblocking", call.stack());
+    std::lock_guard held(lock);
+    by_handle[*ARGUMENT(cuStreamCreate, 0)] = id;
   }
 }
 

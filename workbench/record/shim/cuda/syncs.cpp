@@ -54,15 +54,17 @@ void announce() {
 void end(Call& call, bool succeeded) {
   if (!std::exchange(call.syncs, false)) return;
   u32 stack = succeeded ? call.stack() : 0;
+  const char* poller = succeeded ? blocks::poller(call) : nullptr;
+  std::string_view whose = poller ?: "";
   std::list<Sync> own;
   {
     std::lock_guard held(lock);
     for (auto it = open.begin(); it != open.end();) {
       auto each = it++;
       if (each->call != &call) continue;
-      if (each->number) call.events.add("end sync", each->number, stack, succeeded);
+      if (each->number) call.events.add("end sync", each->number, stack, succeeded, whose);
       else if (unannounced--, succeeded)
-        call.events.add(each->event, each->subject, stack, u64(0), call.name);
+        call.events.add(each->event, each->subject, stack, u64(0), call.name, whose);
       own.splice(own.end(), open, each);
     }
     if (succeeded || std::any_of(own.begin(), own.end(), [](auto& each) { return each.number; })) {
@@ -70,7 +72,7 @@ void end(Call& call, bool succeeded) {
     }
   }
   if (!succeeded) return;
-  for (auto& each : own) order::waited(each.past);
+  for (auto& each : own) poller ? watch::polled(each.past) : order::waited(each.past);
   footprints::collect();  // what has been waited for must survive a crash
 }
 

@@ -87,6 +87,7 @@ Arguments scan(CUfunction function, void** each, void** extra) {
     memcpy(&map, &bytes[at], std::min(sizeof map, bytes.size() - at));
     if (!map[1]) continue;
     auto target = memory::at(base_of(map));
+    if (target) found.pointers.push_back(base_of(map));
     found.pinned |= target && target->watched;
     if (at + sizeof map <= bytes.size() && is_map(map)) found.maps.push_back(map);
   }

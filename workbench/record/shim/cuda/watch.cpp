@@ -16,6 +16,7 @@ struct Pending {  // within one allocation
   bool writes, managed;
   Runs runs, pages;
   bool suspended = false;  // until the next call returns
+  bool freed = false;
   std::vector<u32> clashes = {};  // the stack of each access by the CPU that has met it
 
   Run span() const { return {pages.front().start, pages.back().end}; }
@@ -26,6 +27,7 @@ static auto& pending = *new std::list<Pending>;
 static auto& opened = *new std::multimap<pthread_t, Run>;  // pages that each thread has opened
 static std::atomic<bool> any_suspended;
 static auto& avoided = *new Runs;  // pages that must never be protected
+static auto& latest_polled = *new order::Clock;
 static std::atomic<bool> any_pending, any_escaped;
 static int managed_users;
 static bool refused;  // as for a part of a huge page
@@ -128,6 +130,19 @@ void waited(const std::map<u64, u64>& ticks) {
     auto tick = ticks.find(each.stream);
     return tick != ticks.end() && each.tick <= tick->second ? DROP : NONE;
   });
+}
+
+void polled(const order::Clock& ticks) {
+  std::lock_guard held(lock);
+  for (auto [stream, tick] : ticks) latest_polled[stream] = std::max(latest_polled[stream], tick);
+  update([](auto& each) { return each.freed && each.tick <= latest_polled[each.stream] ? DROP : NONE; });
+  if (pending.empty()) latest_polled.clear();
+}
+
+void freed(Run block) {
+  std::lock_guard held(lock);
+  for (auto& each : pending) each.freed |= meets(each.runs, block);
+  polled({});
 }
 
 void drop(Run freed) {

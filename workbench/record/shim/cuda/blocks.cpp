@@ -1,0 +1,111 @@
+// The blocks that allocators hand out of the driver's memory. A block alone can be in no finding,
+// so its events go with the next call's.
+#include "shim.h"
+
+namespace blocks {
+
+static thread_local int in_allocator;
+static std::atomic<bool> follows_cupy;
+
+template <class Fill> static void tell(Fill fill) {
+  if (forked || !Message::connected()) return;
+  InShim ours;
+  int error = errno;
+  Message events;
+  fill(events);
+  events.send_with_next();
+  errno = error;
+}
+
+static void heap(const char* allocator, size_t address, size_t size) {
+  tell([&](Message& events) { events.add("create heap", stacks::brief(), allocator, address, size); });
+}
+
+static void allocated(const Block& block) {
+  tell([&](Message& events) {
+    CUstream stream = CUstream(block.stream);
+    u64 capture = block.has_stream ? captures::of(stream) : captures::of_thread();
+    events.add("allocate block", stacks::here(""), block.allocator, block.address, block.size,
+               block.padded, streams::created(stream), capture, block.in_private_pool, block.written);
+  });
+}
+
+static void freed(const char* allocator, size_t address, size_t size) {
+  tell([&](Message& events) {
+    events.add("free block", stacks::brief(), allocator, address);
+    if (size && watch::any()) watch::freed({address, address + size});
+  });
+}
+
+static void guarded(size_t address) {
+  tell([&](Message& events) { events.note("guard block", address); });
+}
+
+void end_heap(u64 address) {
+  tell([&](Message& events) { events.add("destroy heap", stacks::brief(), address); });
+}
+
+void resized(u64 address, u64 size) {
+  tell([&](Message& events) { events.add("resize block", stacks::here(""), address, size); });
+}
+
+void written(u64 address, u64 size) {
+  tell([&](Message& events) { events.add("written", address, size); });
+}
+
+const Listener& listener() {
+  static const char* padding = getenv("WORKBENCH_RECORD_PADDING");
+  static const Listener own = {padding ? strtoull(padding, nullptr, 10) : 0, heap, allocated, freed,
+                               guarded, [](int more) { in_allocator += more; }};
+  return own;
+}
+
+const char* poller(Call& call) {
+  if (call.name != "cuEventQuery") return nullptr;
+  auto caller = stacks::caller(call.stack());
+  if (in_allocator || (caller.cupy_pool && follows_cupy)) return "allocator";
+  return caller.watchdog ? "watchdog" : nullptr;
+}
+
+// With these, each of JAX's buffers is an allocation of the driver's.
+static bool follows_jax() {
+  const char* name = getenv("XLA_PYTHON_CLIENT_ALLOCATOR");
+  return name && (!strcasecmp(name, "cuda_async") || !strcasecmp(name, "platform"));
+}
+
+void on_entry(Call& call) {
+  bool allocates = call.is("cuMemAlloc") || call.is("cuMemHostAlloc") || call.is("cuMemHostRegister") ||
+                   call.is("cuMemAddressReserve") || call.is("cuMemCreate");
+  if (!allocates && !call.is("cuDevice")) return;
+  bool follows_pytorch = pytorch::follow();
+  if (!allocates) return;
+  auto caller = stacks::caller(call.stack());
+  bool missed = (caller.pytorch && !follows_pytorch) || (caller.cupy_pool && !follows_cupy) ||
+                (caller.xla && !caller.vendor && !follows_jax());
+  if (missed) call.unjudged("allocator");
+}
+
+}  // namespace blocks
+
+// For Python: workbench/blocks.py and record/startup/sitecustomize.py.
+#pragma GCC visibility push(default)
+extern "C" {
+
+void workbench_follow_cupy() { blocks::follows_cupy = true; }
+
+void workbench_allocated(const char* allocator, u64 address, u64 size, u64 padded, bool has_stream,
+                         void* stream, bool written) {
+  blocks::allocated({allocator, address, size, padded, has_stream, stream});
+  if (written) blocks::written(address, size);
+}
+
+void workbench_freed(const char* allocator, u64 address, u64 size) {
+  blocks::freed(allocator, address, size);
+}
+
+void workbench_stream_taken(CUstream stream) {
+  blocks::tell([&](Message& events) { events.add("take stream", streams::created(stream), stacks::brief()); });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop

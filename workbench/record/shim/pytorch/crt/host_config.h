@@ -1,0 +1,1 @@
+// Empty, for the reason in host_defines.h.

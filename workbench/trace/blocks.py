@@ -1,0 +1,208 @@
+"""One process's blocks, as the checker's calls, and what each access means to them."""
+
+from msgspec import Struct, field
+
+from workbench.checker import calls
+from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Mode
+from workbench.checker.runs import Group, Runs, extent, within
+from workbench.trace import events
+from workbench.trace.addresses import Addresses, AddressRange, Level
+from workbench.trace.block_map import BlockMap, Bound
+from workbench.trace.calls import Access, Call, CallKind
+from workbench.trace.process import ON_HOST, Place, Process
+
+_MODES = {"read": READ, "write": WRITE, "atomic": ATOMIC}
+
+
+class Capture(Struct, eq=False):
+    blocks: list[AddressRange] = field(default_factory=list)  # that it allocated
+    overlapping: dict[tuple[int, int], list[AddressRange]] = field(default_factory=dict)
+
+
+class ProcessBlocks:
+    def __init__(self, process: Process, addresses: Addresses) -> None:
+        self._process, self._emit, self._addresses = process, process.emit, addresses
+        self._map = BlockMap()
+        self._live: dict[tuple[Level, int], AddressRange] = {}  # by where each starts
+        self._captures: dict[int, Capture] = {}  # that are open
+        self._bound: dict[int, Bound] = {}
+
+    def decode(self, event: events.BlockEvent, node: Place | None) -> None:
+        match event:
+            case events.AllocateBlock():
+                self._allocate(event)
+            case events.FreeBlock(stack, allocator, address):
+                if block := self._live.get((_level(allocator), address)):
+                    self._free(block, self._site("free", stack, block))
+            case events.GuardBlock(address):
+                if (block := self._map.at(address)) and block.freed:
+                    self._emit(calls.GuardBlock(self._process.nowhere, block))
+            case events.CreateHeap(stack, allocator, address, size):
+                made = self._new(allocator, address, size)
+                made.level, made.is_heap, made.checked = Level(made.level - 1), True, False
+                made.allocated = self._process.site("", stack)
+                self._add(made)
+            case events.DestroyHeap(stack, address):
+                if heap := self._live.get((Level.OWN_HEAP, address)):
+                    self._free(heap, self._process.site("", stack))
+                    self._map.put_back(heap)
+                    self._mark_written(address, heap.size)
+            case events.ResizeBlock(stack, address, size) if (Level.OWN, address) in self._live:
+                self._allocate(events.AllocateBlock(stack, "program", address, size))
+                self._mark_written(address, size)
+            case events.Written(address, size, lasting):
+                self._mark_written(address, size, lasting=lasting)
+            case events.Bind(number, within_capture, pointers):
+                self._bound[number] = self._map.bind(pointers, self._capture(within_capture))
+            case events.Unbind(number):
+                self._bound.pop(number, None)
+            case events.EndCapture(number) if capture := self._captures.pop(number, None):
+                self._emit(calls.Release(self._process.nowhere, capture))
+                for block in capture.blocks:
+                    if block.allocator == "graph":  # each launch allocates it anew
+                        self.remove(block, self._process.nowhere)
+
+    def add(self, allocation: AddressRange, *, of_graph: bool) -> None:
+        if self._process.has_blocks and allocation.kind != "mapped" and not allocation.private:
+            allocation.checked = allocation.kind == "device" and not allocation.shared
+            allocation.end, allocation.bindable = allocation.start + allocation.size, not of_graph
+            self._add(allocation)
+
+    def remove(self, allocation: AddressRange, site: Call) -> None:
+        """With all its blocks."""
+        for block in self._map.clear(allocation.start, allocation.start + allocation.size):
+            if self._live.get((block.level, block.start)) is block:
+                self._end(block, site)
+        if self._live.get((allocation.level, allocation.start)) is allocation:
+            self._end(allocation, site)
+
+    def share(self, allocation: AddressRange) -> None:
+        self._mark_written(allocation.start, allocation.size, lasting=True)
+
+    def _mark_written(self, address: int, size: int, *, lasting: bool = False) -> None:
+        if lasting and (holder := self._addresses.at(address)):
+            holder.shared = True
+        for block in self._map.alive_within(address, address + size):
+            if runs := within(((address, address + size),), block.start, block.end, block.start):
+                self._emit(calls.MarkWritten(self._process.nowhere, block, runs, lasting))
+
+    def _capture(self, number: int) -> Capture | None:
+        if number and number not in self._captures:
+            self._captures[number] = Capture()
+            self._emit(calls.Create(self._process.nowhere, self._captures[number]))
+        return self._captures.get(number)
+
+    def _site(self, kind: CallKind, stack: int, block: AddressRange) -> Call:
+        bytes_ = Access(kind, kind, ((block.start, block.size, 1, 0),))
+        return self._process.site(kind, stack, ON_HOST, (bytes_,), "block", block.allocator)
+
+    def _new(self, allocator: str, address: int, size: int) -> AddressRange:
+        holder = self._addresses.at(address)
+        holder = holder if holder and not holder.freed else self._addresses.elsewhere
+        memory = holder.memory if holder.memory in ("pinned", "managed") else "device"
+        return AddressRange(
+            size, holder, address - holder.start, checked=memory == "device" and not holder.shared,
+            start=address, end=address + size, kind=memory, allocator=allocator,
+            level=_level(allocator),
+        )  # fmt: skip
+
+    def _allocate(self, event: events.AllocateBlock) -> None:
+        block = self._new(event.allocator, event.address, event.size)
+        block.end = event.address + max(event.size, event.padded)
+        block.stream, block.in_pool = event.stream, event.in_pool
+        block.checked &= not event.written
+        block.bindable = event.allocator != "graph"
+        if block.kind == "pinned" and block.level is Level.FRAMEWORK:
+            block.guarded = True
+            if not block.offset and block.holder.size < 2 * block.size:  # a power of two
+                block.end = block.start + max(block.holder.size, block.size)
+        if event.capture and (capture := self._capture(event.capture)):
+            block.capture = capture
+            capture.blocks.append(block)
+        block.allocated = self._site("allocate", event.stack, block)
+        self._add(block)
+
+    def _add(self, block: AddressRange) -> None:
+        assert block.allocated
+        for old in self._map.add(block):  # its free was not seen
+            if not old.freed:
+                self._free(old, block.allocated)
+        self._live[block.level, block.start] = block
+        self._emit(calls.AllocateBlock(block.allocated, block))
+
+    def _free(self, block: AddressRange, site: Call) -> None:
+        self._end(block, site)
+        for inner in self._map.alive_within(block.start, block.end) if block.has_blocks else ():
+            if inner.level > block.level:
+                self._end(inner, site)
+
+    def _end(self, block: AddressRange, site: Call) -> None:
+        self._live.pop((block.level, block.start), None)
+        block.freed = site
+        self._emit(calls.FreeBlock(site, block))
+
+    def touched(
+        self, work: events.Work, accesses: tuple[Access, ...], place: Place
+    ) -> tuple[Footprint, ...]:
+        parts: list[Footprint] = []
+        is_kernel = work.kind == "kernel"
+        doubt, bound = "" if is_kernel else place.doubt, None
+        if place.launch:
+            bound = self._bound.get(place.binding) or self._map.bind((), None)
+        for access in accesses:
+            if access.detail == "constant":
+                continue
+            mode = Mode.TILE if access.detail == "may read" else _MODES[access.mode]
+            mode = COPY if mode is READ and work.kind == "copy" else mode
+            # The CPU is seen only in part, and a tensor map may be larger than what is touched.
+            inexact = access.detail[0] == "m" or work.kind in ("cpu", "host function")
+            for block, groups in self._map.split(access.groups, bound, writes=mode is WRITE):
+                if block.is_unknown_to(bound):
+                    if bound and access.mode != "read":
+                        parts += _credited(bound.capture, block, groups, access)
+                    continue
+                runs = block.runs(groups)
+                if inexact and (block.is_heap or not (runs := within(runs, 0, block.size))):
+                    continue
+                parts.append(Footprint(mode, block, runs, access, None, doubt))
+                if bound and block.freed and access.mode != "read":
+                    parts += self._overwritten(block, runs, access)
+        return tuple(parts)
+
+    def _overwritten(self, freed: AddressRange, runs: Runs, access: Access) -> list[Footprint]:
+        """The blocks that have those bytes now, and so lose their values."""
+        start, end = (freed.start + each for each in extent(runs))
+        return [
+            Footprint(Mode.FREE, block, own, access)
+            for block in (self._map.alive_within(start, end) if freed.capture else ())
+            if (own := _in(block, runs, freed.start))
+        ]
+
+
+def _level(allocator: str) -> Level:
+    return Level.OWN if allocator == "program" else Level.FRAMEWORK
+
+
+def _in(block: AddressRange, runs: Runs, base: int) -> Runs:
+    """The block's share of runs that count from this address."""
+    start = block.start - base
+    return within(runs, start, start + block.size, start)
+
+
+def _credited(
+    capture: Capture | None, block: AddressRange, groups: list[Group], access: Access
+) -> list[Footprint]:
+    """A node wrote through a pointer that was no argument, so any block there may be meant."""
+    runs, meant = block.runs(groups), [block] * (not block.freed)
+    if capture:
+        start, end = key = block.start, block.end
+        if key not in capture.overlapping:
+            capture.overlapping[key] = [
+                b for b in capture.blocks if b.start < end and start < b.end
+            ]
+        meant += capture.overlapping[key]
+    return [
+        Footprint(WRITE, each, own, access)
+        for each in meant
+        if (own := _in(each, runs, block.start))
+    ]

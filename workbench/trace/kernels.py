@@ -1,0 +1,24 @@
+"""What a kernel's name and caller tell of it."""
+
+import re
+from functools import lru_cache
+
+from workbench.trace.calls import Origin
+
+_ELEMENTWISE = re.compile(r"elementwise_kernel|multi_tensor_apply_kernel|^triton_poi_")
+_CUPY_ELEMENTWISE = "cupy/_core/_kernel."
+_LIBRARY = re.compile(
+    r"lib(torch_cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl)|xla_cuda_plugin"
+    r"|torch/_inductor/|cupy/(cuda/(cub|thrust)|_core/_(routines|reduction|cub))"
+)
+
+
+@lru_cache(1 << 14)
+def reads_back(name: str, origin: Origin) -> bool | None:
+    """Whether it may load what it has stored, as a library's scratch. None if that is not known."""
+    files = [frame.file for frame in origin.frames if not frame.users]
+    if _ELEMENTWISE.search(name) or any(_CUPY_ELEMENTWISE in file for file in files):
+        return False
+    if re.match(r"(void )?(cub|thrust)::", name) or any(map(_LIBRARY.search, files)):
+        return True
+    return None
