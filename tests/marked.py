@@ -25,6 +25,16 @@ SOURCES = {
     for path in PROGRAMS.iterdir()
     if path.suffix in (".cu", ".py") and path not in HELPERS
 }
+# In tests/programs/jobs, each with the variable BUGS, the program and its arguments.
+JOBS = {
+    "two_bugs": ("", "two_bugs.py"),
+    "in_a_library": ("", "in_a_library.py"),
+    "in_a_library-hook": ("", "in_a_library.py", "hook"),
+    "train": ("", "train.py"),
+    "serve": ("", "serve.py", "20"),
+    **{f"train-{bug}": (bug, "train.py") for bug in ("act", "snap", "prefetch")},
+    **{f"serve-{bug}": (bug, "serve.py", "20") for bug in ("swap", "meta")},
+}
 RUNS = sorted([*SOURCES, *(f"{name}-fixed" for name in SOURCES if not name.startswith("sound_"))])
 # Those whose finding a scenario can show.
 BUGS = sorted(
@@ -37,8 +47,8 @@ UNJUDGED = {
     "flags": "sound_flags sound_jax sound_one_queue sound_value_chain triton_past_l1 "
     "sound_atomic_lock",
     "cpu unwatched": "sound_flags sound_jax sound_same_page sound_registered",
-    "unfinished": "device_assert freed_large torch_index triton_int32_offset",
-    "programmatic launch": "pdl_no_wait pdl_no_wait-fixed sound_programmatic_event",
+    "unfinished": "device_assert escapes_capture freed_large torch_index triton_int32_offset",
+    "programmatic launch": "pdl_no_wait pdl_no_wait-fixed sound_programmatic_event sound_cupy",
     "tensor map race": "tma_store_global triton_descriptor",
     "shared page": "sound_registered",
     "conditional node": "sound_untaken",
@@ -49,6 +59,9 @@ UNJUDGED = {
 
 def record(run, folder, *options, flags=("-g",)):
     """In a folder of its own, so that every path in the recording is relative."""
+    if run in JOBS:
+        shutil.copytree(PROGRAMS / "jobs", folder, dirs_exist_ok=True)
+        return record_job(run, folder, *options)
     source = SOURCES[run.removesuffix("-fixed")]
     for needed in (source, *HELPERS):
         shutil.copy(needed, folder)
@@ -58,9 +71,17 @@ def record(run, folder, *options, flags=("-g",)):
         nvcc = ["nvcc", *flags, *optimised, "-arch=native", source.name, "-o", source.stem]
         subprocess.run(nvcc, cwd=folder, check=True)
         program = [f"./{source.stem}"]
-    path = ["env", f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"]
+    return _record([*program, *["fixed"] * run.endswith("-fixed")], folder, options)
+
+
+def record_job(run, folder, *options):
+    bugs, *program = JOBS[run]
+    return _record([Path(sys.executable).name, *program], folder, options, f"BUGS={bugs}")
+
+
+def _record(program, folder, options, *variables):
+    path = ["env", f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}", *variables]
     command = [*path, sys.executable, "-m", "workbench", "record", *options, "--", *program]
-    command += ["fixed"] * run.endswith("-fixed")
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
@@ -91,6 +112,23 @@ def assert_as_marked(run, code, report):
         assert (code, found) in [(1, [(kind, marked)]) for kind in kinds], found
 
 
+def assert_job(run, code, report):
+    """Each finding's fix has these words, and the report has no other."""
+    wanted = {
+        "two_bugs": ["wait_stream(a)", "wait_stream(b)"],
+        "in_a_library": ["before somelib.py:5", "before somelib.py:8"],
+        "in_a_library-hook": ["after the with block at somelib.py:11"],
+        "train-act": ["record_stream(self.stream) on the tensor after stack/offload.py"],
+        "train-snap": ["after the with block at stack/offload.py"],
+        "train-prefetch": ["record_stream(torch.cuda.current_stream())"],
+        "serve-swap": ["wait_stream(self.copy_stream)"],
+        "serve-meta": ["make the CPU wait for the default stream before serve.py"],
+    }.get(run, [])
+    hints = [finding["hint"] for finding in report["findings"]]
+    assert (code, report["exit"], report["unjudged"]) == (bool(wanted), 0, [])
+    assert len(hints) == len(wanted) and all(map(str.__contains__, hints, wanted)), hints
+
+
 def add(run):
     with tempfile.TemporaryDirectory() as folder:
         done = record(run, folder, "--save", RECORDINGS.resolve() / f"{run}.rec")
@@ -99,4 +137,5 @@ def add(run):
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(add, [run for run in RUNS if not (RECORDINGS / f"{run}.rec").exists()]))
+        missing = (run for run in (*RUNS, *JOBS) if not (RECORDINGS / f"{run}.rec").exists())
+        list(pool.map(add, missing))

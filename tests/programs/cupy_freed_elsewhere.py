@@ -4,7 +4,8 @@ import threading
 
 import cupy
 
-scale = cupy.RawKernel('extern "C" __global__ void scale(float* x, float* by) { x[threadIdx.x] *= *by; }', "scale")
+source = 'extern "C" __global__ void scale(float* x, float* by) { x[threadIdx.x] *= *by; }'
+scale = cupy.RawKernel(source, "scale")
 x, factors = cupy.ones(256, "f"), [cupy.full(1, 3, "f")]
 address = factors[0].data.ptr
 

@@ -1,4 +1,4 @@
-"""use-after-free: the pool hands a graph's temporary to another array, which the replay overwrites."""
+"""use-after-free: a graph's temporary goes to another array, which the replay overwrites."""
 import sys
 
 import cupy

@@ -15,10 +15,11 @@ def work(size):
             pinned = cupyx.empty_pinned(x.shape, x.dtype)
             (x @ x).get(out=pinned)
         results = [
-            x.sum(0), x.cumsum(1), cupy.sort(x), x.argmax(), cupy.unique(x.round(1)), x[x > 0.5], cupy.pad(x, 2),
-            cupy.concatenate([x, x], 1), cupy.histogram(x)[0], cupyx.scipy.ndimage.uniform_filter(x), x.std(1),
-            cupy.linalg.solve(x, x), cupy.linalg.svd(x)[1], cupy.linalg.qr(x)[0], abs(cupy.fft.fft2(x)),
-            cupyx.scipy.sparse.csr_matrix(x * (x > 0.9)) @ x, cupy.argpartition(x[0], 3), cupy.median(x),
+            x.sum(0), x.cumsum(1), cupy.sort(x), x.argmax(), cupy.unique(x.round(1)), x[x > 0.5],
+            cupy.pad(x, 2), cupy.concatenate([x, x], 1), cupy.histogram(x)[0], x.std(1),
+            cupyx.scipy.ndimage.uniform_filter(x), cupy.linalg.solve(x, x), cupy.linalg.svd(x)[1],
+            cupy.linalg.qr(x)[0], abs(cupy.fft.fft2(x)), cupy.argpartition(x[0], 3),
+            cupyx.scipy.sparse.csr_matrix(x * (x > 0.9)) @ x, cupy.median(x),
         ]
         totals = [float(each.sum()) for each in results]
         stream.synchronize()

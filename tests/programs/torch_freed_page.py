@@ -1,4 +1,4 @@
-"""use-after-free: a paged cache declares its pages, and a request reads one that it has given back."""
+"""use-after-free: a paged cache declares its pages, and a request reads one that it gave back."""
 import sys
 
 import torch

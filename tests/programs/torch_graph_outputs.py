@@ -1,4 +1,4 @@
-"""use-after-free: two graphs share a pool, and one is replayed before the other's output is read."""
+"""use-after-free: two graphs share a pool, and one runs before the other's output is read."""
 import sys
 
 import torch

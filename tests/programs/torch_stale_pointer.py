@@ -4,7 +4,8 @@ import sys
 import cupy
 import torch
 
-scale = cupy.RawKernel('extern "C" __global__ void scale(float* x, float* by) { x[threadIdx.x] *= *by; }', "scale")
+source = 'extern "C" __global__ void scale(float* x, float* by) { x[threadIdx.x] *= *by; }'
+scale = cupy.RawKernel(source, "scale")
 x, factor = torch.ones(256, device="cuda"), torch.full((1,), 3.0, device="cuda")
 address = factor.data_ptr()
 if "fixed" not in sys.argv:

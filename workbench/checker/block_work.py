@@ -16,9 +16,9 @@ def refresh(state: State, work: Work) -> None:
     for part in work.in_blocks:
         block: Block = part.allocation
         if block.temporary and work.replay and block.replay is not work.replay:
-            block.renew(epoch)
+            block.renew(state.process.replay_epoch)
             block.replay = work.replay
-        elif block.epoch != epoch:
+        if block.epoch != epoch:
             block.unwritten, block.epoch = None, epoch
 
 

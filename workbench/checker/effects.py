@@ -256,6 +256,11 @@ def _end_capture(state: State, call: calls.EndCapture) -> None:
 
 
 @effect
+def _launch_nodes(state: State, call: calls.LaunchNodes) -> None:
+    state.process.replay_epoch = state.process.epoch
+
+
+@effect
 def _destroy_graph(state: State, call: calls.DestroyGraph) -> None:
     if capture := state.graphs.pop(call.graph, None):
         state.ended.append((call.graph, call.site))

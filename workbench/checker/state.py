@@ -60,6 +60,7 @@ class Process:
     suspects: list[Work] = field(default_factory=list)  # of a fault
     fault_explained: bool = False  # by an access
     epoch: int = 0  # counts its work whose writes are not known
+    replay_epoch: int = 0  # at the latest launch of a graph
     held_reads: deque[HeldRead] = field(default_factory=deque)
 
 

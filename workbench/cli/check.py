@@ -107,11 +107,12 @@ def conclude(
     strict: bool,
     live: bool = False,
     interrupted: bool = False,
+    text: str | None = None,
 ) -> Exit:
     from workbench.findings import report
 
     try:
-        say(report.text(verdict, printed=live), err=live)
+        say(text or report.text(verdict, printed=live), err=live)
     finally:  # even if that went to a closed pipe
         outputs.write(verdict, strict=strict, interrupted=interrupted)
     if interrupted:
@@ -123,14 +124,32 @@ def conclude(
 
 @click.command("check", cls=Reporting, outputs=outputs_of)
 @click.argument("recordings", nargs=-1, required=True, type=InputFile(Format.RECORDING))
+@click.option(
+    "--explain",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Show finding N with whole stacks, its memory's life and the waits that came near.",
+)
 @report_options
 @judging_options
 def command(
-    recordings: tuple[Path, ...], strict: bool, outputs: "Callable[[], RecordOutputs]", **given: Any
+    recordings: tuple[Path, ...],
+    explain: int | None,
+    strict: bool,
+    outputs: "Callable[[], RecordOutputs]",
+    **given: Any,
 ) -> None:
     """Check a recording again, or those of all nodes of a job as one. It needs no GPU."""
+    from workbench.base.text import counted
+    from workbench.findings.explain import explanation
     from workbench.trace.reader import Recordings
 
     with reading("check"):
         outputs().claim([*recordings, *given["suppress"], *given["plugins"]])
-        leave(conclude(new_verdict(given).check(Recordings(recordings)), outputs(), strict=strict))
+        verdict, text = new_verdict(given).check(Recordings(recordings)), None
+        if explain and explain > len(verdict.findings):
+            has = counted(len(verdict.findings), "finding")
+            leave(Exit.USAGE, f"Error: there is no finding {explain}: the report has {has}")
+        if explain:
+            text = explanation(verdict.findings[explain - 1], explain, Recordings(recordings))
+        leave(conclude(verdict, outputs(), strict=strict, text=text))

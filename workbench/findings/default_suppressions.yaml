@@ -1,4 +1,4 @@
-# What is known to be harmless, and lies wholly inside a vendor's library.
+# What is known to be harmless, and lies wholly inside a library.
 # --no-default-suppressions leaves this file out.
 
 - kind: stream-race
@@ -26,3 +26,41 @@
   at: libnccl*
   only: multicast
   reason: NCCL orders the buffers that it binds for multicast
+
+- kind: stream-race
+  at: "*CUDAGraph::capture_begin*"
+  reason: PyTorch clears a generator's seed and offset as a capture begins, long before a replay sets them
+
+- kind: uninitialized
+  at: torch/cuda/graphs.py:<genexpr>
+  reason: make_graphed_callables warms up with empty gradients, and discards the results
+
+- kind: unjudged
+  at: at::native::*topk*
+  only: scratch
+  reason: topk's first pass loads the prefix of each slice, and masks all of it out
+
+- kind: unjudged
+  at: at::native::*embedding_backward_cuda_kernel*
+  only: scratch
+  reason: an embedding's backward scans more counts than it has segments, and uses only those
+
+- kind: unjudged
+  at: at::native::_pad_circular*
+  only: scratch
+  reason: circular padding copies corners before it has filled them, and then copies them again
+
+- kind: unjudged
+  at: at::native::*mode*
+  only: scratch
+  reason: mode's search loads the padding of a tuple
+
+- kind: unjudged
+  at: cupy/cuda/thrust*
+  only: scratch
+  reason: CuPy's sort loads the padding of a tuple
+
+- kind: unjudged
+  at: cusolverDnXgeev
+  only: scratch
+  reason: cuSOLVER loads and copies whole tiles of a workspace that it has filled in part

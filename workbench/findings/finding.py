@@ -1,5 +1,6 @@
 """What the workbench can find wrong."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from types import CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -53,6 +54,8 @@ class Finding(Exception):
         self.sites = sites
         self.count = 0
         self.ranks: set[int] = set()
+        # By site, the other lines that take its part in further occurrences.
+        self.others: dict[int, set[str]] = defaultdict(set)
 
     @property
     def rank(self) -> int:

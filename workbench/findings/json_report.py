@@ -4,10 +4,11 @@ import hashlib
 from typing import Any
 
 from workbench.base.command_line import names
-from workbench.findings import report, words
+from workbench.checker.footprint import Footprint, Mode
+from workbench.findings import places, report, words
 from workbench.findings.finding import Finding
 from workbench.findings.rules import UNJUDGED
-from workbench.findings.sites import Site
+from workbench.findings.sites import Site, block_of, is_reuse
 from workbench.findings.verdict import Doubt, Verdict
 from workbench.trace.calls import Frame, Origin
 
@@ -49,22 +50,30 @@ def _site(site: Site) -> dict[str, Any]:
 
 def _key(finding: Finding) -> str:
     """It has no line numbers, so that it survives edits elsewhere in the file."""
-    origins = (site.origin for site in finding.sites)
+    origins = [site.origin for site in finding.sites]
+    frames = [o.own for o in origins if o.own]
+    frames += (
+        f for o in origins for f in (places.in_library(o), places.on_stream(o)) if f and f.text
+    )
+    if len(origins) == 2 and origins[0].key == origins[1].key:
+        frames += filter(None, (places.apart(*origins), places.apart(*origins[::-1])))
     lines = sorted(
-        {(o.own.file, o.own.function, o.own.text) if o.own else (o.call,) for o in origins}
+        {(f.file, f.function, f.text) for f in frames} | {(o.call,) for o in origins if not o.own}
     )
     return hashlib.sha256(ascii((finding.kind, lines)).encode()).hexdigest()[:16]
 
 
 def _memory(finding: Finding) -> dict[str, Any] | None:
-    block = words.memory(finding)
+    block = block_of(finding)
     if not block or not (allocated := (block.original or block).allocated):
         return None
-    last = finding.sites[-1]
+    last, read = finding.sites[-1], words.memory(finding)
     freed = finding.sites[0] if finding.kind == "use-after-free" else last
+    if is_reuse(finding) and block.freed:
+        freed = Site(block.freed, "free", Footprint(Mode.FREE, block, ((0, block.size),)))
     return {
         "size": block.size,
-        "offset": last.first_byte,
+        "offset": last.first_byte - block.offset * (block.holder is read),
         "allocated": _site(Site(allocated, "allocate")) | {"bytes": block.size},
         "freed": _site(freed) if freed.mode == "free" else None,
     }
@@ -79,6 +88,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "count": finding.count,
         "ranks": sorted(finding.ranks),
         "sites": list(map(_site, finding.sites)),
+        "other_lines": sorted({each for site in finding.others.values() for each in site}),
         "memory": _memory(finding),
     }
     if error := finding.sites[-1].error:

@@ -28,6 +28,7 @@ REASONS = {
     "multicast": "accesses through a multicast object are not traced to the memory behind it",
     "allocator": "a framework's allocator could not be followed, so its tensors are not checked",
     "unwritten": "a kernel may read bytes that nothing has written, unless it writes them first",
+    "scratch": "a library reads unwritten bytes of its own scratch, and may not use their values",
     "unknown call": "the recorder does not know this driver call",
     "unknown event": "the recording has events that only a later release knows",
     "unknown attribute": "the recorder does not know a launch attribute, node type or edge type",

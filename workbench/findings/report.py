@@ -1,7 +1,7 @@
 """A verdict as text."""
 
 from workbench.base.text import counted, listed, one_line, signal_name
-from workbench.findings import words
+from workbench.findings import fixes, story, words
 from workbench.findings.finding import Finding
 from workbench.findings.reasons import REASONS
 from workbench.findings.verdict import Doubt, Verdict
@@ -11,6 +11,9 @@ _WIDEST_TEXT = 56
 _PROFILER = "the program's profiler got no GPU activity, since CUDA allows only one tool at a time"
 
 
+_OLD = "an earlier release made the recording, so tensors and unwritten bytes are not checked"
+
+
 def _heading(finding: Finding, count: int) -> str:
     ranks = sorted(finding.ranks)
     where = f", on rank{'s' * (len(ranks) > 1)} {listed(ranks)}" * bool(ranks)
@@ -18,19 +21,20 @@ def _heading(finding: Finding, count: int) -> str:
 
 
 def finding_lines(finding: Finding, count: int, number: int = 0) -> list[str]:
-    places = [one_line(site.origin.place) for site in finding.sites]
-    texts = [one_line(site.origin.text) for site in finding.sites]
-    texts = [
-        text if len(text) <= _WIDEST_TEXT else text[: _WIDEST_TEXT - 3] + "..." for text in texts
+    table = [
+        (verb, one_line(place), _shortened(one_line(text)), detail)
+        for verb, place, text, detail in story.lines(finding)
     ]
-    widths = max(map(len, places)), max(map(len, texts))
-    rows = [
-        f"{place:{widths[0]}}   {text:{widths[1]}}  {action}"
-        for place, text, action in zip(places, texts, words.actions(finding), strict=True)
-    ]
-    body = [*rows, *words.causes(finding), *words.advice(finding)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    body = [*rows, *words.remarks(finding), *fixes.advice(finding)]
     heading = f"{number}. " * bool(number) + _heading(finding, count)
-    return [heading, *(f"  {one_line(line)}" for line in body)]
+    heading = ": ".join(filter(None, [heading, words.headline(finding)]))
+    return [one_line(heading), *(f"  {one_line(line)}" for line in body)]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _WIDEST_TEXT else text[: _WIDEST_TEXT - 3] + "..."
 
 
 def findings_lines(counts: dict[Finding, int]) -> list[str]:
@@ -61,7 +65,8 @@ def unmatched_lines(verdict: Verdict) -> list[str]:
 
 
 def notes(verdict: Verdict) -> list[str]:
-    return [_PROFILER] * any(each.end and each.end.profiler for each in verdict.recordings)
+    profiled = any(each.end and each.end.profiler for each in verdict.recordings)
+    return [_PROFILER] * profiled + [_OLD] * any(each.lacks_blocks for each in verdict.recordings)
 
 
 def summary(verdict: Verdict) -> str:

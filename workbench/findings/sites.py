@@ -1,6 +1,6 @@
 """Where in a recorded program a hazard lies."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -17,7 +17,10 @@ from workbench.checker.hazards import (
     Suspects,
 )
 from workbench.checker.runs import Run, run_at, size_of
-from workbench.trace.calls import Call, Origin
+from workbench.findings import places
+from workbench.findings.finding import Finding
+from workbench.trace.addresses import AddressRange
+from workbench.trace.calls import NO_CALL, Call, Origin
 
 
 class Site(NamedTuple):
@@ -53,6 +56,39 @@ def source(call: Call, footprint: Footprint | None) -> tuple[Origin, str]:
     return origin_of(call, footprint), call.kernel
 
 
+def block_of(finding: Finding) -> AddressRange | None:
+    """The block that the first site is about, or else its allocation."""
+    match finding.evidence:
+        case Race(blocks=(AddressRange() as block, _)):
+            return block
+        case Stale(cause=cause):
+            return cast(AddressRange, cause.block)
+    footprint = finding.sites[-1].footprint
+    return footprint.allocation if footprint else None
+
+
+def is_reuse(finding: Finding) -> bool:
+    """Whether an allocator took the block back between the two accesses of a race."""
+    race, block = finding.evidence, block_of(finding)
+    if not (isinstance(race, Race) and race.freed and block and block.allocator):
+        return False
+    first, second = (site.call for site in finding.sites)
+    return block is not race.blocks[1] and first.launch in (None, second.launch)
+
+
+def lacks_record_stream(finding: Finding) -> bool:
+    """PyTorch hands a block out again at once, in the order of the stream that it belongs to."""
+    block, first = block_of(finding), finding.sites[0].call
+    if not (block and block.allocator == "torch" and block.kind == "device" and is_reuse(finding)):
+        return False
+    if first.launch:
+        made, used = (places.on_stream(each) for each in (block.origin, first.origin))
+        return (made and made.stream) != (used and used.stream)
+    return (
+        first.stream != block.stream if block.stream else first.stream_name != "the default stream"
+    )
+
+
 def sites_of(hazard: Hazard) -> list[Site]:
     """In program order."""
     call = hazard.call
@@ -75,9 +111,9 @@ def sites_of(hazard: Hazard) -> list[Site]:
         case BadBytes(footprint, runs):
             return [site(call.site, footprint, runs[0][0] if runs else None, error)]
         case Stale(footprint, runs, _, cause):
-            block = cause.block
+            block = cast(AddressRange, cause.block)
             whole = Footprint(Mode.ALLOCATE, block, ((0, block.size),))
-            first = site(cause.overwrite or block.allocated, cause.footprint or whole)
+            first = site(cause.overwrite or block.allocated or NO_CALL, cause.footprint or whole)
             return [first, site(call.site, footprint, runs[0][0], error)]
         case Escaped(footprint):
             return [site(call.site, footprint, None, error)]

@@ -113,6 +113,7 @@ def _names(part: Frame | str) -> Iterator[str]:
         steps = f"{part.file}:{part.line}".split("/")
         yield from ("/".join(steps[first:]) for first in range(len(steps)))
         yield "/".join([".", *steps])
+        yield f"{part.file}:{part.function}"
 
 
 def load(

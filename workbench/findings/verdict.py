@@ -1,4 +1,4 @@
-"""From a run's calls to its findings: one for each kind and pair of lines, over all processes."""
+"""From a run's calls to its findings: one for each cause, over all processes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from workbench.base.errors import describe
 from workbench.checker import calls
 from workbench.checker.checker import Checker
-from workbench.checker.hazards import Hazard
+from workbench.checker.hazards import Hazard, Stale
 from workbench.checker.state import Unjudged
-from workbench.findings import words
+from workbench.findings import fixes, words
+from workbench.findings.causes import Causes
 from workbench.findings.finding import Finding
 from workbench.findings.rules import Rule
-from workbench.findings.sites import Site, origin_of, sites_of, source
+from workbench.findings.sites import Site, is_reuse, origin_of, sites_of, source
 from workbench.findings.suppressions import Suppression, Suppressions
+from workbench.trace import kernels
 from workbench.trace.calls import Call, Origin
 from workbench.trace.reader import Recording, Recordings
 
@@ -47,7 +49,7 @@ class Verdict:
         self.listeners: list[Callable[[Finding, Finding], None]] = []
         self._checker = Checker(most_ended=0, recorded=True)
         self._rules, self._ruled = list(rules), 0
-        self._by_lines: dict[object, Finding] = {}
+        self._causes = Causes()
         self._by_sources: dict[object, Finding] = {}
         self._launches: Counter[Origin] = Counter()
         self._kernels: dict[Origin, str] = {}  # that each stack launches, unless there are several
@@ -57,15 +59,15 @@ class Verdict:
         self._silenced: set[Origin] = set()
 
     def judge(self, decoded: Iterable[calls.Call]) -> None:
-        follow, launches, kernels = self._checker.follow, self._launches, self._kernels
+        follow, launches, named = self._checker.follow, self._launches, self._kernels
         for call in decoded:
             if found := follow(call, source):
                 self._add_all(found)
             site = call.site
             if site.kind == "kernel":
                 launches[site.origin] += 1
-                if kernels.setdefault(site.origin, site.name) != site.name:
-                    kernels[site.origin] = ""
+                if named.setdefault(site.origin, site.name) != site.name:
+                    named[site.origin] = ""
             elif type(call) is calls.Unwatched:
                 self._unwatched[site.origin] += 1
                 self._doubted.setdefault(site.origin, site)
@@ -98,7 +100,7 @@ class Verdict:
 
     def _add_all(self, found: list[Hazard | Unjudged]) -> None:
         occurrences = []
-        for each in found:
+        for each in map(_unless_scratch, found):
             if isinstance(each, Hazard):
                 occurrences.append(
                     Finding(each.kind, "", sites=sites_of(each), evidence=each.evidence)
@@ -113,13 +115,17 @@ class Verdict:
 
     def _add(self, new: Finding) -> None:
         """Each is matched before it is merged, as one line may launch many kernels."""
-        sources = new.kind, *(source(site.call, site.footprint) for site in new.sites)
+        sources = (
+            new.kind,
+            is_reuse(new),
+            *(source(site.call, site.footprint) for site in new.sites),
+        )
         if not (finding := self._by_sources.get(sources)):
             suppression = self.suppressions.first_for(new.kind, new.sites)
-            lines = new.kind, frozenset(site.origin.key for site in new.sites), bool(suppression)
-            finding = self._by_sources[sources] = self._by_lines.setdefault(lines, new)
+            finding = self._causes.finding_for(new, suppressed=bool(suppression))
+            self._by_sources[sources] = finding
             if finding is new and new.evidence:
-                new.message, new.hint = words.message(new), words.hint(new)
+                new.message, new.hint = words.message(new), fixes.hint(new)
             if suppression:
                 self.suppressed.setdefault(finding, suppression)
                 self._silenced.update(site.origin for site in new.sites)
@@ -127,8 +133,10 @@ class Verdict:
                 self.findings.append(new)
         finding.count += 1
         finding.ranks.update(site.call.rank for site in new.sites if site.call.rank is not None)
-        for listener in self.listeners if finding not in self.suppressed else ():
-            listener(finding, new)
+        if finding not in self.suppressed:
+            self._causes.note(finding, new)
+            for listener in self.listeners:
+                listener(finding, new)
 
     def conclude(self, recordings: Sequence[Recording]) -> None:
         self.recordings = recordings
@@ -171,6 +179,15 @@ class Verdict:
     @property
     def empty(self) -> list[Recording]:
         return [each for each in self.recordings if not each.used_gpu]
+
+
+def _unless_scratch(found: Hazard | Unjudged) -> Hazard | Unjudged:
+    """Libraries often load a whole tile of their own scratch, and use only what they wrote."""
+    if isinstance(found, Hazard) and isinstance(found.evidence, Stale):
+        (made, read), cause = sites_of(found), found.evidence.cause
+        if not cause.overwrite and kernels.in_one_operator(made.call, read.call):
+            return Unjudged("scratch", read.call)
+    return found
 
 
 def _from(call: Call, origin: Origin, kernel: str) -> Call:

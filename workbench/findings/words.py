@@ -1,13 +1,14 @@
-"""A recorded finding in words: what each site does, why that is wrong, and the fix."""
+"""A recorded finding in words: what each site does, and why that is wrong."""
 
 from workbench.base.text import one_line, rough_size, size_text
-from workbench.checker.hazards import BadBytes, Race
+from workbench.checker.hazards import BadBytes, Race, Stale
 from workbench.checker.kinds import FAULT
 from workbench.checker.runs import size_of
+from workbench.findings import places as lines
 from workbench.findings.finding import Finding
-from workbench.findings.sites import Site
+from workbench.findings.sites import Site, block_of, is_reuse, lacks_record_stream
 from workbench.trace.addresses import AddressRange
-from workbench.trace.calls import short_name
+from workbench.trace.calls import Call, short_name
 from workbench.trace.process import IN_GRAPH
 
 _VERBS = {
@@ -17,6 +18,8 @@ _VERBS = {
     "atomic load": "reads", "atomic store": "writes", "block atomic": "updates",
     "fault": "runs", "error": "gets the error",
 }  # fmt: skip
+_PAST = {"read": "read", "may read": "read", "write": "wrote", "may write": "wrote"}
+_DEFAULT = "the default stream"
 # The driver's errors that leave a context unusable, each with what the kernel did.
 ERRORS = {
     700: ("CUDA_ERROR_ILLEGAL_ADDRESS", "touched an illegal address"),
@@ -30,22 +33,11 @@ ERRORS = {
     719: ("CUDA_ERROR_LAUNCH_FAILED", "trapped, or raised another exception"),
     721: ("CUDA_ERROR_TENSOR_MEMORY_LEAK", "exited without freeing its tensor memory"),
 }
-# How the host waits, and how a stream does.
-_WAITS = {
-    "torch": ("Stream.synchronize or Event.synchronize", "wait_stream"),
-    "cupy": ("Stream.synchronize or Event.synchronize", "Stream.wait_event"),
-    "": ("cudaStreamSynchronize or cudaEventSynchronize", "cudaEventRecord, cudaStreamWaitEvent"),
-}
-_FAULTS = {
-    700: "check the kernel's pointers and indexes, and that no offset overflows 32 bits",
-    710: "read the assert's message in the program's output, and check the kernel's inputs",
-    716: "align the address to the size of the access, or load and store narrower types",
-}
 
 
-def _bytes(size: int) -> str:
-    exact = size_text(size)
-    return exact if len(exact.split()[0]) <= 4 else rough_size(size)
+def size(count: int) -> str:
+    exact = size_text(count)
+    return exact if len(exact.split()[0]) <= 4 else rough_size(count)
 
 
 def memory(finding: Finding) -> AddressRange | None:
@@ -54,12 +46,14 @@ def memory(finding: Finding) -> AddressRange | None:
     return footprint.allocation if footprint else None
 
 
-def _at_fault(finding: Finding) -> int:
+def at_fault(finding: Finding) -> int:
     evidence = finding.evidence
+    if isinstance(evidence, Stale):
+        return evidence.size
     return size_of(evidence.runs) if isinstance(evidence, Race | BadBytes) else 0
 
 
-def _process(finding: Finding, site: Site) -> str:
+def process(finding: Finding, site: Site) -> str:
     """It is named only if the finding's sites are in several."""
     calls = [each.call for each in finding.sites]
     if len({call.process_index for call in calls}) < 2:
@@ -69,43 +63,78 @@ def _process(finding: Finding, site: Site) -> str:
     return f" of process {site.call.process or site.call.process_index + 1}"
 
 
+def noun(finding: Finding) -> str:
+    allocator = block.allocator if (block := block_of(finding)) else ""
+    return {"torch": "tensor", "cupy": "array", "program": "block"}.get(allocator, "memory")
+
+
+def is_collective(call: Call) -> bool:
+    """On a stream of PyTorch's own, since the program asked for one that does not block."""
+    by_torch = any("ProcessGroupNCCL" in frame.function for frame in call.stack)
+    own = call.launch or not (call.stream_origin.own or call.stream_name == _DEFAULT)
+    return by_torch and call.kernel.startswith("nccl") and bool(own)
+
+
+def stream(finding: Finding, call: Call) -> str:
+    """By where it was made. It keeps its number if the other site's stream was made there too."""
+    name, origin = call.stream_name.removeprefix(IN_GRAPH), call.stream_origin
+    if not call.launch and is_collective(call):
+        return "NCCL's stream"
+    if not origin.own or not origin.own.line or origin.approximate:
+        return name
+    line = lines.in_library(origin) or origin.own
+    for other in (site.call for site in finding.sites if site.call.stream != call.stream):
+        theirs = other.stream_origin
+        if (lines.in_library(theirs) or theirs.own) == line:
+            if not (outer := lines.apart(origin, theirs)):
+                return f"{name} (made at {lines.place(line)})"
+            line = outer
+    return f"the stream made at {lines.place(line)}"
+
+
+def means(call: Call) -> str:
+    """Of work that is no kernel."""
+    plain = {"value": "", "block": "", "cpu": "", "staged copy": "copy"}
+    return plain.get(call.detail, call.detail) if call.accesses else short_name(call.name)
+
+
 def _action(finding: Finding, site: Site, amount: str) -> str:
-    call, process = site.call, _process(finding, site)
-    where = (
-        f" {'in' if call.launch else 'on'} {call.stream_name}" * bool(call.stream_name) + process
-    )
+    call, whose = site.call, process(finding, site)
+    where = f" {'in' if call.launch else 'on'} {call.stream_name}" * bool(call.stream_name) + whose
     if not site.mode:
         return f"{call.kind}{where}" + f" ({short_name(call.name)})" * bool(call.name)
     action = f"{_VERBS.get(site.mode, site.mode)} {amount}".rstrip()
     if call.detail == "cpu":
-        return f"{action} on the CPU{process}"
-    if process and not call.stream_name:
-        where = f" on the host{process}"
-    means = short_name(call.kernel) or {"value": "", "staged copy": "copy"}.get(
-        call.detail, call.detail
-    )
-    return f"{action}{where}" + f" ({means})" * bool(means)
+        return f"{action} on the CPU{whose}"
+    if whose and not call.stream_name:
+        where = f" on the host{whose}"
+    how = short_name(call.kernel) or (means(call) if call.accesses else call.detail)
+    return f"{action}{where}" + f" ({how})" * bool(how)
 
 
-def actions(finding: Finding) -> list[str]:
-    amounts = [_bytes(site.size) if site.footprint else "" for site in finding.sites]
+def amounts(finding: Finding) -> list[str]:
+    amounts = [size(site.size) if site.footprint else "" for site in finding.sites]
     if block := memory(finding):
         if block.memory in ("pinned", "managed") and finding.kind != FAULT:
             amounts[0] += f" of {block.memory} memory"
         if len(amounts) > 1:
-            amounts[1] = f"{_bytes(_at_fault(finding) or finding.sites[1].size)} of it"
-    return [_action(finding, *each) for each in zip(finding.sites, amounts, strict=True)]
+            amounts[1] = f"{size(at_fault(finding) or finding.sites[1].size)} of it"
+    return amounts
+
+
+def actions(finding: Finding) -> list[str]:
+    return [_action(finding, *each) for each in zip(finding.sites, amounts(finding), strict=True)]
 
 
 def _position(block: AddressRange, site: Site) -> str:
     """Of an access, beside its allocation."""
     (start, end), place = site.run, f" at {block.origin.place}" * bool(block.origin.own)
-    allocation = f"the {_bytes(block.size)} allocated{place}"
+    allocation = f"the {size(block.size)} allocated{place}"
     if start < 0:
-        return f"{_bytes(-start)} before the start of {allocation}"
+        return f"{size(-start)} before the start of {allocation}"
     if end > block.size:
-        return f"{_bytes(end - block.size)} past the end of {allocation}"
-    return f"{_bytes(start)} into {allocation}"
+        return f"{size(end - block.size)} past the end of {allocation}"
+    return f"{size(start)} into {allocation}"
 
 
 def fault_address(finding: Finding) -> int | None:
@@ -129,25 +158,48 @@ def _fault(finding: Finding) -> list[str]:
     return found
 
 
-def _cause(finding: Finding) -> str:
-    if finding.kind == "out-of-bounds" and (block := memory(finding)):
-        return f"the access reaches at least {_position(block, finding.sites[-1])}"
+def headline(finding: Finding) -> str:
+    """Why it is wrong."""
+    if not finding.evidence or finding.kind == FAULT:
+        return ""
+    last, block, what = finding.sites[-1], memory(finding), noun(finding)
+    one = what if what == "memory" else f"an {what}" if what == "array" else f"a {what}"
+    if finding.kind == "out-of-bounds" and block:
+        if block.is_heap:
+            return "the access lies in an allocator's memory, but in no block that it handed out"
+        return f"the access reaches at least {_position(block, last)}"
+    if isinstance(stale := finding.evidence, Stale):
+        copied = ", and that a copy brought here" * (stale.cause.block is not block)
+        if stale.cause.overwrite:
+            return f"a graph overwrote {one} through an earlier block with the same bytes"
+        return f"a kernel reads bytes that nothing has written{copied}"
+    if lacks_record_stream(finding):
+        used = _PAST.get(finding.sites[0].mode, "used")
+        return f"a tensor was freed while another stream still {used} it"
+    if is_reuse(finding):
+        return f"the bytes of {one} that was freed are used again, and nothing orders the two uses"
+    if finding.kind == "use-after-free" and block and block.end and last.call.launch:
+        return f"a graph uses {one} that was freed after its capture"
     causes = {
+        "capture-violation": f"work outside a capture touches {one} that the capture allocated, "
+        "so replays leave that work out",
         "stream-race": "nothing orders the two",
-        "use-after-free": "the memory is used after it was freed",
+        "use-after-free": f"the {what} is used after it was freed",
         "overlap": "the copy's source and destination overlap",
-        "unmapped": f"no memory is mapped at {_bytes(_at_fault(finding))} of those addresses",
+        "unmapped": f"no memory is mapped at {size(at_fault(finding))} of those addresses",
     }
     return causes.get(finding.kind if memory(finding) else "", "CUDA does not allow this call here")
 
 
 def causes(finding: Finding) -> list[str]:
+    return [*filter(None, [headline(finding)]), *remarks(finding)]
+
+
+def remarks(finding: Finding) -> list[str]:
     sites = finding.sites
     if not finding.evidence:  # a plugin's
         return [finding.message]
-    found = [] if finding.kind == FAULT else [_cause(finding)]
-    if sites[-1].error:
-        found += _fault(finding)
+    found = _fault(finding) if sites[-1].error else []
     if sites[0].call.detail == "staged copy":
         found.append(
             "cudaMemcpy from pageable memory may return before the data reaches the device "
@@ -181,71 +233,3 @@ def message(finding: Finding) -> str:
     places = (site.origin.place for site in finding.sites)
     accesses = ", and ".join(map("{} {}".format, places, actions(finding)))
     return f"{accesses}: {'; '.join(causes(finding))}"
-
-
-def advice(finding: Finding) -> list[str]:
-    if finding.evidence:
-        return [f"fix: {hint(finding)}"]
-    return [f"rule: {finding.hint}"] * bool(finding.hint)
-
-
-def _library(finding: Finding) -> str:
-    frames = [frame for site in finding.sites for frame in site.origin.frames if not frame.users]
-    return next((name for name in _WAITS if any(name in frame.file for frame in frames)), "")
-
-
-def _line(site: Site) -> str:
-    own = site.origin.own
-    return f"line {own.line}" if own and own.line else "the second access"
-
-
-def _when(site: Site) -> str:
-    return "the graph's launch" if site.call.launch else _line(site)
-
-
-def hint(finding: Finding) -> str:
-    last = _when(finding.sites[-1])
-    if finding.kind == FAULT:
-        return _FAULTS.get(finding.sites[-1].error, "find the instruction with cuda-gdb")
-    if isinstance(finding.evidence, Race):
-        return _for_race(finding)
-    return {
-        "use-after-free": f"free the memory after {last}, once that work has finished",
-        "out-of-bounds": "check the kernel's bounds against the size of the allocation",
-        "overlap": "copy through a temporary buffer",
-        "unmapped": "map those addresses first, and keep them mapped while they are in use",
-    }.get(finding.kind, "check the call's arguments")
-
-
-def _for_race(finding: Finding) -> str:
-    first, second = finding.sites
-    library, when = _library(finding), _when(finding.sites[1])
-    by_host, by_stream = _WAITS[library]
-    earlier, later = (site.call.stream_name.removeprefix(IN_GRAPH) for site in finding.sites)
-    if theirs := _process(finding, first):
-        waiter = f"{later or 'the CPU'}{_process(finding, second)}"
-        return (
-            f"make {waiter} wait for {earlier}{theirs} before {when} "
-            f"(share an interprocess event, or synchronize before telling the other process)"
-        )
-    same = first.call.stream_name == second.call.stream_name
-    if first.call.detail == "staged copy" and later:
-        return f"copy with cudaMemcpyAsync on {later}, or wait for {earlier} before {when}"
-    if not later:
-        return f"make the CPU wait for {earlier} before {when} ({by_host})"
-    if first.mode == second.mode == "block atomic":
-        return "use device-scope atomics, such as atomicAdd in place of atomicAdd_block"
-    if same and not first.call.launch:
-        if second.call.kind == "kernel":
-            return (
-                "call cudaGridDependencySynchronize in the second kernel before it touches memory"
-            )
-        return "put the two copies into separate batches, since a batch's copies run in any order"
-    if same:
-        wait = f"add a wait before {_line(finding.sites[1])} ({by_stream})"
-        return f"add an edge between the nodes; if the graph is captured, {wait}"
-    wait = f"make {later} wait for {earlier} before {when} ({by_stream})"
-    pinned = (block := memory(finding)) and block.memory == "pinned"
-    if library == "torch" and "read" not in second.mode and not pinned:
-        return f"{wait}; if the tensor was freed in between, call record_stream on it"
-    return wait

@@ -17,10 +17,10 @@ from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.base.files import Output
 from workbench.base.text import counted, one_line, read_text
 from workbench.export.program import export
-from workbench.findings import words
+from workbench.findings import fixes, words
+from workbench.findings.excerpt import excerpt_of
 from workbench.findings.finding import Finding
 from workbench.reduce import memory, races
-from workbench.reduce.excerpt import excerpt_of
 from workbench.reduce.steps import NotReducible, Pair, Step
 from workbench.runner.plugins import Registry
 from workbench.runner.suite import load_suite
@@ -32,6 +32,8 @@ _WRITERS = {
     "stream-race": races.pairs,
     "use-after-free": memory.use_after_free,
     "out-of-bounds": memory.out_of_bounds,
+    "uninitialized": memory.uninitialized,
+    "capture-violation": memory.capture_violation,
     "overlap": memory.overlap,
     "unmapped": memory.unmapped,
 }
@@ -95,7 +97,7 @@ def text_of(finding: Finding, pair: Pair) -> str:
     title = words.title(finding)
     documents = [
         (f"Bug: {title}", finding.message, pair.bug),
-        (f"Fix: {title}", words.hint(finding), pair.fixed),
+        (f"Fix: {title}", fixes.hint(finding), pair.fixed),
     ]
     text = "---\n".join(
         f"name: {_text(name.replace('$', '$$'))}\ndescription: {_text(description)}\n"

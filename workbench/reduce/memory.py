@@ -1,8 +1,8 @@
-"""The findings with one access: to memory that is freed, too small or unmapped, or onto itself."""
+"""The findings with one access: to memory that is freed, too small, unwritten, and so on."""
 
 from collections.abc import Iterator
 
-from workbench.reduce.excerpt import Excerpt
+from workbench.findings.excerpt import Excerpt
 from workbench.reduce.steps import (
     Draft,
     NotReducible,
@@ -35,6 +35,8 @@ def use_after_free(excerpt: Excerpt) -> Iterator[Pair]:
 
 def out_of_bounds(excerpt: Excerpt) -> Iterator[Pair]:
     (access,), end = excerpt.accesses, excerpt.memory.size
+    if excerpt.memory.is_heap:
+        raise NotReducible("an access that is near no block cannot be written as a scenario")
     if access.run[0] < 0:
         raise NotReducible("an access before the start of a buffer cannot be written as a scenario")
     run, (_, size) = cut_down([access.run, (end - 1, end)])
@@ -45,6 +47,42 @@ def out_of_bounds(excerpt: Excerpt) -> Iterator[Pair]:
     values = [draft.values(access, stream)] * needs_values(access)
     bug = [*draft.setup, small, use._replace(expect="out-of-bounds")]
     yield Pair(bug, [*draft.setup, large, *values, use])
+
+
+def uninitialized(excerpt: Excerpt) -> Iterator[Pair]:
+    (access,) = excerpt.accesses
+    (run,) = cut_down([access.run])
+    draft = Draft(excerpt, run[1])
+    stream = draft.stream_of(access)
+    draft.setup.append(draft.allocation(access))
+    use = draft.access(access, run, stream)
+    if access.launch and stream:
+        capture, use = draft.captured(use, access, stream)
+        draft.setup += capture
+    fix = draft.values(access, stream)._replace(label=fix_before(access))
+    yield Pair([*draft.setup, use._replace(expect="uninitialized")], [*draft.setup, fix, use])
+
+
+def capture_violation(excerpt: Excerpt) -> Iterator[Pair]:
+    """A scenario's graph has no memory until it is launched, so there the access is unmapped."""
+    (access,) = excerpt.accesses
+    (run,) = cut_down([access.run])
+    draft = Draft(excerpt, run[1])
+    stream, label = draft.stream_of(access), draft.label(None, access)
+    captured, graph = draft.new_stream("capture", label), draft.name("graph")
+    inside = [
+        Step("graph.begin", {"stream": captured}, label),
+        draft.allocation(access, captured),
+        *[draft.values(access, captured)] * needs_values(access),
+    ]
+    bug, fixed = (draft.access(access, run, each) for each in (stream, captured))
+    end = [
+        Step("free", {"buffer": draft.buffer, "stream": captured}, label),
+        Step("graph.end", {"name": graph}, label),
+        Step("graph.launch", {"graph": graph, "stream": captured}, label),
+    ]
+    before = [*draft.setup, *inside]
+    yield Pair([*before, bug._replace(expect="unmapped")], [*before, fixed, *end])
 
 
 def overlap(excerpt: Excerpt) -> Iterator[Pair]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from workbench.reduce.excerpt import Access, Excerpt
+from workbench.findings.excerpt import Access, Excerpt
 from workbench.resources.names import check_name
 from workbench.runner.plugins import Registry
 from workbench.trace.calls import Origin

@@ -5,8 +5,8 @@ from itertools import product
 
 from workbench.checker import calls
 from workbench.checker.runs import Run
+from workbench.findings.excerpt import Access, Excerpt, NearMiss, near_miss
 from workbench.reduce import names
-from workbench.reduce.excerpt import Access, Excerpt, NearMiss, near_miss
 from workbench.reduce.steps import (
     Draft,
     Pair,

@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from workbench.checker.runs import Run
+from workbench.findings.excerpt import Access, Excerpt
 from workbench.reduce import names
-from workbench.reduce.excerpt import Access, Excerpt
 from workbench.trace.calls import UNKNOWN, Origin
 from workbench.trace.memory import MODES
 from workbench.trace.process import CudaStream

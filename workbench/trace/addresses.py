@@ -61,6 +61,7 @@ class AddressRange(Block, eq=False):
     end: int = 0  # of its padding
     parent: "AddressRange | None" = None
     has_blocks: bool = False
+    reused: Call | None = None  # the next allocation of any of its bytes
     stream: int = 0
     serial: int = 0
     bindable: bool = True  # not if each launch of a graph allocates it anew

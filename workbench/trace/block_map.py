@@ -43,7 +43,7 @@ class BlockMap:
                 block.parent = old
                 old.has_blocks = True
                 continue
-            block.parent = old.parent
+            block.parent, old.reused = old.parent, old.reused or block.allocated
             if not old.freed and low < old.start + old.size:
                 displaced.append(old)
         while block.parent and (block.parent.level >= block.level or block.parent.freed):

@@ -124,11 +124,11 @@ class ProcessBlocks:
 
     def _add(self, block: AddressRange) -> None:
         assert block.allocated
+        self._emit(calls.AllocateBlock(block.allocated, block))
         for old in self._map.add(block):  # its free was not seen
             if not old.freed:
                 self._free(old, block.allocated)
         self._live[block.level, block.start] = block
-        self._emit(calls.AllocateBlock(block.allocated, block))
 
     def _free(self, block: AddressRange, site: Call) -> None:
         self._end(block, site)
@@ -153,7 +153,10 @@ class ProcessBlocks:
             if access.detail == "constant":
                 continue
             mode = Mode.TILE if access.detail == "may read" else _MODES[access.mode]
-            mode = COPY if mode is READ and work.kind == "copy" else mode
+            if mode is READ and work.kind == "copy":
+                mode = COPY
+            elif mode is ATOMIC and work.exchanges:
+                mode = WRITE
             # The CPU is seen only in part, and a tensor map may be larger than what is touched.
             inexact = access.detail[0] == "m" or work.kind in ("cpu", "host function")
             for block, groups in self._map.split(access.groups, bound, writes=mode is WRITE):

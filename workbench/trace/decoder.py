@@ -141,7 +141,7 @@ class Decoder:
                 emit(calls.CreateStream(process.nowhere, own, own.context, own.kind))
             case events.TakeStream(stream, stack):
                 if taken := process.places.get(stream, ON_HOST).stream:
-                    taken.origin = process.origins.get(stack, taken.origin)
+                    taken.origin = taken.made_at = process.origins.get(stack, taken.origin)
             case events.DestroyStream(stream) if stream and stream in process.places:
                 own = process.places.pop(stream).queue
                 emit(calls.DestroyStream(process.nowhere, own, with_context=own.kind == "legacy"))

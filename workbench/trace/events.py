@@ -107,6 +107,7 @@ class Work(Tagged):
     begun: bool = False  # by the time of that error
     partial: bool = False  # it may have touched more
     loads_first: bool = False  # none of its loads can follow one of its stores
+    exchanges: bool = False  # its atomics may be mere stores
 
 
 class Measured(Tagged):
@@ -119,6 +120,7 @@ class Measured(Tagged):
     begun: bool = False
     partial: bool = False
     loads_first: bool = False
+    exchanges: bool = False
 
 
 class Allocate(Tagged):

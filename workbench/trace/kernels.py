@@ -3,9 +3,10 @@
 import re
 from functools import lru_cache
 
-from workbench.trace.calls import Origin
+from workbench.trace.calls import Call, Origin
 
 _ELEMENTWISE = re.compile(r"elementwise_kernel|multi_tensor_apply_kernel|^triton_poi_")
+_OPERATOR = re.compile(r"^at::(_ops|native)::")
 _CUPY_ELEMENTWISE = "cupy/_core/_kernel."
 _LIBRARY = re.compile(
     r"lib(torch_cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl)|xla_cuda_plugin"
@@ -22,3 +23,15 @@ def reads_back(name: str, origin: Origin) -> bool | None:
     if re.match(r"(void )?(cub|thrust)::", name) or any(map(_LIBRARY.search, files)):
         return True
     return None
+
+
+def in_one_operator(allocation: Call, kernel: Call) -> bool:
+    """Whether one call of PyTorch's or CuPy's both allocated a block and launched the kernel."""
+    calls = allocation, kernel
+    lines = [[frame for frame in call.stack if frame.line] for call in calls]
+    if lines[0] != lines[1] or allocation.thread != kernel.thread:
+        return False
+    if allocation.name == "cupy":
+        return bool(reads_back(kernel.name, kernel.origin))
+    operators = [{f.function for f in call.stack if _OPERATOR.search(f.function)} for call in calls]
+    return bool(operators[0] & operators[1])

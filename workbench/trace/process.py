@@ -17,7 +17,8 @@ from workbench.trace.calls import UNKNOWN, Access, Call, CallKind, Frame, Origin
 from workbench.trace.events import Damaged
 
 IN_GRAPH = "a graph on "  # before the name of its stream
-_STREAM_POOL = "libc10_cuda"  # the line that fills it need not be the one that takes a stream
+# These create streams beforehand, at whichever line happens to come first.
+_POOLS = ("libc10_cuda", "xla_cuda_plugin")
 _NOUNS = {"per-thread": "per-thread stream", "green": "the default stream of green context"}
 # A green context's default stream is not ordered with any other stream.
 _ORDERS: dict[str, StreamKind] = {"per-thread": "blocking", "green": "nonblocking"}
@@ -31,7 +32,8 @@ class CudaStream(Struct, eq=False):
     kind: StreamKind
     context: int  # which is what the checker calls a device. No two processes have the same
     device: int | None
-    origin: Origin  # where the program made it, or last took it from a pool
+    origin: Origin
+    made_at: Origin  # by the program, which may have taken it from a pool
 
 
 class CudaEvent(Struct, eq=False):
@@ -132,7 +134,7 @@ class Process:
             stream.number if stream else None, place.name,
             self._device if not stream or stream.device is None else stream.device,
             self.pid, self.index, self.rank, self._thread, self._time, self._ranges,
-            accesses, detail, place.launch, stream.origin if stream else UNKNOWN,
+            accesses, detail, place.launch, stream.made_at if stream else UNKNOWN,
         )  # fmt: skip
 
     def place(self, stream: int) -> Place:
@@ -152,10 +154,15 @@ class Process:
             name = f"{noun} {self._created[noun]}"
         kind: StreamKind = _ORDERS.get(made.kind, made.kind)  # type: ignore[arg-type]
         origin = self.origins.get(made.stack, UNKNOWN)
-        if any(_STREAM_POOL in frame.file for frame in origin.frames):
-            origin = UNKNOWN
+        pooled = any(pool in frame.file for frame in origin.frames for pool in _POOLS)
         stream = CudaStream(
-            made.stream, name, kind, self.context(made.context), made.device, origin
+            made.stream,
+            name,
+            kind,
+            self.context(made.context),
+            made.device,
+            origin,
+            UNKNOWN if pooled else origin,
         )
         self.places[made.stream] = Place(stream, stream, name)
         return stream

@@ -34,6 +34,7 @@ class Recording:
     start: events.Start = field(default_factory=lambda: events.Start([], ""))
     end: events.End | None = None  # it has none if it was cut
     used_gpu: bool = False
+    lacks_blocks: bool = False
     until: float = 0  # no event that was sent before this time is still to come
     processes: dict[int, "Backlog"] = field(default_factory=dict)  # that have not ended
     indexes: dict[int, int] = field(default_factory=dict)  # each one's among all recordings
@@ -65,6 +66,7 @@ class Backlog:
                     work.accesses, work.watched = file.accesses(event.accesses), event.watched
                     work.error, work.begun = event.error, event.begun
                     work.partial, work.loads_first = event.partial, event.loads_first
+                    work.exchanges = event.exchanges
                 continue
             if type(event) is events.Work:
                 if event.number:
@@ -80,6 +82,7 @@ class Backlog:
         recording.used_gpu = recording.used_gpu or any(
             isinstance(e, events.CallEvent) for e in arrived
         )
+        recording.lacks_blocks |= bool(self._process.origins) and not self._process.has_blocks
 
     def cut(self) -> None:
         """Later events could be missing what another process did before them."""

@@ -18,7 +18,7 @@ from workbench.base.errors import UsageError
 from workbench.base.files import Output
 from workbench.base.formats import Format
 from workbench.checker import calls
-from workbench.findings import report, words
+from workbench.findings import fixes, places, report, story, words
 from workbench.findings.finding import Finding
 from workbench.findings.verdict import Verdict
 from workbench.trace.events import Damaged
@@ -76,20 +76,28 @@ class Detail(Panel):
         if finding:
             if outcome := self._checked.outcomes.get(id(finding)):
                 rows += outcome.wrap(self.app.console, self.room)
-            for side, site, action in zip(
-                _SIDES, finding.sites, words.actions(finding), strict=False
-            ):
-                head = row((side, _ON_SIDE), " ", (site.origin.place, "bold"), " ", action)
-                rows += head.wrap(self.app.console, self.room)
-                if site.origin.text:
-                    rows += [row("  ", part) for part in self.wrapped(site.origin.text, "cyan", 2)]
+            for each in story.rows(finding):
+                rows += self._row(each)
             for cause in words.causes(finding):
                 rows += self.wrapped(cause)
-            for advice in words.advice(finding):
+            for advice in fixes.advice(finding):
                 rows += self.wrapped(advice, "green")
         for remark in report.remarks(verdict) if verdict else ():
             rows += self.wrapped(remark, "yellow")
         return rows or (self.wrapped(report.summary(verdict)) if verdict else "")
+
+    def _row(self, shown: story.Row) -> list[Text]:
+        """Only the accesses get their source, so that the fix stays in sight."""
+        origin, text = shown.origin, f"{shown.verb} {shown.detail}".rstrip()
+        side = (" ", "") if shown.site is None else (_SIDES[shown.site], _ON_SIDE)
+        rows = list(
+            row(side, " ", (origin.place, "bold"), " ", text).wrap(self.app.console, self.room)
+        )
+        library = places.in_library(origin)
+        sources = origin.text, f"{places.place(library)}  {library.text}" if library else ""
+        for source in filter(None, sources if shown.site is not None else ()):
+            rows += [row("  ", part) for part in self.wrapped(source, "cyan", 2)]
+        return rows
 
 
 class Lanes(TimelinePanel):

@@ -71,7 +71,9 @@ KINDS = {
     "mixtral": lambda: language(hf.MixtralForCausalLM(hf.MixtralConfig(**DECODER)).bfloat16()),
     "bert": lambda: language(hf.BertForMaskedLM(hf.BertConfig(**WIDE)), generates=False),
     "t5": lambda: language(
-        hf.T5ForConditionalGeneration(hf.T5Config(**SIZES, d_ff=264, decoder_start_token_id=0))
+        hf.T5ForConditionalGeneration(
+            hf.T5Config(509, 128, d_ff=264, num_layers=2, decoder_start_token_id=0)
+        )
     ),
     "resnet": lambda: vision("resnet18", 65),
     "mobilenet": lambda: vision("mobilenet_v3_small", 65),

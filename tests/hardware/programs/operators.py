@@ -21,8 +21,8 @@ def tensors(value):
 
 def run(operator, sample, backward):
     results = tensors(operator(sample.input, *sample.args, **sample.kwargs))
-    # These promise nothing of their results' values.
-    if "empty" in operator.name or "resize" in operator.name:
+    # These leave results unwritten: flash attention does so with its generator's state.
+    if any(part in operator.name for part in ("empty", "resize", "_flash_attention_forward")):
         return
     totals = [each.sum().real for each in results]
     inputs = [each for each in tensors([sample.input, sample.args]) if each.requires_grad]

@@ -6,6 +6,7 @@ extern "C" {
 __global__ void plain(int* p) { *p = variable[*p]; }
 __global__ void loops(int* p) { for (int i = 0; i < p[0]; i++) p[p[i]] = i; }
 __global__ void counts(int* p) { atomicAdd(p, 1); }
+__global__ void exchanges(int* p) { atomicExch(p, 1); }
 __global__ void spins(int* p) { while (!atomicAdd(p, 0)) {} }
 __global__ void waits_first(int* p) { asm volatile("griddepcontrol.wait;" ::: "memory"); *p += 1; }
 __global__ void waits_later(volatile int* p) {

@@ -53,7 +53,7 @@ def _outside(work: Work, part: Footprint) -> Runs:
 
 def _unwritten(work: Work, part: Footprint) -> Iterator[Hazard | Unjudged]:
     block: Block = part.allocation
-    if (part.mode is COPY and not block.causes) or not (work.by_kernel or work.driver_copy):
+    if work.partial or not (work.by_kernel or (part.mode is COPY and block.causes)):
         return
     fresh, missing = block.unwritten is FRESH, block.missing(part.runs)
     if not missing:

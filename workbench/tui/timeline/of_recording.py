@@ -117,6 +117,7 @@ class Timelines:
     def __init__(self) -> None:
         self.by_process: dict[int, RecordedTimeline] = {}
         self._lanes: dict[Id, Lane] = {}
+        self._last_block = 0  # the index of its call
         self._known: dict[Recorded, Recorded] = {}
         self._latest: dict[Id, tuple[RecordedTimeline, int]] = {}  # record or launch of each
         self._syncs: dict[Id, tuple[str, int]] = {}  # that have begun, and what each waits for
@@ -130,6 +131,8 @@ class Timelines:
                 timeline = self.by_process[call.site.process_index] = RecordedTimeline()
             if isinstance(call, calls.Work):
                 self._work(timeline, call)
+            elif isinstance(call, calls.AllocateBlock | calls.FreeBlock):
+                self._block(timeline, call)
             elif isinstance(call, _MemoryCall):
                 self._memory(timeline, call)
             else:
@@ -221,6 +224,18 @@ class Timelines:
             self._add(
                 timeline, call, None, Recorded(Kind.SYNC, "sync", call.site.origin, subject), waited
             )
+
+    def _block(
+        self, timeline: RecordedTimeline, call: calls.AllocateBlock | calls.FreeBlock
+    ) -> None:
+        site, takes = call.site, isinstance(call, calls.AllocateBlock)
+        if site.detail == "block" and site.index > self._last_block:  # a free can end several
+            self._last_block = site.index
+            size = rough_size(call.block.size) * takes
+            own = Recorded(
+                Kind.MEMORY, "alloc" if takes else "free", site.origin, f"{size} block".strip()
+            )
+            self._add(timeline, call, None, own)
 
     def _memory(self, timeline: RecordedTimeline, call: _MemoryCall) -> None:
         site, block, at = call.site, call.allocation, len(timeline.kinds)

@@ -17,6 +17,7 @@ struct Traits {  // what a kernel's code tells
   bool stores_through_maps;
   bool reads_atomics;  // it uses what an atomic returns, so it may be waiting for another kernel
   bool loads_first = false;  // no load of global memory can follow a store
+  bool exchanges = false;    // it has an atomicExch, which need not read
 };
 
 using TensorMap = std::array<u32, MAP_WORDS>;

@@ -89,7 +89,7 @@ std::vector<Launch> abandon(CUcontext context) {
 static void note(Message& events, const Launch& launch, const Accesses& accesses, bool watched,
                  bool partial) {
   events.note("measured", launch.number, accesses, watched, u64(0), false, partial,
-              launch.traits.loads_first);
+              launch.traits.loads_first, launch.traits.exchanges);
 }
 
 static void leave_unjudged(const std::vector<Launch>& launches, const char* reason) {

@@ -51,6 +51,7 @@ static Module parse(const char* cubin) {
         if (traits.grid_wait != GridWait::never) found.functions.grid_wait = GridWait::maybe;
         found.functions.stores_through_maps |= traits.stores_through_maps;
         found.functions.reads_atomics |= traits.reads_atomics;
+        found.functions.exchanges |= traits.exchanges;
       }
     }
   }
@@ -117,10 +118,11 @@ Traits traits(CUmodule module, const char* kernel, u32 stack) {
     if (found.grid_wait == GridWait::never) found.grid_wait = functions.grid_wait;
     found.stores_through_maps |= functions.stores_through_maps;
     found.reads_atomics |= functions.reads_atomics;
+    found.exchanges |= functions.exchanges;
     int generation = patching::tools(context).value_or(patching::Tools()).generation;
     // Before Hopper there is neither a grid wait nor a tensor map.
-    if (generation < 9) found = {GridWait::first, false, found.reads_atomics, found.loads_first};
-    if (generation > 12) found = {GridWait::maybe, found.stores_through_maps, true};
+    if (generation < 9) found.grid_wait = GridWait::first, found.stores_through_maps = false;
+    if (generation > 12) found = {GridWait::maybe, found.stores_through_maps, true, false, true};
   }
   held.unlock();
   // Its library promises stream order, whatever came before.

@@ -28,6 +28,7 @@ enum Operation : u32 {
   S2UR = 0x1c3,
 };
 constexpr u32 ATOMS[] = {0x18a, 0x18b, 0x1a2, 0x1a3, 0x1a8, 0x1a9};  // ATOM and ATOMG, but not RED
+constexpr u32 ATOM = 0x18a, ATOMG = 0x1a8, EXCH = 8;  // which is in their bits 87 to 90
 constexpr u32 ALWAYS = 7, NO_REGISTER = 255;
 
 // It neither branches nor touches global memory.
@@ -58,6 +59,9 @@ Traits read(std::string_view code) {
     found.stores_through_maps |= operation == UTMASTG || operation == UTMAREDG;
     found.reads_atomics |= std::count(std::begin(ATOMS), std::end(ATOMS), operation) &&
                            (start >> 16 & 255) != NO_REGISTER;
+    u32 third;
+    memcpy(&third, &code[at + 8], sizeof third);
+    found.exchanges |= (operation == ATOM || operation == ATOMG) && (third >> 23 & 15) == EXCH;
     plain = plain && is_plain(operation);
     bool stores = operation == ST || operation == STG;
     bool pads = operation == BRA && ended && is_padding(code.substr(at + 16));

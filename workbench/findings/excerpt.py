@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from workbench.checker import calls
 from workbench.checker.runs import Run
-from workbench.findings import words
 from workbench.findings.finding import Finding
-from workbench.findings.sites import Site
+from workbench.findings.sites import Site, block_of
 from workbench.trace.addresses import AddressRange
 from workbench.trace.calls import Call
 from workbench.trace.process import CudaStream
 
 _LOOK_AHEAD = 200  # calls, for a wait that comes too late
 _MOST_KEPT = 100_000
+_OfBlock = calls.AllocateBlock | calls.FreeBlock
 Wait = calls.WaitEvent | calls.Sync
 
 
@@ -48,17 +48,20 @@ class Access(NamedTuple):
 class Excerpt:
     finding: Finding
     memory: AddressRange
-    accesses: list[Access] = field(default_factory=list)  # a free that came first is not one
+    accesses: list[Access] = field(default_factory=list)  # two for a race, or else one
     streams: list[CudaStream] = field(default_factory=list)
     order: deque[tuple[int, calls.RecordEvent | Wait]] = field(
+        default_factory=lambda: deque(maxlen=_MOST_KEPT)
+    )
+    polls: deque[tuple[int, calls.SyncEvent]] = field(
         default_factory=lambda: deque(maxlen=_MOST_KEPT)
     )
 
 
 def excerpt_of(finding: Finding, decoded: Iterable[list[calls.Call]]) -> Excerpt:
-    memory = words.memory(finding)
+    memory = block_of(finding)
     assert memory
-    sites = finding.sites[-1:] if finding.kind == "use-after-free" else finding.sites
+    sites = finding.sites if finding.kind == "stream-race" else finding.sites[-1:]
     excerpt, wanted = Excerpt(finding, memory), {site.call.index: site for site in sites}
     found, at, launched, last = {}, 0, None, max(wanted) + _LOOK_AHEAD
     for call in chain.from_iterable(decoded):
@@ -71,10 +74,12 @@ def excerpt_of(finding: Finding, decoded: Iterable[list[calls.Call]]) -> Excerpt
                 excerpt.streams.append(made)
             case calls.LaunchNodes():
                 launched = call.stream
+            case calls.SyncEvent() if call.poller:
+                excerpt.polls.append((at, call))
             case _ if isinstance(call, calls.RecordEvent | Wait):
                 if not call.site.launch and call.site.kind != "graph":
                     excerpt.order.append((at, call))
-        if site := wanted.get(call.site.index):
+        if (site := wanted.get(call.site.index)) and not isinstance(call, _OfBlock):
             footprints = call.footprints if isinstance(call, calls.Work) else ()
             others = (each.allocation for each in footprints if each.label.detail != site.mode)
             stream = launched if call.site.launch else getattr(call, "stream", None)
