@@ -234,7 +234,7 @@ def test_a_race_in_training_becomes_a_short_test(tmp_path):
     assert [
         [texts[site["line"] - 1].strip() for site in finding["sites"]]
         for finding in reported(tmp_path)["findings"]
-    ] == [[copy, "loss = model(tokens, labels=tokens).loss"], [copy, "loss.backward()"]]
+    ] == [[copy, "loss = model(tokens, labels=tokens).loss"]]
     outcome = cli("reduce", "r.rec", "-o", "bug.yaml", cwd=tmp_path)
     assert outcome.code == 0 and "this machine's GPU" in outcome.output, outcome.output
     assert len(next(yaml.safe_load_all((tmp_path / "bug.yaml").read_text()))["steps"]) <= 12
@@ -300,7 +300,7 @@ def test_a_job_that_is_killed_leaves_its_finding_and_its_recording(tmp_path):
         command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True
     ) as job:
         try:
-            assert b"stream-race\n" in job.stderr
+            assert any(line.startswith(b"stream-race") for line in job.stderr)
         finally:
             os.killpg(job.pid, signal.SIGKILL)
     outcome = cli("check", "r.rec", cwd=tmp_path)

@@ -27,5 +27,5 @@ def work(size):
 
 
 work(33)
-with ThreadPoolExecutor(2) as pool:
+with ThreadPoolExecutor(1) as pool:
     print(len(list(pool.map(work, (61, 100)))))

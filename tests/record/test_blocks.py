@@ -5,7 +5,7 @@ import random
 import pytest
 
 from checking import check, reduced, saved
-from recorded import BEFORE, START, lines, work
+from recorded import BEFORE, RESERVED, START, lines, work
 from standing_in import verdict
 from support import cli, write
 from workbench import read_recording
@@ -169,6 +169,17 @@ CASES = {
         [*BOTH, e.Bind(1, 7, [Y]), e.EndCapture(7), free(4), new(5), *replay(1, (1, writes(6)))],
         [],
     ),
+    "memory that is mapped again elsewhere": (
+        [writes(1, RESERVED), e.Map(2, RESERVED + 0x1000, 0x1000, 9), reads(3, RESERVED + 0x1000)],
+        [],
+    ),
+    "a tensor that outlives its mapping": (
+        [
+            *(new(1, RESERVED), e.Unmap(2, RESERVED, 0x1000), e.CreateHandle(10)),
+            *(e.Map(3, RESERVED, 0x1000, 10), writes(4, RESERVED, 1028)),
+        ],
+        ["out-of-bounds 4"],
+    ),
     "the watchdog's poll": (
         [
             *(new(1), writes(2, stream=1), e.RecordEvent(5, 1)),
@@ -232,6 +243,28 @@ def test_the_report_has_the_blocks_life(tmp_path):
     memory = finding["memory"]
     life = memory["size"], memory["offset"], memory["allocated"]["line"], memory["freed"]["line"]
     assert life == (1024, 8, 2, 5) and "record_stream" in finding["hint"]
+
+
+@pytest.mark.parametrize(
+    ("between", "words"),
+    [
+        ([], "no wait for the first access's stream comes near"),
+        (
+            [e.RecordEvent(5, 1, 7), e.WaitEvent(2, 5, 8)],
+            "a.py:8: stream 2 waits for stream 1, but",
+        ),
+    ],
+)
+def test_explain_names_the_waits_that_came_near(between, words, tmp_path):
+    early = e.RecordEvent(6, 1, 2), e.WaitEvent(3, 6, 3)
+    late = e.SyncStream(1, 10)
+    events = [new(1), *early * bool(between), writes(4, stream=1), *between, reads(9)]
+    output = check(
+        recording([*events, *[late] * bool(between)], tmp_path), tmp_path, "--explain", 1
+    ).output
+    assert words in output
+    assert ("a.py:3: the default stream waits for stream 1, but only" in output) == bool(between)
+    assert ("a.py:10: the CPU waits for stream 1, but after the second" in output) == bool(between)
 
 
 def test_a_block_is_a_call_that_rules_see(tmp_path):

@@ -326,6 +326,14 @@ def test_a_kernels_code_says_whether_it_reads_before_it_writes(launch, wanted, r
     assert verdict(record(f"x = empty(64)\nlaunch(s, {launch})").report) == wanted
 
 
+def test_mapped_memory_starts_unwritten(record):
+    outcome = record("""
+        x = mapped(2); launch(s, writes(x + 2 * MIB - 32)); launch(s, reads(x + 2 * MIB - 32))
+        launch(s, reads(x + 2 * MIB))
+    """)
+    assert verdict(outcome.report) == ["uninitialized 3 4"]
+
+
 @pytest.mark.parametrize("unseen", ["sync_memops(x)", "export(x)", "any_call('cuSomethingNew')"])
 def test_bytes_that_something_unseen_may_write_count_as_written(unseen, record):
     assert not record(f"x = empty(64); {unseen}; launch(s, reads(x))").report["findings"]

@@ -14,6 +14,8 @@ from support import COMMAND
 from workbench import read_recording
 from workbench.trace import events as e
 
+RACE = "stream-race: nothing orders the two\n"
+
 SERVER = "launch(s, writes(a))\nlaunch(t, reads(a))\nsignal.pause()"
 
 
@@ -32,7 +34,7 @@ def recorder(program, environment, folder, *options):
 
 def test_a_server_gets_its_finding_and_a_kill_leaves_the_recording(environment, tmp_path):
     with recorder(script(tmp_path, SERVER), environment, tmp_path, "--save", "r.rec") as running:
-        assert running.stdout.readline() == "stream-race\n"
+        assert running.stdout.readline() == RACE
     assert sorted(path.name for path in tmp_path.glob("*rec*")) == ["r.rec"]
     outcome = check(tmp_path / "r.rec", tmp_path)
     assert (outcome.code, verdict(outcome.report)) == (1, ["stream-race 3 4"])
@@ -90,8 +92,10 @@ def test_lines_of_native_code_are_known_before_the_program_ends(environment, tmp
     subprocess.run(compiler, cwd=tmp_path, check=True)
     text = "ctypes.CDLL('./own.so').call(driver.synchronize_device); print(flush=True)\n" + SERVER
     with recorder(script(tmp_path, text), environment, tmp_path, "--save", "r.rec") as running:
-        assert "stream-race\n" in iter(running.stdout.readline, "")
-    (sync,) = (call for call in read_recording(tmp_path / "r.rec") if call.kind == "sync")
+        assert RACE in iter(running.stdout.readline, "")
+    (sync,) = (
+        call for call in read_recording(tmp_path / "r.rec") if call.name == "cuCtxSynchronize"
+    )
     assert (sync.stack[0].file, sync.stack[0].line, sync.stack[0].text) == (
         "own.c",
         2,
@@ -127,7 +131,7 @@ def test_a_cut_makes_no_race_of_a_flag_that_was_about_to_be_set(tmp_path):
 
 
 def test_what_a_later_release_adds_is_unjudged(tmp_path):
-    later = [["allocate block", 1, A, 512], ["open window"], ["sync device", 0, 1, 0, "", "more"]]
+    later = [["move block", 1, A, 512], ["open window"], ["sync device", 0, 1, 0, "", "more"]]
     events = [*lines(), *BEFORE, work(1, 1, "write"), *later, work(2, 2, "read"), e.EndProcess()]
     outcome = check(
         saved([START, ["events", 0, events], ["index", 1], e.End(0)], tmp_path),

@@ -1,6 +1,7 @@
 """Several processes, and several recordings, as one job: with the real shim over a stand-in."""
 
 import json
+import re
 import shlex
 import socket
 import subprocess
@@ -117,7 +118,7 @@ def test_the_processes_of_one_recorder_are_judged_together(case, record, tmp_pat
         (finding,) = outcome.report["findings"]
         assert finding["ranks"] == [site["rank"] for site in finding["sites"]] == [0, 1]
         assert "stream-race, on ranks 0 and 1" in outcome.output
-        assert "make stream 1 of rank 1 wait for stream 1 of rank 0" in outcome.output
+        assert re.search("make .* of rank 1 wait for .* of rank 0", outcome.output)
 
 
 def test_a_childs_work_ends_with_it(record, tmp_path):
@@ -134,11 +135,21 @@ def node(folder, name, rank, *events, boot="a boot", end=True):
     return saved(records, folder, name)
 
 
+def test_memory_that_outlives_its_exporter_is_unjudged(record, tmp_path):
+    child = script(tmp_path, "print(export(a).hex(), flush=True); sys.stdin.read()", "child.py")
+    outcome = record(f"""
+        import subprocess; child = subprocess.Popen({child}, stdin=-1, stdout=-1)
+        theirs = open_handle(bytes.fromhex(child.stdout.readline().decode())); child.communicate()
+        launch(s, reads(theirs))
+    """)
+    assert verdict(outcome.report) == ["unjudged other process"]
+
+
 def test_the_same_finding_on_many_nodes_is_one(tmp_path):
     race = work(1, 1, "write"), work(2, 2, "read")
     nodes = [node(tmp_path, f"{n}.rec", n, *race[: 1 + n % 2], boot=str(n)) for n in range(6)]
     outcome = check(nodes[0], tmp_path, *nodes)  # one of them twice
-    assert outcome.output.startswith("stream-race, 3 times, on ranks 1, 3 and 5\n")
+    assert outcome.output.startswith("stream-race, 3 times, on ranks 1, 3 and 5: ")
     assert outcome.output.endswith("1 finding in 9 launches\n")
 
 
@@ -187,7 +198,7 @@ def test_each_call_knows_who_made_it_and_when(record, tmp_path):
     """
     outcome = record(text, "--save", "r.rec", env={"SLURM_PROCID": "0", "RANK": "3"})
     pid, thread, began, ended = map(float, outcome.output.split()[:4])
-    made = list(read_recording(tmp_path / "r.rec"))[3:]
+    made = list(read_recording(tmp_path / "r.rec"))[7:]
     assert [(c.kind, c.name, c.thread, c.ranges) for c in made] == [
         ("kernel", "plain", pid, ("epoch é", "step 1", "forward")),
         ("fill", "cuMemsetD8Async", thread, ("epoch é",)),

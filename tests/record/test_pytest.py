@@ -54,7 +54,7 @@ def test_the_test_in_which_a_finding_arose_fails(options, run):
     assert failed == {"racy", "racy_again", "wrong_too", "skipping", "child", "fixture"}, (
         done.stdout
     )
-    assert len(re.findall(r"(?m)^  test_a.py:8 +host\[5\] +reads", done.stdout)) >= 6
+    assert len(re.findall(r"(?m)^  read +test_a.py:8 +host\[5\] ", done.stdout)) >= 6
     assert done.returncode == 1 and "stream-race, 6 times" in done.stderr
 
 

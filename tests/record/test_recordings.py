@@ -6,7 +6,7 @@ import re
 import pytest
 
 from checking import check
-from marked import RECORDINGS, RUNS, assert_as_marked
+from marked import JOBS, RECORDINGS, RUNS, assert_as_marked, assert_job
 from support import ROOT, cli
 from workbench.trace import events, file
 
@@ -15,6 +15,23 @@ from workbench.trace import events, file
 def test_a_bug_is_found_at_its_lines_and_sound_code_passes(run, tmp_path):
     outcome = check(RECORDINGS / f"{run}.rec", tmp_path)
     assert_as_marked(run, outcome.code, outcome.report)
+
+
+@pytest.mark.parametrize("run", JOBS)
+def test_a_job_has_one_finding_for_each_bug(run, tmp_path):
+    outcome = check(RECORDINGS / f"{run}.rec", tmp_path)
+    assert_job(run, outcome.code, outcome.report)
+    keys = [finding["key"] for finding in outcome.report["findings"]]
+    assert len(set(keys)) == len(keys)
+
+
+def test_explain_shows_whole_stacks_and_the_waits_that_came_near(tmp_path):
+    outcome = check(RECORDINGS / "train-snap.rec", tmp_path, "--explain", 1)
+    assert outcome.code == 1 and len(outcome.report["findings"]) == 1
+    for words in ("read at stack/util.py:7, call", " in start ", " in main ", "in step 3"):
+        assert words in outcome.output
+    late = check(RECORDINGS / "torch_capture_fork.rec", tmp_path, "--explain", 2)
+    assert late.code == 2 and "there is no finding 2: the report has 1 finding" in late.output
 
 
 def test_older_recordings_give_the_findings_that_they_gave(tmp_path):
@@ -31,7 +48,7 @@ def test_older_recordings_give_the_findings_that_they_gave(tmp_path):
 
 
 def test_no_recording_has_an_absolute_path():
-    for run in RUNS:
+    for run in (*RUNS, *JOBS):
         start, *records = file.records(RECORDINGS / f"{run}.rec")
         recorded = (each for record in records for each in getattr(record, "events", ()))
         frames = [each for each in recorded if isinstance(each, events.Frame)]
@@ -45,18 +62,26 @@ def test_no_recording_has_an_absolute_path():
         ("torch_record_stream", "if the tensor was freed in between, call record_stream on it"),
         ("torch_early_read", "(Stream.synchronize or Event.synchronize)"),
         ("torch_gemm", "the kernel uses a tensor map, so only the whole tensor is known"),
-        ("cupy_halves", "make stream 2 wait for stream 1 before line 13 (Stream.wait_event)"),
-        ("handoff", "reads 256 KiB of it on stream 3 (consume)"),
+        ("cupy_halves", "wait for stream 1 before cupy_halves.py:13 (Stream.wait_event)"),
+        ("handoff", "256 KiB of it on stream 3, made at common.cuh:10 (consume)"),
         ("graph_fork", "stream-race, 3 times"),
         ("graph_fork", "add an edge between the nodes"),
-        ("graph_update", "make stream 1 wait for stream 2 before the graph's launch"),
-        ("staging", "writes 4 bytes of it on the CPU"),
+        ("graph_update", "make stream 1 wait for stream 2 before graph_update.cu:"),
+        ("staging", "4 bytes of it on the CPU"),
         ("pageable", "cudaMemcpy from pageable memory may return before the data reaches"),
         ("overrun", "at least 4 bytes past the end of the 400 bytes allocated at overrun.cu:5"),
         ("device_assert", "failed an assert, which the driver reports as CUDA_ERROR_ASSERT (710)"),
         ("triton_int32_offset", "1.999 GiB before the start of the 2050 MiB allocated at triton"),
         ("block_atomics", "use device-scope atomics"),
         ("batch_chain", "a batch's copies run in any order"),
+        ("nccl_watchdog", "on NCCL's stream"),
+        ("nccl_watchdog", "call work.wait() before nccl_watchdog.py:"),
+        ("torch_prefetcher", "on the stream made at torch_prefetcher.py:8"),
+        ("torch_capture_fork", "in the capture, add a wait before torch_capture_fork.py:13"),
+        ("torch_graph_grown_buffer", "a graph uses a tensor that was freed after its capture"),
+        ("torch_graph_outputs", "a graph overwrote a tensor through an earlier block"),
+        ("torch_empty_sum", "allocate it with torch.zeros at torch_empty_sum.py:8"),
+        ("in_a_library", "somelib.py:6"),
         ("green_default", "on the default stream of green context 2"),
     ],
 )
@@ -104,4 +129,4 @@ def test_the_manual_shows_a_real_fault():
 
 def test_the_readme_shows_a_real_report():
     shown = re.search(r"```text\n(stream-race.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert cli("check", RECORDINGS / "torch_record_stream.rec").output == shown[1]
+    assert cli("check", RECORDINGS / "train-act.rec").output == shown[1]

@@ -142,7 +142,7 @@ MEMORY = {
     "a module's variable": ("launch(s, writes(VARIABLE))\nlaunch(t, reads(VARIABLE))", RACE),
     "mapped host memory": ("upload(m := view(mapped(1, True), 64), s)\nm[0] = 1", RACE),
     "a tensor over two mappings": (
-        """m = mapped(2); launch(s, loads_tile, given=tensor_map(m, 4 * MIB))
+        """m = mapped(2); fill(m, 4 * MIB, s); order(s, t); launch(s, loads_tile, given=tensor_map(m, 4 * MIB))
            launch(t, writes(m + 3 * MIB))""",
         RACE,
     ),
@@ -274,8 +274,8 @@ CPU = {
         [],
     ),
     "a second line": (
-        "download(host[:64], s)\nhost[0]\nhost[1]",
-        ["stream-race 3 4", "stream-race 3 5"],
+        "download(host[:64], s)\nhost[0]\ndownload(host[:64], t)\nhost[1]",
+        ["stream-race 3 4", "stream-race 3 5", "stream-race 5 6"],
     ),
 }
 

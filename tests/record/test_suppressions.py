@@ -33,7 +33,9 @@ def suppressed(text, folder, path=GEMM, *options):
 )
 def test_an_entry_silences_a_finding_and_it_is_counted(at, tmp_path):
     outcome = suppressed(entry(at), tmp_path, GEMM, "--strict")
-    assert (outcome.code, outcome.output) == (0, "0 findings in 5 launches; 1 suppressed\n")
+    assert outcome.code == 0 and outcome.output.endswith(
+        "\n0 findings in 5 launches; 1 suppressed\n"
+    )
     assert outcome.report["summary"]["suppressed"] == 1
     assert outcome.report["suppressed"][0]["reason"] == "both store the same"
 
@@ -111,7 +113,9 @@ def test_with_must_match_the_other_site(other, code, tmp_path):
 
 def test_vendors_races_are_suppressed_unless_that_is_switched_off(tmp_path):
     path = RECORDINGS / "sound_vendor_libraries.rec"
-    assert check(path, tmp_path, "--strict").output == "0 findings in 109 launches; 2 suppressed\n"
+    assert (
+        "\n0 findings in 109 launches; 2 suppressed\n" in check(path, tmp_path, "--strict").output
+    )
     assert len(check(path, tmp_path, "--no-default-suppressions").report["findings"]) == 2
 
 

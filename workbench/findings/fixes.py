@@ -86,7 +86,7 @@ def _for_race(finding: Finding) -> str:
     origins = [c.origin if c is not s.call else s.origin for c, s in zip(calls, sites, strict=True)]
     line = places.on_stream(origins[1]) or places.apart(origins[1], origins[0])
     when = places.place(line) if line else origins[1].place.removeprefix("near ")
-    earlier, later = (words.stream(finding, call) for call in (first, second))
+    earlier, later = (words.stream(finding, call, brief=True) for call in (first, second))
     if theirs := words.process(finding, sites[0]):
         waiter = f"{later or 'the CPU'}{words.process(finding, sites[1])}"
         return (
@@ -110,14 +110,16 @@ def _for_race(finding: Finding) -> str:
             )
         return "put the two copies into separate batches, since a batch's copies run in any order"
     code = _code(library, calls[0], calls[1], when) if library in _CODE else ""
+    plain = f"before {when} ({by_stream})"
+    if one_graph and code:
+        return f"in the capture, add a wait {code}"
     if one_graph:
-        wait = f"add a wait {code or f'before {when} ({by_stream})'}"
-        return (
-            f"in the capture, {wait}"
-            if code
-            else f"add an edge between the nodes; if the graph is captured, {wait}"
-        )
-    return f"make {later} wait for {earlier} {code or f'before {when} ({by_stream})'}"
+        return f"add an edge between the nodes; if the graph is captured, add a wait {plain}"
+    wait, block = f"make {later} wait for {earlier} {code or plain}", block_of(finding)
+    unfollowed = library == "torch" and block and not block.allocator and block.memory != "pinned"
+    if unfollowed and "read" not in sites[1].mode:
+        return f"{wait}; if the tensor was freed in between, call record_stream on it"
+    return wait
 
 
 def _code(library: str, first: Call, second: Call, when: str) -> str:

@@ -75,7 +75,7 @@ def is_collective(call: Call) -> bool:
     return by_torch and call.kernel.startswith("nccl") and bool(own)
 
 
-def stream(finding: Finding, call: Call) -> str:
+def stream(finding: Finding, call: Call, *, brief: bool = False) -> str:
     """By where it was made. It keeps its number if the other site's stream was made there too."""
     name, origin = call.stream_name.removeprefix(IN_GRAPH), call.stream_origin
     if not call.launch and is_collective(call):
@@ -87,7 +87,7 @@ def stream(finding: Finding, call: Call) -> str:
         theirs = other.stream_origin
         if (lines.in_library(theirs) or theirs.own) == line:
             if not (outer := lines.apart(origin, theirs)):
-                return f"{name} (made at {lines.place(line)})"
+                return name if brief else f"{name}, made at {lines.place(line)}"
             line = outer
     return f"the stream made at {lines.place(line)}"
 

@@ -29,7 +29,7 @@ class Program:
             raise _taken_by(other)
         architectures = build.architectures()
         self._command = command
-        self._padding = 0 if calls_only else padding
+        self._padding = padding
         self._shim = build.shim()
         self._patches = None if calls_only else build.patches(architectures)
         self._child: subprocess.Popen[bytes] | None = None
@@ -77,16 +77,16 @@ class Program:
             "WORKBENCH_RECORD_DISPLACED": f"{folder}/displaced",
             "WORKBENCH_RECORD_PROFILER": f"{folder}/profiler",
             "WORKBENCH_RECORD_CELLS": f"{folder}/cells",
-            "WORKBENCH_RECORD_PADDING": str(self._padding),
             "PYTHONPATH": ":".join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {preload}".strip(),
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
         }
         environment.setdefault("NVTX_INJECTION64_PATH", str(self._shim.library))
-        # JAX's own allocator has no hook. With this one, each buffer comes from the driver.
-        environment.setdefault("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async")
         if self._patches:
             environment["WORKBENCH_RECORD_PATCHES"] = str(self._patches)
+            environment["WORKBENCH_RECORD_PADDING"] = str(self._padding)
+            # JAX's own allocator has no hook. With this one, each buffer comes from the driver.
+            environment.setdefault("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async")
         try:
             return subprocess.Popen(self._command, env=environment, close_fds=False)
         except OSError as error:

@@ -64,12 +64,12 @@ def uninitialized(excerpt: Excerpt) -> Iterator[Pair]:
 
 
 def capture_violation(excerpt: Excerpt) -> Iterator[Pair]:
-    """A scenario's graph has no memory until it is launched, so there the access is unmapped."""
+    """The work goes to the default stream, where CUDA refuses it beside a blocking capture."""
     (access,) = excerpt.accesses
     (run,) = cut_down([access.run])
     draft = Draft(excerpt, run[1])
-    stream, label = draft.stream_of(access), draft.label(None, access)
-    captured, graph = draft.new_stream("capture", label), draft.name("graph")
+    stream, label = "default", draft.label(None, access)
+    captured, graph = draft.new_stream("capture", label, nonblocking=False), draft.name("graph")
     inside = [
         Step("graph.begin", {"stream": captured}, label),
         draft.allocation(access, captured),
@@ -82,7 +82,7 @@ def capture_violation(excerpt: Excerpt) -> Iterator[Pair]:
         Step("graph.launch", {"graph": graph, "stream": captured}, label),
     ]
     before = [*draft.setup, *inside]
-    yield Pair([*before, bug._replace(expect="unmapped")], [*before, fixed, *end])
+    yield Pair([*before, bug._replace(expect="capture-violation")], [*before, fixed, *end])
 
 
 def overlap(excerpt: Excerpt) -> Iterator[Pair]:

@@ -26,6 +26,7 @@ class Physical(Struct, eq=False):
 
     holders: int = 1
     public: bool = False  # the program has mapped it, and not only NCCL
+    block: "AddressRange | None" = None  # its first mapping, as one
 
 
 class Level(IntEnum):

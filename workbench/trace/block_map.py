@@ -54,6 +54,12 @@ class BlockMap:
     def put_back(self, heap: AddressRange) -> None:
         self._blocks.assign(heap.start, heap.end, heap.parent)
 
+    def withdraw(self, block: AddressRange) -> None:
+        """The blocks within it stay."""
+        for low, high, there in self._blocks.within(block.start, block.end):
+            if there is block:
+                self._blocks.assign(low, high, None)
+
     def clear(self, start: int, end: int) -> list[AddressRange]:
         """It returns the blocks that were there, and those that they were parts of."""
         found: dict[AddressRange, None] = {}

@@ -6,7 +6,7 @@ from workbench.checker import calls
 from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Mode
 from workbench.checker.runs import Group, Runs, extent, within
 from workbench.trace import events
-from workbench.trace.addresses import Addresses, AddressRange, Level
+from workbench.trace.addresses import Addresses, AddressRange, Level, Physical
 from workbench.trace.block_map import BlockMap, Bound
 from workbench.trace.calls import Access, Call, CallKind
 from workbench.trace.process import ON_HOST, Place, Process
@@ -76,8 +76,22 @@ class ProcessBlocks:
         if self._live.get((allocation.level, allocation.start)) is allocation:
             self._end(allocation, site)
 
-    def share(self, allocation: AddressRange) -> None:
-        self._mark_written(allocation.start, allocation.size, lasting=True)
+    def map(self, reserved: AddressRange, physical: Physical, site: Call) -> None:
+        """Physical memory is a block until it is mapped a second time."""
+        ((start, size, _, _),) = site.accesses[0].groups
+        if physical.block:
+            self._emit(calls.MarkWritten(self._process.nowhere, physical.block, (), lasting=True))
+        elif self._process.has_blocks and not reserved.private:
+            block = physical.block = self._new("", start, size)
+            block.level, block.allocated, block.bindable = Level.DRIVER, site, False
+            if not self._map.alive_within(start, start + size):  # tensors can outlive a mapping
+                self._add(block)
+
+    def unmap(self, address: int, size: int, site: Call) -> None:
+        for block in self._map.alive_within(address, address + size):
+            if block.level is Level.DRIVER:
+                self._end(block, site)
+                self._map.withdraw(block)
 
     def _mark_written(self, address: int, size: int, *, lasting: bool = False) -> None:
         if lasting and (holder := self._addresses.at(address)):

@@ -100,7 +100,7 @@ class Decoder:
                 if process.has_blocks
                 else (),
                 replay=place.launch,
-                partial=event.partial,
+                partial=event.partial or bool(fault),
                 reads_back=is_kernel
                 and not event.loads_first
                 and kernels.reads_back(name, site.origin),

@@ -133,7 +133,6 @@ class ProcessMemory:
                     process.group.memory[key] = block
                     process.group.unopened[key] = process.site("", stack)
                     block.exported.append(name)
-                    self.blocks.share(block)
             case events.ImportMemory(stack, address, name, size):
                 made = AddressRange(size, start=address, shared=True)
                 if original := process.group.memory.get(key := (process.boot, name)):
@@ -221,6 +220,7 @@ class ProcessMemory:
                 physical.holders += 1
                 block.mappings.assign(*extent(runs), (physical,))
                 self._emit(calls.Map(site, block, *extent(runs), physical))
+                self.blocks.map(block, physical, site)
 
     def _unmap(self, site: Call, address: int, size: int) -> None:
         for block, runs in self._addresses.split([(address, size, 1, 0)]):
@@ -231,6 +231,7 @@ class ProcessMemory:
                     self._emit(calls.Unmap(site, block, *run))
                 for _, _, (physical,) in mapped:
                     self._release(physical)
+                self.blocks.unmap(address, size, site)
 
 
 def _flag(

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from workbench.checker.runs import end_of
 from workbench.trace import events as e
 
 _PEER_EVENT = -1  # no handle of the driver's
@@ -98,7 +99,7 @@ class _Process:
 
     def _is_cut(self, access: e.Access) -> bool:
         """A tensor was taken to end with the mapping that held its base."""
-        ends = (start + (rows - 1) * pitch + size for start, size, rows, pitch in access.groups)
+        ends = map(end_of, access.groups)
         return access.mode.startswith("may") and not self._mapped.isdisjoint(ends)
 
     def _by_nccl(self, stack: int) -> bool:

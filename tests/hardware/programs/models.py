@@ -72,7 +72,9 @@ KINDS = {
     "bert": lambda: language(hf.BertForMaskedLM(hf.BertConfig(**WIDE)), generates=False),
     "t5": lambda: language(
         hf.T5ForConditionalGeneration(
-            hf.T5Config(509, 128, d_ff=264, num_layers=2, decoder_start_token_id=0)
+            hf.T5Config(
+                vocab_size=509, d_model=128, d_ff=264, num_layers=2, decoder_start_token_id=0
+            )
         )
     ),
     "resnet": lambda: vision("resnet18", 65),

@@ -30,6 +30,8 @@ def _follow_cupy(cuda: Any) -> None:
     """A MemoryHook would hold for one thread only, and could add no padding."""
     import threading
 
+    if "WORKBENCH_RECORD_PATCHES" not in os.environ:  # --calls-only
+        return
     shim, lock, latest = _shim(), threading.RLock(), {}
     padding = int(os.environ["WORKBENCH_RECORD_PADDING"])
 

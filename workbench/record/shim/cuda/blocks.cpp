@@ -1,5 +1,5 @@
 // The blocks that allocators hand out of the driver's memory. A block alone can be in no finding,
-// so its events go with the next call's.
+// so its events go with the next call's. With --calls-only, blocks are not followed.
 #include "shim.h"
 
 namespace blocks {
@@ -8,7 +8,7 @@ static thread_local int in_allocator;
 static std::atomic<bool> follows_cupy;
 
 template <class Fill> static void tell(Fill fill) {
-  if (forked || !Message::connected()) return;
+  if (forked || !Message::connected() || !patching::wanted()) return;
   InShim ours;
   int error = errno;
   Message events;
@@ -61,7 +61,7 @@ const Listener& listener() {
 }
 
 const char* poller(Call& call) {
-  if (call.name != "cuEventQuery") return nullptr;
+  if (call.name != "cuEventQuery" || !patching::wanted()) return nullptr;
   auto caller = stacks::caller(call.stack());
   if (in_allocator || (caller.cupy_pool && follows_cupy)) return "allocator";
   return caller.watchdog ? "watchdog" : nullptr;
@@ -76,7 +76,7 @@ static bool follows_jax() {
 void on_entry(Call& call) {
   bool allocates = call.is("cuMemAlloc") || call.is("cuMemHostAlloc") || call.is("cuMemHostRegister") ||
                    call.is("cuMemAddressReserve") || call.is("cuMemCreate");
-  if (!allocates && !call.is("cuDevice")) return;
+  if (!patching::wanted() || (!allocates && !call.is("cuDevice"))) return;
   bool follows_pytorch = pytorch::follow();
   if (!allocates) return;
   auto caller = stacks::caller(call.stack());

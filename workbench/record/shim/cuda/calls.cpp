@@ -128,6 +128,7 @@ static void on_success(Call& call) {
   if (call.is("cuMem") || call.is("cuPointer")) memory::on_return(call);
   if (call.is("cuGraph")) graphs::on_return(call);
   if (call.is("cuIpc")) ipc::on_return(call);
+  if (call.has("Handle") || call.has("Export")) memory::on_export(call);
   if (call.is("cuEvent")) ipc::on_event_call(call);
   streams::on_return(call);
   work::on_return(call);

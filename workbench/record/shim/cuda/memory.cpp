@@ -8,6 +8,7 @@ namespace memory {
 static auto& lock = *new std::mutex;
 static auto& known = *new std::map<u64, Allocation>;
 static auto& freed_pinned = *new std::map<u64, u64>;  // at addresses that the driver still holds
+static auto& shared_handles = *new std::set<u64>;
 static std::atomic<size_t> managed;
 
 // The first that ends after the address.
@@ -183,6 +184,30 @@ Kind kind_in_pool(const Sanitizer_ResourceMemoryData& data) {
   return host ? Kind::pinned : Kind::device;
 }
 
+// Something that we do not see may write it from now on.
+static void share(Call& call, const Allocation& shared) {
+  call.events.add("written", shared.start, shared.end - shared.start, true);
+}
+
+static void share_handle(Call& call, u64 handle) {
+  for (auto& each : within(EVERYWHERE))
+    if (each.mapped && each.handle == handle) share(call, each);
+  std::lock_guard held(lock);
+  shared_handles.insert(handle);
+}
+
+void on_export(Call& call) {
+  std::string_view name = call.full_name;
+  if (name == "cuMemExportToShareableHandle") {
+    share_handle(call, ARGUMENT(cuMemExportToShareableHandle, 1));
+  } else if (name == "cuMemImportFromShareableHandle") {
+    share_handle(call, *ARGUMENT(cuMemImportFromShareableHandle, 0));
+  } else if (name == "cuIpcGetMemHandle" || name == "cuMemGetHandleForAddressRange" ||
+             name == "cuMemPoolExportPointer") {
+    if (auto found = at(ARGUMENT(cuIpcGetMemHandle, 1))) share(call, *found);
+  }
+}
+
 static void on_map(Call& call) {
   u64 address = ARGUMENT(cuMemMap, 0), size = ARGUMENT(cuMemMap, 1), handle = ARGUMENT(cuMemMap, 3);
   CUmemAllocationProp properties = {};
@@ -190,10 +215,13 @@ static void on_map(Call& call) {
   auto [type, id] = std::pair(properties.location.type, properties.location.id);
   bool host = type > CU_MEM_LOCATION_TYPE_DEVICE && type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
   Allocation made = {address, address + size, host ? Kind::pinned : Kind::device};
-  made.mapped = true, made.device = host ? -1 : id;
+  made.mapped = true, made.handle = handle, made.device = host ? -1 : id;
   made.is_private = stacks::caller(call.stack()).nccl;
   put(made);
   call.events.add("map", call.stack(), address, size, handle, host);
+  bool by_nccl = stacks::caller(call.stack()).vendor;  // which lets other ranks write to it
+  std::lock_guard held(lock);
+  if (by_nccl || shared_handles.count(handle)) share(call, made);
 }
 
 // The CPU can touch a mapping only once it has been given access.
@@ -211,8 +239,7 @@ static void on_attribute(Call& call) {
   if (!found || ARGUMENT(cuPointerSetAttribute, 1) != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return;
   found->syncs = *(const unsigned*)ARGUMENT(cuPointerSetAttribute, 0);
   put(*found);
-  // It is set for a device that bypasses CUDA, such as a network card.
-  if (found->syncs) call.events.add("written", found->start, found->end - found->start, true);
+  if (found->syncs) share(call, *found);  // it is set for a device such as a network card
 }
 
 bool syncs(const Call& call, std::initializer_list<u64> addresses) {
@@ -247,6 +274,8 @@ void on_return(Call& call) {
                     u64(ARGUMENT(cuMemRetainAllocationHandle, 1)));
   } else if (call.name == "cuMemRelease") {
     call.events.add("release handle", ARGUMENT(cuMemRelease, 0));
+    std::lock_guard held(lock);
+    shared_handles.erase(ARGUMENT(cuMemRelease, 0));
   } else if (call.name == "cuMemMap") {
     on_map(call);
   } else if (call.name == "cuMemSetAccess") {

@@ -42,6 +42,7 @@ struct Allocation {
   bool is_private = false;  // to NCCL
   bool watched = false;     // the CPU's accesses to it are
   bool syncs = false;       // SYNC_MEMOPS
+  u64 handle = 0;           // that is mapped there
 };
 std::optional<Allocation> at(u64 address);
 std::vector<Allocation> within(Run range);
@@ -56,6 +57,7 @@ void add_imported(Run range, CUcontext context);
 void remove(Call& call, u64 address, u64 stream);
 void on_resource(Call& call, u32 id, const Sanitizer_ResourceMemoryData& data);
 void on_release(Run addresses);
+void on_export(Call& call);  // or an import, whose arguments may not be known otherwise
 void on_entry(Call& call);
 void on_return(Call& call);
 void on_context_end(Call& call, CUcontext context);
