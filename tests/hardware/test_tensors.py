@@ -50,6 +50,18 @@ def test_the_samples_of_pytorchs_operators_raise_no_false_alarm(part, tmp_path):
     assert_correct(tmp_path, *program, needs=["expecttest"], unjudged=["programmatic launch"])
 
 
+def test_operators_at_larger_sizes_raise_no_false_alarm(tmp_path):
+    assert_correct(
+        tmp_path, sys.executable, PROGRAMS / "large.py", unjudged=["programmatic launch"]
+    )
+
+
+def test_a_model_in_jax_raises_no_false_alarm(tmp_path):
+    program = sys.executable, PROGRAMS / "flax_model.py"
+    unjudged = "programmatic launch", "cpu unwatched", "flags"
+    assert_correct(tmp_path, *program, needs=["flax", "optax"], unjudged=unjudged)
+
+
 @pytest.mark.parametrize("run", JOBS)
 def test_a_job_has_one_finding_for_each_bug(run, tmp_path):
     done = record(run, tmp_path, "--json", "report.json")

@@ -28,7 +28,7 @@ def test_a_job_has_one_finding_for_each_bug(run, tmp_path):
 def test_explain_shows_whole_stacks_and_the_waits_that_came_near(tmp_path):
     outcome = check(RECORDINGS / "train-snap.rec", tmp_path, "--explain", 1)
     assert outcome.code == 1 and len(outcome.report["findings"]) == 1
-    for words in ("read at stack/util.py:7, call", " in start ", " in main ", "in step 3"):
+    for words in ("read at stack/util.py:8, call", " in start ", " in main ", "in step 3"):
         assert words in outcome.output
     late = check(RECORDINGS / "torch_capture_fork.rec", tmp_path, "--explain", 2)
     assert late.code == 2 and "there is no finding 2: the report has 1 finding" in late.output

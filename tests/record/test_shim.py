@@ -142,9 +142,10 @@ MEMORY = {
     "a module's variable": ("launch(s, writes(VARIABLE))\nlaunch(t, reads(VARIABLE))", RACE),
     "mapped host memory": ("upload(m := view(mapped(1, True), 64), s)\nm[0] = 1", RACE),
     "a tensor over two mappings": (
-        """m = mapped(2); fill(m, 4 * MIB, s); order(s, t); launch(s, loads_tile, given=tensor_map(m, 4 * MIB))
+        """m = mapped(2); fill(m, 4 * MIB, s); order(s, t)
+           launch(s, loads_tile, given=tensor_map(m, 4 * MIB))
            launch(t, writes(m + 3 * MIB))""",
-        RACE,
+        ["stream-race 4 5"],
     ),
     "a store through a tensor map": (
         f"launch(s, kernel='stores_tile', given=tensor_map(a, 64))\n{READ}",

@@ -42,6 +42,19 @@ async def test_a_recorded_graph_opens_into_its_nodes():
         await user.sees("✗AB graph", gone="branch 1")
 
 
+@pytest.mark.parametrize(
+    ("run", "texts"),
+    [
+        ("train-act", ("train.py:18 freed", "train.py:19 reused", "fix: call record_stream")),
+        ("torch_empty_sum", ("A torch_empty_sum.py:8 allocated", "✗A", "✗B", "torch.zeros at")),
+        ("torch_escapes_capture", ("capture-violation at", "✗A", "fix: launch")),
+    ],
+)
+async def test_a_finding_in_a_tensor_is_shown_with_its_life(run, texts):
+    async with using(RecordingViewer(RECORDINGS / f"{run}.rec"), (200, 50)) as user:
+        await user.sees(*texts)
+
+
 async def test_a_kernels_fault_is_shown_with_its_address():
     async with using(RecordingViewer(RECORDINGS / "triton_int32_offset.rec"), (200, 50)) as user:
         await user.sees("1. kernel-fault at triton_int32_offset.py:21", "the address is 0x", "✗A")

@@ -31,6 +31,10 @@
   at: "*CUDAGraph::capture_begin*"
   reason: PyTorch clears a generator's seed and offset as a capture begins, long before a replay sets them
 
+- kind: out-of-bounds
+  at: flash_fwd_splitkv_combine_kernel
+  reason: FlashAttention stores a few values past its log-sum-exp, within the allocator's rounding
+
 - kind: uninitialized
   at: torch/cuda/graphs.py:<genexpr>
   reason: make_graphed_callables warms up with empty gradients, and discards the results
@@ -54,6 +58,11 @@
   at: at::native::*mode*
   only: scratch
   reason: mode's search loads the padding of a tuple
+
+- kind: unjudged
+  at: xla_cuda_plugin*
+  only: scratch
+  reason: XLA's autotuner times kernels on buffers that it has not filled
 
 - kind: unjudged
   at: cupy/cuda/thrust*

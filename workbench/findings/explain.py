@@ -1,5 +1,6 @@
 """One finding at length: its memory's life with whole stacks, and the waits that came near."""
 
+import re
 from collections.abc import Iterator
 
 from workbench.base.text import one_line
@@ -8,7 +9,7 @@ from workbench.checker.hazards import Race
 from workbench.findings import places, report, story, words
 from workbench.findings.excerpt import Excerpt, excerpt_of
 from workbench.findings.finding import Finding
-from workbench.trace.calls import Call, short_name
+from workbench.trace.calls import Call
 from workbench.trace.reader import Recordings
 
 _MOST_WAITS = 8
@@ -36,7 +37,8 @@ def _stack(title: str, call: Call, row: story.Row) -> Iterator[str]:
     if call.kernel:
         yield f"  kernel {call.kernel}"
     for frame in row.origin.frames:
-        function = short_name(frame.function)
+        # Without its parameters, and with the namespaces that tell one `call` from another.
+        function = re.sub(r"(?<=\w)[<(].*", "", frame.function)
         if frame.line:
             yield f"  {places.place(frame)} in {function}   {frame.text}".rstrip()
         elif not frame.function.startswith("0x"):

@@ -5,7 +5,7 @@ from workbench.checker.kinds import FAULT
 from workbench.findings import places, words
 from workbench.findings.finding import Finding
 from workbench.findings.sites import block_of, lacks_record_stream
-from workbench.trace.calls import Call
+from workbench.trace.calls import Call, Origin
 
 # How the host waits, and how a stream does.
 _WAITS = {
@@ -58,7 +58,7 @@ def hint(finding: Finding) -> str:
 def _for_stale(finding: Finding, stale: Stale) -> str:
     block, noun = block_of(finding), words.noun(finding)
     assert block
-    made, (first, read) = block.origin.place, (site.origin.place for site in finding.sites)
+    made, (first, read) = _at(block.origin), (_at(site.origin) for site in finding.sites)
     if not stale.cause.overwrite and made == read and block.allocator not in _ZEROS:
         return f"give the kernel at {read} memory that is cleared, or make it write before it reads"
     if not stale.cause.overwrite:
@@ -70,6 +70,10 @@ def _for_stale(finding: Finding, stale: Stale) -> str:
         f"give the graphs separate pools; or, if the {noun} from {made} must last, allocate it "
         "before any capture, or clone it before the next replay"
     )
+
+
+def _at(origin: Origin) -> str:
+    return origin.place.removeprefix("near ")
 
 
 def _library(finding: Finding) -> str:
@@ -85,7 +89,7 @@ def _for_race(finding: Finding) -> str:
     calls = [call if one_graph else call.launch or call for call in (first, second)]
     origins = [c.origin if c is not s.call else s.origin for c, s in zip(calls, sites, strict=True)]
     line = places.on_stream(origins[1]) or places.apart(origins[1], origins[0])
-    when = places.place(line) if line else origins[1].place.removeprefix("near ")
+    when = places.place(line) if line else _at(origins[1])
     earlier, later = (words.stream(finding, call, brief=True) for call in (first, second))
     if theirs := words.process(finding, sites[0]):
         waiter = f"{later or 'the CPU'}{words.process(finding, sites[1])}"
@@ -147,5 +151,5 @@ def _record_stream(finding: Finding) -> str:
         return f"call {call} on the tensor after {places.place(line)}, {otherwise}"
     return (
         f"call record_stream(torch.cuda.current_stream()) on the tensor from {block.origin.place} "
-        f"before {finding.sites[0].origin.place.removeprefix('near ')} uses it, {otherwise}"
+        f"before {_at(finding.sites[0].origin)} uses it, {otherwise}"
     )

@@ -7,6 +7,7 @@ from workbench.trace.calls import Call, Origin
 
 _ELEMENTWISE = re.compile(r"elementwise_kernel|multi_tensor_apply_kernel|^triton_poi_")
 _OPERATOR = re.compile(r"^at::(_ops|native)::")
+_XLA = "xla_cuda_plugin"
 _CUPY_ELEMENTWISE = "cupy/_core/_kernel."
 _LIBRARY = re.compile(
     r"lib(torch_cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl)|xla_cuda_plugin"
@@ -26,11 +27,13 @@ def reads_back(name: str, origin: Origin) -> bool | None:
 
 
 def in_one_operator(allocation: Call, kernel: Call) -> bool:
-    """Whether one call of PyTorch's or CuPy's both allocated a block and launched the kernel."""
+    """Whether one call of a framework's both allocated a block and launched the kernel."""
     calls = allocation, kernel
     lines = [[frame for frame in call.stack if frame.line] for call in calls]
     if lines[0] != lines[1] or allocation.thread != kernel.thread:
         return False
+    if not lines[0] and all(any(_XLA in f.file for f in call.stack) for call in calls):
+        return True  # its autotuner, which has threads of its own
     if allocation.name == "cupy":
         return bool(reads_back(kernel.name, kernel.origin))
     operators = [{f.function for f in call.stack if _OPERATOR.search(f.function)} for call in calls]

@@ -235,7 +235,8 @@ class RecordingViewer(Themed, inherit_bindings=False):
         self._detail.display = self.focused is not self._lanes or self.size.height >= _ROOM_FOR_BOTH
 
     def action_reduce(self) -> None:
-        if (finding := self._checked.finding) and not self.computing:
+        busy = any(worker.name == "_reduce" and not worker.is_finished for worker in self.workers)
+        if (finding := self._checked.finding) and not busy:
             self.screen.set_focus(self._findings)
             self._tell(finding, plain("Reducing...", "bold cyan"))
             self._reduce(finding, Path(f"{self._recording.stem}-{self._findings.cursor + 1}.yaml"))

@@ -220,6 +220,8 @@ class Timelines:
     ) -> None:
         if begins:
             self._syncs[begins] = subject, waited
+        elif getattr(call, "poller", ""):
+            self._add(timeline, call, None, Recorded(Kind.QUERY, "poll", call.site.origin, subject))
         else:
             self._add(
                 timeline, call, None, Recorded(Kind.SYNC, "sync", call.site.origin, subject), waited
