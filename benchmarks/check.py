@@ -70,6 +70,19 @@ def findings(count):
         yield kernel(2 * n + 2, 2, ("read", IN + n * KIB, KIB))
 
 
+def tensors(count):
+    """All stay alive. Each is written in two halves, and read with a page of one large cache."""
+    yield from (e.StartProcess(1, None, True), *streams(1), e.CreateHeap(0, "torch", IN, 1 << 30))
+    yield e.AllocateBlock(1, "torch", OUT, 1 << 30)
+    for n in range(count):
+        own, page = IN + n * 2 * KIB, OUT + n * 7919 % 500_000 * 2 * KIB
+        yield e.AllocateBlock(1, "torch", own, KIB, 2 * KIB)
+        yield kernel(1, 1, ("write", own, 4, KIB // 8, 8), ("write", page, KIB))
+        yield kernel(1, 1, ("write", own + 4, 4, KIB // 8, 8))
+        yield kernel(1, 1, ("read", own, KIB), ("read", page, KIB))
+        yield from [e.SyncDevice(0)] * (n % 500 == 0)
+
+
 def columns(rows):
     """Two streams share a matrix by columns, and update their halves ten times."""
     yield from streams(2)
@@ -140,7 +153,7 @@ def checking(folder, make, count, *, suppressed=False):
     def check():
         verdict = Verdict(suppressions.load([known])).check(Recordings([path]))
         assert len(verdict.suppressed) == count * suppressed
-        assert len(verdict.findings) == {findings: count * (not suppressed), racing_slices: 2}.get(
+        assert len(verdict.findings) == {findings: count * (not suppressed), racing_slices: 1}.get(
             make, 0
         )
         return report.text(verdict)
@@ -159,6 +172,7 @@ def growth(table, folder):
         ("of those, in one allocation", sliding_in_one_allocation, 2000, {}),
         ("streams", many_streams, 1000, {}),
         ("racing slices", racing_slices, 1000, {}),
+        ("tensors", tensors, 1000, {}),
         ("findings", findings, 500, {}),
         ("findings and suppressions", findings, 500, {"suppressed": True}),
     ):

@@ -267,6 +267,23 @@ def test_explain_names_the_waits_that_came_near(between, words, tmp_path):
     assert ("a.py:10: the CPU waits for stream 1, but after the second" in output) == bool(between)
 
 
+@pytest.mark.parametrize(("past", "kind"), [(8, "out-of-bounds"), (1 << 30, "kernel-fault")])
+def test_a_fault_is_placed_by_the_nearest_block(past, kind, tmp_path):
+    bad = e.Access("write", ((HEAP + SIZE + past, 4, 1, 0),))
+    events = [new(1, HEAP + SIZE - 1536), e.Work(2, 3, "kernel", 0, [bad], 0, error=700)]
+    (finding,) = check(recording(events, tmp_path), tmp_path).report["findings"]
+    assert finding["kind"] == kind
+    assert "past the end of the 1 KiB allocated at a.py:1" in finding["message"]
+
+
+def test_a_gather_from_two_blocks_is_split_between_them(tmp_path):
+    rows = [(start + at * at, 1, 1, 0) for start in (X, Y) for at in range(2, 32)]
+    gather = e.Work(4, 3, "kernel", 0, [e.Access("read", tuple(rows))], 0)
+    events = [*BOTH[:3], writes(3, Y, 961), gather]
+    (finding,) = check(recording(events, tmp_path), tmp_path).report["findings"]
+    assert (finding["sites"][0]["line"], finding["memory"]["offset"]) == (2, 961)
+
+
 def test_a_block_is_a_call_that_rules_see(tmp_path):
     made = list(read_recording(recording([new(1), free(2)], tmp_path)))[-2:]
     assert [(c.kind, c.detail, c.name, c.accesses[0].size) for c in made] == [

@@ -40,6 +40,8 @@ class Causes:
 
 def _lines(new: Finding) -> object:
     origins = [site.origin for site in new.sites]
+    if not new.evidence:  # a plugin's
+        return origins[0].key
     if lacks_record_stream(new) and (block := block_of(new)):
         return "record_stream", places.on_stream(origins[0]) or places.lines(block.origin)
     lines = frozenset(map(places.lines, origins))

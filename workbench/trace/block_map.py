@@ -1,5 +1,6 @@
 """Which block a recorded access was meant for. A freed block stays until another has its bytes."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from workbench.checker.ranges import RangeMap
-from workbench.checker.runs import Group
+from workbench.checker.runs import Group, end_of
 from workbench.trace.addresses import AddressRange, Level
 
 _NEAR = 1 << 16
+_FEW_GROUPS = 8
 _Piece = tuple[int, int, AddressRange | None]
 
 
@@ -84,10 +86,14 @@ class BlockMap:
         self, groups: Sequence[Group], bound: Bound | None, *, writes: bool
     ) -> Iterable[tuple[AddressRange, list[Group]]]:
         found: dict[AddressRange, list[Group]] = defaultdict(list)
-        for group in groups:
-            start, size, rows, pitch = group
+        at = 0
+        while at < len(groups):
+            (start, size, rows, pitch), first, at = groups[at], at, at + 1
             if block := self._holding(start, start + (rows - 1) * pitch + size, bound):
-                found[block].append(group)
+                if len(groups) > _FEW_GROUPS:  # a gather's are taken all at once
+                    last = bisect_right(groups, block.start + block.size, at, key=end_of)
+                    at = last if self._holding(start, end_of(groups[last - 1]), bound) else at
+                found[block] += groups[first:at]
                 continue
             while rows:
                 count, end = 1, start + size

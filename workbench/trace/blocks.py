@@ -155,6 +155,12 @@ class ProcessBlocks:
         block.freed = site
         self._emit(calls.FreeBlock(site, block))
 
+    def nearest(self, allocation: AddressRange, address: int) -> AddressRange:
+        """Of its blocks, if it has any."""
+        inside = self._map.alive_within(allocation.start, allocation.start + allocation.size)
+        blocks = (each for each in inside if each.allocator and not each.is_heap)
+        return min(blocks, key=lambda block: block.distance(address), default=allocation)
+
     def touched(
         self, work: events.Work, accesses: tuple[Access, ...], place: Place
     ) -> tuple[Footprint, ...]:

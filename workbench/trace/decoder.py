@@ -76,6 +76,11 @@ class Decoder:
             known = memory.at_fault(accesses[0]) if accesses and accesses[0].groups else ()
             footprints, flags, graph = known[:1], (), place.launch and place.name
             fault = calls.Fault(event.error, event.begun, graph, *known[1:])
+        in_blocks = memory.blocks.touched(event, accesses, place) if process.has_blocks else ()
+        if fault and fault.nearest and not in_blocks:  # it ran off the end of the block's segment
+            in_blocks = (fault.nearest,) * (
+                fault.nearest.allocation.holder is footprints[0].allocation
+            )
         if memory.outlives_exporter(footprints):
             process.unseen("other process", event.stack, place)
         kind, name = _KINDS[event.kind], process.kernels.get(event.kernel, "") if is_kernel else ""
@@ -96,14 +101,12 @@ class Decoder:
                 watched=event.watched,
                 anywhere=bool(accesses) and not accesses[-1].groups,
                 fault=fault,
-                in_blocks=memory.blocks.touched(event, accesses, place)
-                if process.has_blocks
-                else (),
+                in_blocks=in_blocks,
                 replay=place.launch,
                 partial=event.partial or bool(fault),
                 reads_back=is_kernel
                 and not event.loads_first
-                and kernels.reads_back(name, site.origin),
+                and kernels.reads_back(name, site.origin, has_flags=bool(flags)),
             )
         )
 

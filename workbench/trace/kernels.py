@@ -3,11 +3,13 @@
 import re
 from functools import lru_cache
 
-from workbench.trace.calls import Call, Origin
+from workbench.trace.calls import Call, Origin, short_name
 
 _ELEMENTWISE = re.compile(r"elementwise_kernel|multi_tensor_apply_kernel|^triton_poi_")
 _OPERATOR = re.compile(r"^at::(_ops|native)::")
 _XLA = "xla_cuda_plugin"
+_PRODUCT = re.compile("gemm|gemv|nvjet|^Kernel2?$")
+_ALLOCATES_FOR_ITSELF = re.compile(r"\bthrust::.*temporary|^(cublas|cudnn|cufft|cusolver|cusparse)")
 _CUPY_ELEMENTWISE = "cupy/_core/_kernel."
 _LIBRARY = re.compile(
     r"lib(torch_cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl)|xla_cuda_plugin"
@@ -16,19 +18,23 @@ _LIBRARY = re.compile(
 
 
 @lru_cache(1 << 14)
-def reads_back(name: str, origin: Origin) -> bool | None:
+def reads_back(name: str, origin: Origin, *, has_flags: bool = True) -> bool | None:
     """Whether it may load what it has stored, as a library's scratch. None if that is not known."""
     files = [frame.file for frame in origin.frames if not frame.users]
     if _ELEMENTWISE.search(name) or any(_CUPY_ELEMENTWISE in file for file in files):
         return False
+    if not has_flags and _PRODUCT.search(short_name(name)) and any("libcublas" in f for f in files):
+        return False  # it adds to its output, since parts of a product would meet by a flag
     if re.match(r"(void )?(cub|thrust)::", name) or any(map(_LIBRARY.search, files)):
         return True
     return None
 
 
 def in_one_operator(allocation: Call, kernel: Call) -> bool:
-    """Whether one call of a framework's both allocated a block and launched the kernel."""
+    """Whether the library or the operator that launched the kernel allocated a block for itself."""
     calls = allocation, kernel
+    if any(_ALLOCATES_FOR_ITSELF.search(f.function) for f in allocation.stack if not f.users):
+        return bool(reads_back(kernel.name, kernel.origin))
     lines = [[frame for frame in call.stack if frame.line] for call in calls]
     if lines[0] != lines[1] or allocation.thread != kernel.thread:
         return False

@@ -85,11 +85,12 @@ class ProcessMemory:
         return any(each.original and each.original.freed and not each.freed for each in blocks)
 
     def at_fault(self, access: Access) -> tuple[Footprint, Footprint]:
-        """In the allocation that it was meant for, and in the nearest one however far."""
+        """In the allocation that it was meant for, and in the nearest block however far."""
         addresses, group = self._addresses, access.groups[:1]
         block, nearest = addresses.split(group)[0][0], addresses.nearest(group[0][0])
         if block is addresses.elsewhere and nearest and nearest.distance(group[0][0]) <= PAGE:
             block = nearest
+        nearest = nearest and self.blocks.nearest(nearest, group[0][0])
         meant, near = (
             Footprint(MODES[access.detail], each, each.runs(group), access)
             for each in (block, nearest or addresses.elsewhere)

@@ -44,7 +44,7 @@ class Nvtx(events.Tagged):
 # What the shim sends in place of the recording's frames, stacks, kernels and ranges.
 Raw = PythonFrame | NativeFrame | events.Stack | Name | Nvtx
 _Inlined = list[tuple[str, int, str]]  # each function's path, line and name, innermost first
-_OURS = ("workbench/blocks.py", "workbench/record/startup/sitecustomize.py")
+_OURS = ("/workbench/blocks.py", "/workbench/record/startup/sitecustomize.py")
 _WITH_STREAM = re.compile(r"with (?:.*, )?[\w.]*\b(?:stream|StreamContext)\(([\w.\[\]]+)\)")
 _WITH_NAME = re.compile(r"with ([\w.]+):")
 _NO_ADDRESS = b"0xffffffffffffffff\n"

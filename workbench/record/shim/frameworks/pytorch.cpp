@@ -7,14 +7,14 @@ namespace pytorch {
 
 // The path of its library. A search is made only if some library has been loaded since the last.
 static std::string find() {
-  static u64 searched;
+  static u64 searched, loaded;
   std::string path;
   auto visit = [](dl_phdr_info* library, size_t, void* found) -> int {
-    if (!*library->dlpi_name) return std::exchange(searched, library->dlpi_adds) == library->dlpi_adds;
     if (strstr(library->dlpi_name, "/libc10_cuda.so")) *(std::string*)found = library->dlpi_name;
-    return 0;
+    return (loaded = library->dlpi_adds) == searched;
   };
   dl_iterate_phdr(visit, &path);
+  searched = loaded;
   return path;
 }
 
