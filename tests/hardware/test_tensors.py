@@ -35,7 +35,14 @@ def assert_correct(folder, *program, needs=(), unjudged=()):
 
 
 @pytest.mark.parametrize(
-    "kinds", ["compiled", "gpt2 llama mixtral", "bert t5", "resnet mobilenet swin recurrent graph"]
+    "kinds",
+    [
+        "compiled",
+        "static",
+        "gpt2 llama mixtral",
+        "bert t5",
+        "resnet mobilenet swin recurrent graph",
+    ],
 )
 def test_models_raise_no_false_alarm(kinds, tmp_path):
     program = sys.executable, PROGRAMS / "models.py", *kinds.split()

@@ -284,6 +284,16 @@ def test_a_gather_from_two_blocks_is_split_between_them(tmp_path):
     assert (finding["sites"][0]["line"], finding["memory"]["offset"]) == (2, 961)
 
 
+@pytest.mark.parametrize(("size", "wanted"), [(1024, []), (1000, ["use-after-free 4 6"])])
+def test_torch_compile_may_replay_for_a_new_input_at_the_old_address(size, wanted, tmp_path):
+    launch = (
+        e.Frame(200, "torch/_inductor/cudagraph_trees.py", 1, "run"),
+        e.Stack(90, "", [200], []),
+    )
+    events = [*BOTH, e.Bind(1, 7, [X]), e.EndCapture(7), free(4), new(5, size=size)]
+    assert judged([*events, *replay(1, (1, writes(6, size=8)))], tmp_path, *launch) == wanted
+
+
 def test_a_block_is_a_call_that_rules_see(tmp_path):
     made = list(read_recording(recording([new(1), free(2)], tmp_path)))[-2:]
     assert [(c.kind, c.detail, c.name, c.accesses[0].size) for c in made] == [

@@ -10,6 +10,7 @@ from msgspec import Struct
 from workbench.checker.ranges import RangeMap
 from workbench.checker.runs import Group, end_of
 from workbench.trace.addresses import AddressRange, Level
+from workbench.trace.events import ANYWHERE
 
 _NEAR = 1 << 16
 _FEW_GROUPS = 8
@@ -81,6 +82,13 @@ class BlockMap:
             if block and block.bindable and not block.freed and not block.is_heap:
                 blocks.assign(block.start, block.end, block)
         return Bound(blocks, capture, self._serial)
+
+    def rebind(self, bound: Bound) -> None:
+        """To each live block that has taken the very place of a freed one."""
+        for start, end, old in bound.blocks.within(0, ANYWHERE):
+            new = self.at(start) if old.freed and not (old.in_pool or old.capture) else None
+            if new and not new.freed and (new.start, new.size) == (old.start, old.size):
+                bound.blocks.assign(start, end, new)
 
     def split(
         self, groups: Sequence[Group], bound: Bound | None, *, writes: bool

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from workbench.checker import calls
 from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Footprint, Mode
 from workbench.checker.runs import Group, Runs, extent, within
-from workbench.trace import events
+from workbench.trace import events, kernels
 from workbench.trace.addresses import Addresses, AddressRange, Level, Physical
 from workbench.trace.block_map import BlockMap, Bound
 from workbench.trace.calls import Access, Call, CallKind
@@ -169,6 +169,8 @@ class ProcessBlocks:
         doubt, bound = "" if is_kernel else place.doubt, None
         if place.launch:
             bound = self._bound.get(place.binding) or self._map.bind((), None)
+            if kernels.checks_addresses(place.launch.origin):
+                self._map.rebind(bound)
         for access in accesses:
             if access.detail == "constant":
                 continue

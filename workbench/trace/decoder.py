@@ -87,6 +87,10 @@ class Decoder:
         if event.kind == "value" and accesses and accesses[0].mode == "read":
             kind = "wait"
         site = process.site(kind, event.stack, place, accesses, event.kind, name)
+        reads_back: bool | None = False
+        if is_kernel and in_blocks and not event.loads_first:
+            signals = any(each.flag and each.flag.stores for each in flags)
+            reads_back = kernels.reads_back(name, site.origin, signals=signals)
         self._emit(
             calls.Work(
                 site,
@@ -104,9 +108,7 @@ class Decoder:
                 in_blocks=in_blocks,
                 replay=place.launch,
                 partial=event.partial or bool(fault),
-                reads_back=is_kernel
-                and not event.loads_first
-                and kernels.reads_back(name, site.origin, has_flags=bool(flags)),
+                reads_back=reads_back,
             )
         )
 

@@ -18,16 +18,22 @@ _LIBRARY = re.compile(
 
 
 @lru_cache(1 << 14)
-def reads_back(name: str, origin: Origin, *, has_flags: bool = True) -> bool | None:
+def reads_back(name: str, origin: Origin, *, signals: bool = True) -> bool | None:
     """Whether it may load what it has stored, as a library's scratch. None if that is not known."""
     files = [frame.file for frame in origin.frames if not frame.users]
     if _ELEMENTWISE.search(name) or any(_CUPY_ELEMENTWISE in file for file in files):
         return False
-    if not has_flags and _PRODUCT.search(short_name(name)) and any("libcublas" in f for f in files):
-        return False  # it adds to its output, since parts of a product would meet by a flag
+    if not signals and _PRODUCT.search(short_name(name)) and any("libcublas" in f for f in files):
+        return False  # it adds to its output, since parts of a product would signal each other
     if re.match(r"(void )?(cub|thrust)::", name) or any(map(_LIBRARY.search, files)):
         return True
     return None
+
+
+@lru_cache(1 << 10)
+def checks_addresses(launch: Origin) -> bool:
+    """torch.compile replays a graph for new inputs, if they lie where the old ones did."""
+    return any("torch/_inductor/" in frame.file for frame in launch.frames)
 
 
 def in_one_operator(allocation: Call, kernel: Call) -> bool:

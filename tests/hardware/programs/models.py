@@ -65,6 +65,14 @@ def compiled():
         model.zero_grad()
 
 
+def static_cache():
+    """`generate` compiles, and the second call's cache gets the addresses of the first's."""
+    model = hf.LlamaForCausalLM(hf.LlamaConfig(**DECODER | {"num_hidden_layers": 1}))
+    model = model.cuda().bfloat16().eval()
+    for _ in range(2):
+        print(model.generate(tokens(), max_new_tokens=6, cache_implementation="static").sum())
+
+
 KINDS = {
     "gpt2": lambda: language(hf.GPT2LMHeadModel(hf.GPT2Config(**SIZES))),
     "llama": lambda: language(hf.LlamaForCausalLM(hf.LlamaConfig(**DECODER)).bfloat16()),
@@ -83,6 +91,7 @@ KINDS = {
     "recurrent": recurrent,
     "graph": graph,
     "compiled": compiled,
+    "static": static_cache,
 }
 
 if __name__ == "__main__":
