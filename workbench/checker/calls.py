@@ -65,6 +65,7 @@ class Work(Call, frozen=True):
     replay: Id = None  # the launch that it is a node of
     partial: bool = False  # it may have touched more
     reads_back: bool | None = False  # whether it may load what it has stored, if that is known
+    whole_maps: bool = False  # it loads all that its tensor maps describe
 
 
 # Memory

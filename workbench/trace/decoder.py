@@ -88,9 +88,11 @@ class Decoder:
             kind = "wait"
         site = process.site(kind, event.stack, place, accesses, event.kind, name)
         reads_back: bool | None = False
+        whole_maps = False
         if is_kernel and in_blocks and not event.loads_first:
             signals = any(each.flag and each.flag.stores for each in flags)
             reads_back = kernels.reads_back(name, site.origin, signals=signals)
+            whole_maps = kernels.is_library(name, site.origin)
         self._emit(
             calls.Work(
                 site,
@@ -109,6 +111,7 @@ class Decoder:
                 replay=place.launch,
                 partial=event.partial or bool(fault),
                 reads_back=reads_back,
+                whole_maps=whole_maps,
             )
         )
 

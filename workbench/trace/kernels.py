@@ -18,6 +18,13 @@ _LIBRARY = re.compile(
 
 
 @lru_cache(1 << 14)
+def is_library(name: str, origin: Origin) -> bool:
+    """Whether the kernel is one of NVIDIA's or of a framework's own."""
+    files = (frame.file for frame in origin.frames if not frame.users)
+    return bool(re.match(r"(void )?(cub|thrust)::", name)) or any(map(_LIBRARY.search, files))
+
+
+@lru_cache(1 << 14)
 def reads_back(name: str, origin: Origin, *, signals: bool = True) -> bool | None:
     """Whether it may load what it has stored, as a library's scratch. None if that is not known."""
     files = [frame.file for frame in origin.frames if not frame.users]
@@ -25,9 +32,7 @@ def reads_back(name: str, origin: Origin, *, signals: bool = True) -> bool | Non
         return False
     if not signals and _PRODUCT.search(short_name(name)) and any("libcublas" in f for f in files):
         return False  # it adds to its output, since parts of a product would signal each other
-    if re.match(r"(void )?(cub|thrust)::", name) or any(map(_LIBRARY.search, files)):
-        return True
-    return None
+    return is_library(name, origin) or None
 
 
 @lru_cache(1 << 10)

@@ -64,7 +64,7 @@ def _unwritten(work: Work, part: Footprint) -> Iterator[Hazard | Unjudged]:
     for each in work.in_blocks if work.reads_back is not False else ():
         if each.allocation is block and each.mode is WRITE:
             missing.remove(each.runs)
-    some_of_a_tensor = part.mode is Mode.TILE and not (fresh or work.reads_back)
+    some_of_a_tensor = part.mode is Mode.TILE and not (fresh or work.whole_maps)
     if missing and not some_of_a_tensor:
         first, size = missing.first_run, missing.size
         cause = block.cause(first[0])
