@@ -26,9 +26,8 @@ def apply(state: State, work: Work) -> None:
     parts, carried = work.in_blocks, []
     if work.driver_copy:
         ends = [part for part in parts if part.mode is not Mode.FREE]
-        if [part.mode for part in ends] == [COPY, WRITE] and ends[
-            0
-        ].allocation.unwritten is not None:
+        modes = [part.mode for part in ends]
+        if modes == [COPY, WRITE] and ends[0].allocation.unwritten is not None:
             carried = list(_carried(*ends))
     for part in parts:
         block: Block = part.allocation

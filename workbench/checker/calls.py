@@ -246,9 +246,7 @@ class SyncEvent(Call, frozen=True):
     event: Id
     begins: Id = None
     if_recorded: bool = False
-    poller: str = (
-        ""  # a library that asks for its own bookkeeping, which is no wait of the program's
-    )
+    poller: str = ""  # a library that asks for itself, which is no wait of the program's
 
 
 Sync = SyncStream | SyncDevice | SyncEvent

@@ -6,20 +6,26 @@ import platform
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from workbench.base.formats import Format
-from workbench.cli.common import Exit, InputFile, Reporting, exit_codes, leave, plugin_option, say
+from workbench.cli.common import (
+    Exit,
+    InputFile,
+    Reporting,
+    exit_codes,
+    leave,
+    plugin_option,
+    say,
+    together,
+)
 
 if TYPE_CHECKING:
     from workbench.findings.outputs import RecordOutputs
     from workbench.findings.verdict import Verdict
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 
 class OutputName(click.Path):
@@ -37,16 +43,12 @@ class OutputName(click.Path):
         return super().convert(re.sub(r"%q\{(\w+)\}|%[hp%]", expand, str(value)), param, ctx)
 
 
-def _options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    return lambda command: reduce(lambda made, option: option(made), options[::-1], command)
-
-
-report_options = _options(
+report_options = together(
     click.option("--json", type=OutputName(), help="Also write the report as JSON."),
     click.option("--junit", type=OutputName(), help="Also write the report as JUnit XML."),
     click.option("--strict", is_flag=True, help="Fail if anything is unjudged."),
 )
-judging_options = _options(
+judging_options = together(
     click.option(
         "--suppress",
         multiple=True,

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from functools import cache, partial
+from functools import cache, partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from workbench.runner.plugins import Registry
     from workbench.scenario.loader import ScenarioFile
 
+Command = TypeVar("Command", bound=Callable[..., None])
+
 
 class Exit(IntEnum):
     OK = 0
@@ -27,6 +29,10 @@ class Exit(IntEnum):
     UNAVAILABLE = 3
     NOTHING = 5
     INTERRUPTED = 130
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda made, option: option(made), options[::-1], command)
 
 
 class InputFile(click.Path):

@@ -44,7 +44,8 @@ def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> f
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
-_OPTIONS = (
+# Those that `run` and `accept` share.
+options = common.together(
     common.paths_argument,
     common.backend_option,
     common.plugin_option,
@@ -96,13 +97,6 @@ _OPTIONS = (
         help=f"Give up on a node that is this late (default {_NODE_TIMEOUT:.0f}).",
     ),
 )
-
-
-def options(function: Callable[..., None]) -> Callable[..., None]:
-    """Those that `run` and `accept` share."""
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 @click.command("run", cls=common.Reporting, outputs=outputs_of)

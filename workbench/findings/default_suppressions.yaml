@@ -55,7 +55,7 @@
   reason: circular padding copies corners before it has filled them, and then copies them again
 
 - kind: unjudged
-  at: at::native::*mode*
+  at: at::native::mode_out*
   only: scratch
   reason: mode's search loads the padding of a tuple
 
