@@ -25,6 +25,22 @@ def test_a_job_has_one_finding_for_each_bug(run, tmp_path):
     assert len(set(keys)) == len(keys)
 
 
+@pytest.mark.parametrize(
+    ("run", "titles"),
+    [
+        (
+            "two_bugs",
+            ["two_bugs.py:10 and two_bugs.py:12", "two_bugs.py:15 and two_bugs.py:17"],
+        ),
+        ("in_a_library", ["somelib.py:4 and somelib.py:6", "somelib.py:7 and somelib.py:8"]),
+    ],
+)
+def test_findings_at_one_line_get_titles_that_tell_them_apart(run, titles, tmp_path):
+    check(RECORDINGS / f"{run}.rec", tmp_path, "--junit", tmp_path / "report.xml")
+    report = (tmp_path / "report.xml").read_text()
+    assert re.findall('name="stream-race at (.*?)"', report) == titles
+
+
 def test_explain_shows_whole_stacks_and_the_waits_that_came_near(tmp_path):
     outcome = check(RECORDINGS / "train-snap.rec", tmp_path, "--explain", 1)
     assert outcome.code == 1 and len(outcome.report["findings"]) == 1

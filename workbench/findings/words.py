@@ -222,7 +222,13 @@ def remarks(finding: Finding) -> list[str]:
 
 
 def places(finding: Finding) -> str:
-    return " and ".join(site.origin.place for site in finding.sites)
+    """Calls that one helper makes are told apart by the lines that they do not share."""
+    origins = [site.origin for site in finding.sites]
+    if len(origins) == 2 and origins[0].key == origins[1].key:
+        first, second = lines.apart(*origins), lines.apart(*origins[::-1])
+        if first and second:
+            return f"{lines.place(first)} and {lines.place(second)}"
+    return " and ".join(origin.place for origin in origins)
 
 
 def title(finding: Finding) -> str:
