@@ -9,7 +9,6 @@ from workbench.checker.hazards import Race
 from workbench.findings import places, report, story, words
 from workbench.findings.excerpt import Excerpt, excerpt_of
 from workbench.findings.finding import Finding
-from workbench.trace.calls import Call
 from workbench.trace.reader import Recordings
 
 _MOST_WAITS = 8
@@ -19,7 +18,7 @@ _POLLERS = {"allocator": "an allocator", "watchdog": "NCCL's watchdog"}
 def explanation(finding: Finding, number: int, recordings: Recordings) -> str:
     lines = report.finding_lines(finding, finding.count, number)
     for row in story.rows(finding):
-        lines += ["", *_stack(f"{row.verb} at {row.origin.place}", row.call, row)]
+        lines += ["", *_stack(row)]
     if others := sorted({each for site in finding.others.values() for each in site}):
         lines += ["", "other lines with the same cause:", *(f"  {each}" for each in others)]
     if isinstance(finding.evidence, Race):
@@ -29,11 +28,12 @@ def explanation(finding: Finding, number: int, recordings: Recordings) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def _stack(title: str, call: Call, row: story.Row) -> Iterator[str]:
+def _stack(row: story.Row) -> Iterator[str]:
+    call = row.call
     facts = {"rank": call.rank, "process": call.process, "thread": call.thread}
     parts = [f"{name} {value}" for name, value in facts.items() if value is not None]
     parts += [f"in {' / '.join(call.ranges)}"] if call.ranges else []
-    yield ", ".join([title, f"call {call.index}", *parts])
+    yield ", ".join([f"{row.verb} at {row.origin.place}", f"call {call.index}", *parts])
     if call.kernel:
         yield f"  kernel {call.kernel}"
     for frame in row.origin.frames:

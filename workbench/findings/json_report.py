@@ -55,8 +55,7 @@ def _key(finding: Finding) -> str:
     frames += (
         f for o in origins for f in (places.in_library(o), places.on_stream(o)) if f and f.text
     )
-    if len(origins) == 2 and origins[0].key == origins[1].key:
-        frames += filter(None, (places.apart(*origins), places.apart(*origins[::-1])))
+    frames += places.callers(origins)
     lines = sorted(
         {(f.file, f.function, f.text) for f in frames} | {(o.call,) for o in origins if not o.own}
     )

@@ -47,6 +47,13 @@ def apart(origin: Origin, other: Origin) -> Frame | None:
     return next((f for f in choices if f and (f.file, f.line) not in others), None)
 
 
+def callers(origins: list[Origin]) -> list[Frame]:
+    """If one helper makes both calls, the lines that tell them apart."""
+    if len(origins) != 2 or origins[0].key != origins[1].key:
+        return []
+    return [*filter(None, (apart(*origins), apart(*origins[::-1])))]
+
+
 def lines(origin: Origin) -> tuple[object, ...]:
     """What makes two calls the same mistake."""
     more = in_library(origin), on_stream(origin)

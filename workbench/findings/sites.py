@@ -21,6 +21,7 @@ from workbench.findings import places
 from workbench.findings.finding import Finding
 from workbench.trace.addresses import AddressRange
 from workbench.trace.calls import NO_CALL, Call, Origin
+from workbench.trace.process import DEFAULT_STREAM
 
 
 class Site(NamedTuple):
@@ -84,9 +85,7 @@ def lacks_record_stream(finding: Finding) -> bool:
     if first.launch:
         made, used = (places.on_stream(each) for each in (block.origin, first.origin))
         return (made and made.stream) != (used and used.stream)
-    return (
-        first.stream != block.stream if block.stream else first.stream_name != "the default stream"
-    )
+    return first.stream != block.stream if block.stream else first.stream_name != DEFAULT_STREAM
 
 
 def sites_of(hazard: Hazard) -> list[Site]:

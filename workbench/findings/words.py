@@ -9,7 +9,7 @@ from workbench.findings.finding import Finding
 from workbench.findings.sites import Site, block_of, is_reuse, lacks_record_stream
 from workbench.trace.addresses import AddressRange
 from workbench.trace.calls import Call, short_name
-from workbench.trace.process import IN_GRAPH
+from workbench.trace.process import DEFAULT_STREAM, IN_GRAPH
 
 _VERBS = {
     "read": "reads", "write": "writes", "allocate": "allocates", "free": "frees", "unmap": "unmaps",
@@ -19,7 +19,6 @@ _VERBS = {
     "fault": "runs", "error": "gets the error",
 }  # fmt: skip
 _PAST = {"read": "read", "may read": "read", "write": "wrote", "may write": "wrote"}
-_DEFAULT = "the default stream"
 # The driver's errors that leave a context unusable, each with what the kernel did.
 ERRORS = {
     700: ("CUDA_ERROR_ILLEGAL_ADDRESS", "touched an illegal address"),
@@ -71,7 +70,7 @@ def noun(finding: Finding) -> str:
 def is_collective(call: Call) -> bool:
     """On a stream of PyTorch's own, since the program asked for one that does not block."""
     by_torch = any("ProcessGroupNCCL" in frame.function for frame in call.stack)
-    own = call.launch or not (call.stream_origin.own or call.stream_name == _DEFAULT)
+    own = call.launch or not (call.stream_origin.own or call.stream_name == DEFAULT_STREAM)
     return by_torch and call.kernel.startswith("nccl") and bool(own)
 
 
@@ -222,12 +221,9 @@ def remarks(finding: Finding) -> list[str]:
 
 
 def places(finding: Finding) -> str:
-    """Calls that one helper makes are told apart by the lines that they do not share."""
     origins = [site.origin for site in finding.sites]
-    if len(origins) == 2 and origins[0].key == origins[1].key:
-        first, second = lines.apart(*origins), lines.apart(*origins[::-1])
-        if first and second:
-            return f"{lines.place(first)} and {lines.place(second)}"
+    if len(callers := lines.callers(origins)) == 2:
+        return " and ".join(map(lines.place, callers))
     return " and ".join(origin.place for origin in origins)
 
 

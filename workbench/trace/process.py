@@ -16,6 +16,7 @@ from workbench.trace.addresses import AddressRange
 from workbench.trace.calls import UNKNOWN, Access, Call, CallKind, Frame, Origin, origin_of
 from workbench.trace.events import Damaged
 
+DEFAULT_STREAM = "the default stream"
 IN_GRAPH = "a graph on "  # before the name of its stream
 # These create streams beforehand, at whichever line happens to come first.
 _POOLS = ("libc10_cuda", "xla_cuda_plugin")
@@ -148,7 +149,7 @@ class Process:
         return self.contexts[number]
 
     def new_stream(self, made: events.CreateStream) -> CudaStream:
-        name = "the default stream"
+        name = DEFAULT_STREAM
         if made.kind != "legacy":
             self._created[noun := _NOUNS.get(made.kind, "stream")] += 1
             name = f"{noun} {self._created[noun]}"
