@@ -24,7 +24,7 @@ STAND_IN = Path(__file__).with_name("stand_in")
 def build_driver(folder):
     """The real patch and drain kernel are compiled into it, beside its own ptx.h."""
     shutil.copytree(STAND_IN, folder / "site-packages", dirs_exist_ok=True)
-    for name in ("cuda/patch.cu", "cuda/drain.cu", "common/table.h"):
+    for name in ("cuda/patch.cu", "cuda/drain.cu", "cuda/keys.h", "common/table.h"):
         shutil.copy(build.SOURCES / name, folder / "site-packages")
     kernels = Program((STAND_IN / "kernels.cu").read_text(), ())
     (folder / "site-packages/kernels.cubin").write_bytes(nvrtc.build(kernels, "sm_90").image)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from workbench.checker.ranges import RangeMap
-from workbench.checker.runs import Rows, Run, Runs
+from workbench.checker.runs import Rows, Run, Runs, bitmap_of
 
 _PAGE = 1 << 16
 _ALL = (1 << _PAGE) - 1
@@ -108,6 +108,10 @@ def _unjoined(runs: Runs) -> Iterator[_Pages]:
     if not isinstance(runs, Rows):
         for run in runs:
             yield from _of_run(*run)
+        return
+    if bitmap := bitmap_of(runs):
+        for page in range(bitmap.low // _PAGE, (bitmap.high - 1) // _PAGE + 1):
+            yield page, page + 1, bitmap.each_byte(page * _PAGE, (page + 1) * _PAGE)
         return
     for start, size, rows, pitch in runs.groups:
         start -= runs.base

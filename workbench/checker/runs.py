@@ -6,8 +6,10 @@ from itertools import islice
 
 from msgspec import Struct
 
+from workbench.checker.bitmap import Bitmap
+from workbench.checker.bitmap import Group as Group
+
 Run = tuple[int, int]  # from its start up to its end
-Group = tuple[int, int, int, int]  # start, size, rows, pitch
 
 
 class Rows(Struct, frozen=True, gc=False):
@@ -20,7 +22,8 @@ class Rows(Struct, frozen=True, gc=False):
         return True
 
     def __len__(self) -> int:
-        return sum(group[2] for group in self.groups)
+        groups = self.groups
+        return len(groups) if type(groups) is Bitmap else sum(group[2] for group in groups)
 
     def __iter__(self) -> Iterator[Run]:
         return _rows(self.groups, self.base)
@@ -57,12 +60,23 @@ def end_of(group: Group) -> int:
 
 def extent(runs: Runs) -> Run:
     if isinstance(runs, Rows):
+        if type(runs.groups) is Bitmap:
+            return runs.groups.low - runs.base, runs.groups.high - runs.base
         start, size, rows, pitch = runs.groups[-1]
         return runs.groups[0][0] - runs.base, start + (rows - 1) * pitch + size - runs.base
     return (runs[0][0], runs[-1][1]) if runs else (0, 0)
 
 
+def bitmap_of(runs: Runs) -> Bitmap | None:
+    """If they are one."""
+    if type(runs) is Rows and type(runs.groups) is Bitmap:
+        return runs.groups.moved(-runs.base)
+    return None
+
+
 def size_of(runs: Runs) -> int:
+    if bitmap := bitmap_of(runs):
+        return bitmap.size
     if isinstance(runs, Rows):
         return sum(size * rows for _, size, rows, _ in runs.groups)
     return sum(end - start for start, end in runs)
@@ -70,6 +84,8 @@ def size_of(runs: Runs) -> int:
 
 def run_at(runs: Runs, byte: int) -> Run:
     """The one that holds the byte."""
+    if bitmap := bitmap_of(runs):
+        return bitmap.run_at(byte)
     start, size, _, pitch = next(_near(runs, byte, byte + 1))
     start += (byte - start) // pitch * pitch if pitch else 0
     return start, start + size
@@ -77,14 +93,21 @@ def run_at(runs: Runs, byte: int) -> Run:
 
 def within(runs: Runs, start: int, end: int, base: int = 0) -> Runs:
     """Their parts from `start` up to `end`, counted from `base`."""
+    if bitmap := bitmap_of(runs):
+        return Rows(part, base) if (part := bitmap.within(start, end)) else ()
     return _runs(
         [part for near in _near(runs, start, end) for part in _cut(near, start, end)], base
     )
 
 
 def shared(some: Runs, others: Runs) -> Runs:
-    if _count_groups(some) > _count_groups(others):
+    if not bitmap_of(others) and (bitmap_of(some) or _count_groups(some) > _count_groups(others)):
         some, others = others, some
+    if bitmap := bitmap_of(others):
+        if other := bitmap_of(some):
+            return Rows(common, 0) if (common := bitmap.common(other)) else ()
+        if len(some) == 1:
+            return within(others, *some[0])
     parts = [
         part
         for group in _near(some, *extent(others))
@@ -111,7 +134,10 @@ def _rows(groups: Iterable[Group], base: int = 0) -> Iterator[Run]:
 
 
 def _near(runs: Runs, start: int, end: int) -> Iterator[Group]:
-    """The groups whose extent meets these bytes."""
+    """The groups whose extent meets these bytes. A bitmap's are cut to them."""
+    if bitmap := bitmap_of(runs):
+        yield from bitmap.within(start, end) or ()
+        return
     if isinstance(runs, Rows):
         groups, base = runs.groups, runs.base
         for at in range(bisect_right(groups, start + base, key=end_of), len(groups)):

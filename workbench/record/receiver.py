@@ -61,6 +61,11 @@ class _Connection:
         self.socket.close()
         self._symbols.close()
 
+    @property
+    def is_sending(self) -> bool:
+        """A message that is too long for the socket."""
+        return bool(self._unread)
+
     def receive(self) -> None:
         """All that had been sent when this was called, and whether that was the end."""
         unread, start, received = self._unread, 0, self.received
@@ -167,7 +172,8 @@ class Receiver:
             pid = _peer(asker)
             yield Question(asker, [n for n, ids in enumerate(self._ancestors) if pid in ids], now)
         yield None
-        time.sleep(max(0, began + _NAP - time.monotonic()))
+        if not any(each.is_sending for each in self._running):
+            time.sleep(max(0, began + _NAP - time.monotonic()))
 
 
 def _listen(path: Path) -> socket.socket:

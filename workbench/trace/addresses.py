@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from workbench.checker.bitmap import Bitmap
 from workbench.checker.blocks import Block
 from workbench.checker.ranges import RangeMap
 from workbench.checker.runs import Group, Rows, Runs, end_of, scattered
@@ -95,7 +96,7 @@ class AddressRange(Block, eq=False):
         return max(self.start - address, address - (self.start + self.size - 1), 0)
 
     def runs(self, groups: Sequence[Group]) -> Runs:
-        if len(groups) > 1 or groups[0][2] > 1:
+        if type(groups) is Bitmap or len(groups) > 1 or groups[0][2] > 1:
             return Rows(groups, self.start)
         return ((start := groups[0][0] - self.start, start + groups[0][1]),)
 
@@ -144,6 +145,9 @@ class Addresses:
 
     def split(self, groups: Sequence[Group]) -> list[tuple[AddressRange, Runs]]:
         """By allocation."""
+        if type(groups) is Bitmap:
+            parts, others = groups.split(self._blocks.throughout)
+            return [(block, block.runs(own)) for block, own in parts] + self.split(others)
         total = end = 0
         for start, size, rows, pitch in groups:
             total += rows

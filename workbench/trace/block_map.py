@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from workbench.checker.bitmap import Bitmap
 from workbench.checker.ranges import RangeMap
 from workbench.checker.runs import Group, end_of
 from workbench.trace.addresses import AddressRange, Level
@@ -92,7 +93,10 @@ class BlockMap:
 
     def split(
         self, groups: Sequence[Group], bound: Bound | None, *, writes: bool
-    ) -> Iterable[tuple[AddressRange, list[Group]]]:
+    ) -> Iterable[tuple[AddressRange, Sequence[Group]]]:
+        if type(groups) is Bitmap:
+            parts, others = groups.split(lambda start, end: self._holding(start, end, bound))
+            return [*parts, *self.split(others, bound, writes=writes)]
         found: dict[AddressRange, list[Group]] = defaultdict(list)
         at = 0
         while at < len(groups):

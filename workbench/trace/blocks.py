@@ -1,5 +1,7 @@
 """One process's blocks, as the checker's calls, and what each access means to them."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct, field
 
 from workbench.checker import calls
@@ -215,7 +217,7 @@ def _in(block: AddressRange, runs: Runs, base: int) -> Runs:
 
 
 def _credited(
-    capture: Capture | None, block: AddressRange, groups: list[Group], access: Access
+    capture: Capture | None, block: AddressRange, groups: Sequence[Group], access: Access
 ) -> list[Footprint]:
     """A node wrote through a pointer that was no argument, so any block there may be meant."""
     runs, meant = block.runs(groups), [block] * (not block.freed)

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
 
+from workbench.checker.bitmap import LARGEST_UNIT
 from workbench.checker.calls import GridWait, Port
 
 ANYWHERE = (1 << 64) - 1
@@ -37,6 +38,9 @@ class Access(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
     mode: AccessMode
     groups: tuple[Group, ...]  # none, if a kernel may write anywhere
     stack: int = 0  # unless it is the work's
+    # A bitmap says which bytes of the one group are meant. Each bit stands for `unit` of them.
+    unit: Annotated[int, Meta(ge=0, le=LARGEST_UNIT)] = 0
+    bitmap: bytes = b""
 
 
 class StartProcess(Tagged):

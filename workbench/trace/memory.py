@@ -1,11 +1,13 @@
 """One process's allocations, mappings and accesses, as the checker's calls."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from workbench.checker import calls
+from workbench.checker.bitmap import Bitmap
 from workbench.checker.footprint import ATOMIC, COPY, READ, WRITE, Coherence, Flag, Footprint, Mode
 from workbench.checker.ranges import RangeMap
-from workbench.checker.runs import Runs, extent, scattered, size_of
+from workbench.checker.runs import Group, Runs, extent, scattered, size_of
 from workbench.trace import events
 from workbench.trace.addresses import PAGE, Addresses, AddressRange, Physical
 from workbench.trace.blocks import ProcessBlocks
@@ -52,14 +54,14 @@ class ProcessMemory:
             found = self._touched(work, doubt)
             if len(self._known) >= _MOST_KNOWN:
                 self._known.clear()
-            if sum(len(each.groups) for each in work.accesses) <= _MOST_GROUPS:
+            if sum(len(each.groups) + len(each.bitmap) for each in work.accesses) <= _MOST_GROUPS:
                 self._known[key] = found
         return found
 
     def accesses(self, work: events.Work) -> tuple[Access, ...]:
         origins = self._process.origins
         return tuple(
-            Access(_PLAIN[a.mode], a.mode, a.groups, origins.get(a.stack) if a.stack else None)
+            Access(_PLAIN[a.mode], a.mode, _groups(a), origins.get(a.stack) if a.stack else None)
             for a in work.accesses
         )
 
@@ -233,6 +235,15 @@ class ProcessMemory:
                 for _, _, (physical,) in mapped:
                     self._release(physical)
                 self.blocks.unmap(address, size, site)
+
+
+def _groups(access: events.Access) -> Sequence[Group]:
+    if not access.unit:
+        return access.groups
+    fills = [each[1:3] for each in access.groups] == [(len(access.bitmap) * 8 * access.unit, 1)]
+    if not fills or not (made := Bitmap.of(access.groups[0][0], access.unit, access.bitmap)):
+        raise events.Damaged("it is damaged (an access has an impossible bitmap)")
+    return made
 
 
 def _flag(

@@ -29,6 +29,10 @@ INLINE void store(Entry* place, Entry entry) {
   __atomic_store_n(&place->rest, entry.rest, __ATOMIC_RELEASE);
 }
 
+INLINE void set_bits(u32* word, u32 mask) { *word |= mask; }
+INLINE u64 claim(u64* place, u64 key) { return std::exchange(*place, *place ?: key); }
+INLINE u64 opaque(u64 value) { return value; }
+
 template <class T> T __ldca(T* place) { return *place; }
 template <class T> T __ldcg(T* place) { return *place; }
 template <class T, class V> T atomicExch(T* place, V value) { return std::exchange(*place, value); }
@@ -39,9 +43,6 @@ template <class T, class V> T atomicAdd(T* place, V value) {
   return atomicExch(place, *place + value);
 }
 INLINE u64 atomicMax(u64* place, u64 value) { return atomicExch(place, std::max(*place, value)); }
-INLINE u64 atomicCAS(u64* place, u64 old, u64 value) {
-  return atomicExch(place, *place == old ? value : *place);
-}
 template <class T> T __shfl_up_sync(u32, T own, int) { return own; }
 INLINE u32 __activemask() { return 1; }
 INLINE u32 __ballot_sync(u32, bool own) { return own; }

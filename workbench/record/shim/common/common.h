@@ -57,7 +57,8 @@ struct Run {
 };
 using Runs = std::vector<Run>;
 constexpr Run EVERYWHERE = {0, ~0ull};
-constexpr u64 PAGE = 4096;
+constexpr u64 PAGE = 4096, DEVICE_PAGE = 1ull << PAGE_SHIFT;
+constexpr u32 MOST_RUNS = 1 << 21;  // of one access
 inline Run pages_of(Run run) { return {run.start & -PAGE, (run.end + PAGE - 1) & -PAGE}; }
 inline Run common(Run a, Run b) { return {std::max(a.start, b.start), std::min(a.end, b.end)}; }
 void merge(Runs& runs);  // into order, and apart
@@ -69,11 +70,30 @@ struct Access {
   Kind kind;
   Runs runs;
   u32 stack = 0;  // unless it is the work's
+  // A bitmap says which bytes of the one run are meant. Each bit stands for `unit` of them.
+  u32 unit = 0;
+  std::string bitmap = {};
   bool writes() const {
     return kind != READ && kind != ATOMIC_LOAD && kind != MAY_READ && kind != CONSTANT;
   }
 };
 using Accesses = std::vector<Access>;
+
+// The bytes that a kernel has touched in one way. They come in any order, and may overlap.
+class Footprint {
+ public:
+  void add(Run run);
+  void add(u64 address, u32 shift, u32 bits);
+  // As runs, and as bitmaps for the scattered pages that `may_pack`. False if it is too much.
+  bool list(Kind kind, std::function<bool(Run)> may_pack, Accesses& into) const;
+
+  struct Piece {  // within a page
+    u32 offset, unit, bits;
+  };
+
+ private:
+  std::map<u64, std::vector<Piece>> pages;
+};
 
 // Between two kernels of a graph, where the second need not wait for the first to end.
 struct Edge {

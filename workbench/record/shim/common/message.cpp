@@ -151,10 +151,11 @@ void Message::put(const Access& access) {
     groups.header(0xdd, 4);
     for (u64 field : {runs[first].start, size, u64(after - first), pitch}) groups.put(field);
   }
-  header(0xdd, 3);
+  header(0xdd, access.unit ? 5 : 3);
   for (auto [kind, word] : words)
     if (kind == access.kind) put(word);
   header(0xdd, groups.count);
   body += groups.body;
   put(access.stack);
+  if (access.unit) put(access.unit), put(access.bitmap);
 }

@@ -9,7 +9,7 @@ constexpr u32 SLOTS = 1 << 21;
 constexpr u32 SLOT_BITS = 1024;
 constexpr u32 RING = 1 << 20;
 constexpr u32 SPAN_SHIFT = 56;
-constexpr u32 MOST_RUNS = 1 << 21;  // of one launch
+constexpr u32 ADDRESS_BITS = 48;
 constexpr u32 MAP_WORDS = 16;       // the part of a tensor map that holds anything
 constexpr u32 PAGE_SHIFT = 21;      // of the device's pages
 constexpr u32 SAMPLES = 1 << 16;
@@ -31,6 +31,7 @@ enum Kind : u32 {
   MAY_WRITE,
   CONSTANT,
   REDUCTION,
+  KINDS = 16,
 };
 enum Flag : u32 { TOO_MUCH = 1, DEVICE_HEAP = 2, POLLS = 4 };
 
@@ -44,9 +45,10 @@ struct Table {
   u64 keys[SLOTS];  // id << 44 | (kind * SHIFTS + shift) << 38 | (address >> shift) / SLOT_BITS
   u32 bits[SLOTS][SLOT_BITS / 32];
   struct {
-    u32 flags, runs, blocks;
+    u32 flags, blocks;
   } launches[LAUNCHES];
   u32 sampled[SAMPLES + 1];  // which launch and page each sample is of
+  u32 full;                  // since the last drain, so that a search gives up early
   struct Ring* ring;
   u64 head, tail;  // of the ring; this tail may lag
 };
@@ -54,7 +56,8 @@ struct Table {
 // In host memory. Neither half of an entry is ever 0, so the host sees when it has arrived.
 struct alignas(16) Entry {
   u64 address;
-  u64 rest;  // size << 32 | id << 8 | kind
+  u64 rest;  // size << 32 | id << 8 | kind. A word of a bitmap has its bits as the size, and
+             // (1 + shift) * KINDS added to the kind.
 };
 struct Ring {
   Entry entries[RING];

@@ -1,8 +1,8 @@
-// Queued behind each launch, so that the host need never wait: it turns the launch's bitmaps
-// into runs, hands those to the host and frees their slots.
-#include "ptx.h"
+// Queued behind each launch, so that the host need never wait: it hands the launch's bitmaps to
+// the host, as runs where those are shorter, and frees their slots.
+#include "keys.h"
 
-INLINE u32 kind_in(u64 key) { return (key >> 38 & 63) / SHIFTS; }
+constexpr u32 WORDS = SLOT_BITS / 32;
 
 static __device__ void emit(Table* table, u32 id, u32 kind, u64 address, u32 size) {
   Ring* ring = table->ring;
@@ -14,28 +14,39 @@ static __device__ void emit(Table* table, u32 id, u32 kind, u64 address, u32 siz
   store(&ring->entries[at % RING], {address, u64(size) << 32 | id << 8 | kind});
 }
 
-// Returns false once the launch has too many.
-static __device__ bool emit_run(Table* table, u64 key, u32 first, u32 count) {
-  u32 id = key >> 44, shift = (key >> 38 & 63) % SHIFTS;
-  auto& launch = table->launches[id];
-  if (__ldcg(&launch.runs) > MOST_RUNS || atomicAdd(&launch.runs, 1) >= MOST_RUNS) {
-    if (!(__ldcg(&launch.flags) & TOO_MUCH)) atomicOr(&launch.flags, TOO_MUCH);
-    return false;
-  }
-  u64 address = ((key << 26 >> 26) * SLOT_BITS + first) << shift;
-  if (address) emit(table, id, kind_in(key), address, count << shift);
-  return true;
+static __device__ void emit_run(Table* table, u64 key, u32 first, u32 count) {
+  u64 address = address_in(key, first);
+  if (address) emit(table, key >> 44, kind_in(key), address, count << shift_in(key));
 }
 
-static __device__ void emit_bitmap(Table* table, u64 key, const u32* bits) {
-  u32 start = 0, inside = 0;
-  for (u32 i = 0; i <= SLOT_BITS / 32; i++) {
-    u32 word = i < SLOT_BITS / 32 ? bits[i] : 0;
-    for (u32 edges = word ^ (word << 1 | inside); edges; edges &= edges - 1) {
-      u32 at = i * 32 + __ffs(edges) - 1;
+// The bits of this word at which a run begins or ends.
+INLINE u32 edges_in(const u32* bits, u32 word) {
+  u32 own = word < WORDS ? bits[word] : 0;
+  return own ^ (own << 1 | (word ? bits[word - 1] >> 31 : 0));
+}
+
+static __device__ void emit_runs(Table* table, u64 key, const u32* bits) {
+  for (u32 word = 0, start = 0, inside = 0; word <= WORDS; word++) {
+    for (u32 edges = edges_in(bits, word); edges; edges &= edges - 1) {
+      u32 at = word * 32 + __ffs(edges) - 1;
       if ((inside ^= 1)) start = at;
-      else if (!emit_run(table, key, start, at - start)) return;
+      else emit_run(table, key, start, at - start);
     }
+  }
+}
+
+// A gather takes whole rows, so a bit can often stand for many of the slot's.
+static __device__ void emit_bitmap(Table* table, u64 key, const u32* bits) {
+  u32 count = 0, places = 0, coarser = 5;
+  for (u32 word = 0; word <= WORDS; word++) {
+    count += __popc(edges_in(bits, word)), places |= edges_in(bits, word);
+  }
+  for (; places; places &= places - 1) coarser = min(coarser, u32(__ffs((__ffs(places) - 1) | 32) - 1));
+  if (count / 2 <= WORDS >> coarser) return emit_runs(table, key, bits);
+  for (u32 first = 0; first < SLOT_BITS; first += 32 << coarser) {
+    u32 word = 0, kind = kind_in(key) + (1 + shift_in(key) + coarser) * KINDS;
+    for (u32 i = 0, at = first; i < 32; i++, at += 1 << coarser) word |= (bits[at / 32] >> at % 32 & 1) << i;
+    if (word && address_in(key, first)) emit(table, key >> 44, kind, address_in(key, first), word);
   }
 }
 
@@ -81,5 +92,6 @@ extern "C" __global__ void workbench_drain(Table* table, u32 first, u32 count) {
     table->launches[id] = {};
   }
   __syncthreads();
+  table->full = false;
   if (last) emit(table, first, DRAINED, 1, 0);
 }

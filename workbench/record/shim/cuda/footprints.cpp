@@ -13,7 +13,7 @@ constexpr char OWN_THREAD[] = "workbench-drain";
 
 struct Measuring {
   Launch launch;
-  std::map<u32, Runs> runs;
+  std::map<u32, Footprint> footprints;
   std::map<u64, TensorMap> maps;
   u32 flags = 0;
   bool shares_id = false;
@@ -143,18 +143,14 @@ static bool reaches_host(const Access& access) {
 }
 
 // An atomic with the scope of a device is not atomic with another GPU's.
-static bool has_foreign_atomics(const Accesses& accesses, CUdevice device) {
-  auto atomics = std::find_if(accesses.begin(), accesses.end(), [](auto& each) {
-    return each.kind == ATOMIC || each.kind == REDUCTION;
-  });
-  if (atomics == accesses.end()) return false;
+static bool is_foreign_atomic(const Access& access, CUdevice device) {
+  if (access.kind != ATOMIC && access.kind != REDUCTION) return false;
   auto all = patching::all_tools();
   if (std::all_of(all.begin(), all.end(), [&](auto& each) { return each.second.device == device; }))
     return false;
-  auto touched = memory::within({atomics->runs.front().start, atomics->runs.back().end});
+  auto touched = memory::within({access.runs.front().start, access.runs.back().end});
   return std::any_of(touched.begin(), touched.end(), [&](auto& each) {
-    return each.device != device && !each.is_private &&
-           meets(atomics->runs, {each.start, each.end});
+    return each.device != device && !each.is_private && meets(access.runs, {each.start, each.end});
   });
 }
 
@@ -172,6 +168,16 @@ static bool has_other_threads() {
   return ever = count != 1;
 }
 
+static void keep_known(Accesses& accesses) {
+  for (auto& each : accesses) {
+    Runs& runs = each.runs;
+    auto unknown = [](Run run) { return !memory::at(run.start); };
+    runs.erase(std::remove_if(runs.begin(), runs.end(), unknown), runs.end());
+  }
+  auto empty = [](auto& each) { return each.runs.empty(); };
+  accesses.erase(std::remove_if(accesses.begin(), accesses.end(), empty), accesses.end());
+}
+
 static void report(Batch& batch, Measuring& measured, Message& events) {
   auto unjudged = [&](const char* why) { events.add("unjudged", measured.launch.stack, why); };
   Accesses accesses;
@@ -179,16 +185,15 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
     note(events, measured.launch, {}, false, true);
     return unjudged("not patched");
   }
-  for (auto& [kind, runs] : measured.runs) {
-    merge(runs);
-    // The heap and the launch buffers pass between kernels in an order that we do not see.
-    if (measured.flags & DEVICE_HEAP || measured.launch.launches_kernels) {
-      auto unknown = [](Run run) { return !memory::at(run.start); };
-      runs.erase(std::remove_if(runs.begin(), runs.end(), unknown), runs.end());
-    }
+  // The heap and the launch buffers pass between kernels in an order that we do not see.
+  bool has_own_memory = measured.flags & DEVICE_HEAP || measured.launch.launches_kernels;
+  auto may_pack = [&](Run page) { return !has_own_memory && memory::on_host(page).empty(); };
+  bool whole = !(measured.flags & TOO_MUCH);
+  for (auto& [kind, footprint] : measured.footprints) {
     bool reduces = kind == ATOMIC && !measured.launch.traits.reads_atomics;
-    if (!runs.empty()) accesses.push_back({reduces ? REDUCTION : Kind(kind), std::move(runs)});
+    whole &= footprint.list(reduces ? REDUCTION : Kind(kind), may_pack, accesses);
   }
+  if (has_own_memory) keep_known(accesses);
   if (Runs constants = modules::constants(measured.launch.module); !constants.empty()) {
     accesses.push_back({CONSTANT, constants});
   }
@@ -196,8 +201,9 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   for (auto& [slot, map] : measured.maps) loaded.push_back(map);
   bool bounded = tensor_maps::add_bounds(accesses, measured.launch, loaded);
   if (!bounded) unjudged("tensor map");
-  if (has_foreign_atomics(accesses, measured.launch.device)) unjudged("atomic scope");
-  if (measured.flags & TOO_MUCH) unjudged("too scattered");
+  auto foreign = [&](auto& each) { return is_foreign_atomic(each, measured.launch.device); };
+  if (std::any_of(accesses.begin(), accesses.end(), foreign)) unjudged("atomic scope");
+  if (!whole) unjudged("too scattered");
   if (measured.flags & DEVICE_HEAP) unjudged("device heap");
   if (measured.launch.launches_kernels) unjudged("device launch");
   bool on_host = std::any_of(accesses.begin(), accesses.end(), reaches_host);
@@ -206,7 +212,7 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   bool watched = on_host && batch.awaited &&
                  std::any_of(accesses.begin(), accesses.end(), signals) && !has_other_threads();
   if (!bounded && measured.launch.traits.stores_through_maps) accesses.push_back({MAY_WRITE, {}});
-  bool partial = !bounded || measured.flags & TOO_MUCH || measured.launch.launches_kernels;
+  bool partial = !bounded || !whole || measured.launch.launches_kernels;
   note(events, measured.launch, accesses, watched, partial);
   if (!on_host) return;
   pinned_users.insert(measured.launch.function);
@@ -236,7 +242,9 @@ static void take(u64 address, u32 size, u32 id, u32 kind) {
   } else if (kind == TENSOR_MAP) {
     launch->second.maps[address / MAP_WORDS][address % MAP_WORDS] = size;
   } else {
-    launch->second.runs[kind].push_back({address, address + size});
+    Footprint& footprint = launch->second.footprints[kind % KINDS];
+    kind < KINDS ? footprint.add({address, address + size})
+                 : footprint.add(address, kind / KINDS - 1, size);
   }
 }
 

@@ -4,8 +4,6 @@
 
 namespace kernel_faults {
 
-constexpr u64 DEVICE_PAGE = 1ull << PAGE_SHIFT;
-
 static std::atomic<bool> faulted;
 
 bool is_fault(CUresult result) {

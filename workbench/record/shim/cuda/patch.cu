@@ -1,10 +1,14 @@
-// The sanitizer library calls these before each access to global memory.
-#include "ptx.h"
+// The sanitizer library calls these before each access to global memory. A patch has 14 registers.
+// Each further one is saved and restored for every access, which costs about 4% of a kernel's time.
+#include "keys.h"
 
 // Sanitizer_DeviceMemoryFlags, whose header NVRTC cannot read.
 constexpr u32 READS = 1, WRITES = 2, PREFETCH = 8;
 constexpr u32 BLOCK_SCOPE = 16 | 32, GPU_SCOPE = 64, SYSTEM_SCOPE = 4 | 128;
-constexpr u32 PROBES = 48;
+constexpr u32 PROBES = 64;
+#ifndef LOAD
+#define LOAD __ldca
+#endif
 
 // Without `used`, NVRTC drops a function that no kernel calls.
 #define PATCH extern "C" __device__ __noinline__ __attribute__((used)) int
@@ -18,59 +22,86 @@ INLINE u64 launch_of(u64 data) {
 
 INLINE u32* flags_of(u64 launch) { return &table_of(launch)->launches[launch % LAUNCHES].flags; }
 
-// A fault takes far longer to end the context than this store takes to reach the host. A patch has
-// no register to spare: inside `mark`, or for partly used loads too, this would slow every access.
-INLINE void sample(u64 launch, u32 kind, u64 address, u32 size, bool misaligned = false) {
-  Table* table = table_of(launch);
-  u32 page = address >> PAGE_SHIFT, tag = ~(page / SAMPLES * LAUNCHES + u32(launch % LAUNCHES));
-  u32 at = misaligned ? SAMPLES : (page + (tag * 0x9E3779B1 >> 16)) % SAMPLES;
-  u32* last = &table->sampled[at];
-  if (__ldca(last) == tag || __ldcg(last) == tag || atomicExch(last, tag) == tag) return;
-  store(&table->ring->samples[at], {address, u64(size) << 32 | u32(launch % LAUNCHES) << 8 | kind});
+INLINE u32 ones(u32 count) { return ~0u >> (32 - count); }
+
+// A fault takes far longer to end the context than this store takes to reach the host.
+INLINE void sample_page(Table* table, u64 key, u32 bit) {
+  u32 id = key >> 44;
+  u64 address = address_in(key, bit);
+  u32 page = address >> PAGE_SHIFT, tag = ~(page / SAMPLES * LAUNCHES + id);
+  u32 at = (page + (tag * 0x9E3779B1 >> 16)) % SAMPLES;
+  if (__ldcg(&table->sampled[at]) == tag) return;
+  table->sampled[at] = tag;
+  store(&table->ring->samples[at], {address, 1ull << shift_in(key) << 32 | id << 8 | kind_in(key)});
 }
 
-// Another launch's drain may free a slot on the way, and then a key gets two. That is harmless.
-INLINE u32* slot_of(u64 launch, u32 kind, u32 shift, u64 part) {
-  Table* table = table_of(launch);
-  u64 key = launch << 44 | u64(kind * SHIFTS + shift) << 38 | (part & ((1ull << 38) - 1));
-  u64 hash = (key >> 5) * 0x9E3779B97F4A7C15ull;
-  hash = (hash ^ hash >> 32) * 0xD6E8FEB86659FD93ull;
-  u32 slot = u32(hash >> 43) + (key & 31);  // neighbours stay together, for the drain to merge
+// Such an access faults, and has no bit in the table.
+INLINE bool is_impossible(u64 launch, u32 kind, u64 address, u32 size) {
+  bool misaligned = u32(address) & (size - 1);
+  if (!misaligned && !(address >> ADDRESS_BITS)) return false;
+  store(&table_of(launch)->ring->samples[misaligned ? SAMPLES : launch % SAMPLES],
+        {address, u64(size) << 32 | u32(launch % LAUNCHES) << 8 | kind});
+  set_bits(flags_of(launch), TOO_MUCH);
+  return true;
+}
+
+// Calls `use` with the key's slot, and tells whether the key is new. Another launch's drain may free
+// a slot on the way, or the L1 cache may be out of date. Then a key gets two, which is harmless.
+template <class Use> INLINE bool with_slot(Table* table, u64 key, Use use) {
+  // Its lowest bits count the probes.
+  u32 hash = (u32(key >> 5) * 0x9E3779B1 + u32(key >> 37) * 0x85EBCA6B) & -PROBES;
 #pragma unroll 1
-  for (u32 probe = 0; probe < PROBES; probe++, slot += u32(hash >> 20) | 1) {
-    u64* place = &table->keys[slot % SLOTS];
-    u64 there = __ldcg(place);
-    if (!there) there = atomicCAS(place, 0, key);
-    if (!there || there == key) return table->bits[slot % SLOTS];
-    if (probe == 2 && __ldcg(flags_of(launch)) & TOO_MUCH) return nullptr;
-  }
-  atomicOr(flags_of(launch), TOO_MUCH);
-  return nullptr;
+  do {
+    u32 slot = ((hash >> 11) + u32(key)) % SLOTS;  // neighbours stay together, to be merged
+    u64 there = LOAD(&table->keys[slot]);
+    if (!there) there = claim(&table->keys[slot], key);
+    if (!there || there == key) return use(table->bits[slot]), !there;
+    hash = hash * 0x2C1B3C41 + 0x6A09E641;
+  } while (hash % PROBES && (hash % PROBES != 4 || !__ldcg(&table->full)));
+  table->full = true;
+  set_bits(&table->launches[key >> 44].flags, TOO_MUCH);
+  return true;
 }
 
-INLINE void mark(u64 launch, u32 kind, u64 address, u32 size, u32 times = 1) {
-  u32 shift = __ffs(u32(address) | size | 32) - 1;
-  u64 bit = address >> shift;
-#pragma unroll 1
-  for (u32 left = (size >> shift) * times, count; left; left -= count, bit += count) {
-    count = min(left, 32 - u32(bit % 32));
-    u32 mask = ~0u >> (32 - count) << bit % 32;
-    if (u32* bits = slot_of(launch, kind, shift, bit / SLOT_BITS)) {
-      u32* word = &bits[bit % SLOT_BITS / 32];
-      if (~__ldcg(word) & mask) atomicOr(word, mask);
-    }
+// Some bits of one word. They are counted through all kinds and shifts, as in a key.
+struct Bits {
+  u64 first;
+  u32 mask;
+};
+
+INLINE u64 bit_of(u32 kind, u32 shift, u64 address) {
+  return u64(kind * SHIFTS + shift) << ADDRESS_BITS | address >> shift;
+}
+
+INLINE void mark(u64 launch, Bits bits) {
+  u64 key = opaque(launch << 44 | bits.first / SLOT_BITS);
+  u32 word = bits.first % SLOT_BITS / 32, mask = bits.mask << bits.first % 32;
+  auto set = [&](u32* slot) {
+#ifdef CHECK
+    if (~LOAD(&slot[word]) & mask)
+#endif
+    set_bits(&slot[word], mask);
+  };
+  if (mask && with_slot(table_of(launch), key, set)) {
+    sample_page(table_of(launch), key, word * 32 + __ffs(mask) - 1);
   }
 }
 
-// Where the threads of a warp touch neighbouring bytes, the first marks for all. This is how many
-// accesses the thread is to mark. Only those with the same `what` go together.
-INLINE u32 in_a_row(u64 address, u32 size, u32 what) {
+// Where the threads of a warp touch neighbouring bytes, the first marks for all.
+INLINE Bits in_a_row(u32 kind, u64 address, u32 size) {
   u32 active = __activemask(), lane = lane_id();
-  u64 step = address - __shfl_up_sync(active, address, 1);
-  bool alike = (__shfl_up_sync(active, what, 1) == what) & (active << 1 >> lane & 1);
-  u32 followers = __ballot_sync(active, alike && step == size);
-  u32 after = __ffs(~(followers >> lane >> 1)) - 1;
-  return alike && (step == size || (!step && !after)) ? 0 : 1 + after;
+  u64 bit = bit_of(kind, __ffs(size) - 1, address), step = bit - __shfl_up_sync(active, bit, 1);
+  bool beside = active << 1 >> lane & 1, follows = beside && step == 1 && bit % 32;
+  u32 count = __ffs(~(__ballot_sync(active, follows) >> lane >> 1));
+  return {bit, follows || (beside && !step && count == 1) ? 0 : ones(count)};
+}
+
+// `bytes` has a bit for each byte of an access. If they are whole words, they take less room.
+INLINE Bits some_of(u32 kind, u64 address, u32 bytes) {
+  u32 words = bytes & 0x11111111;
+  bool whole = words * 15 == bytes;
+  words = (words | words >> 3) & 0x03030303, words = (words | words >> 6) & 0x000F000F;
+  return {bit_of(kind, whole ? 2 : 0, address), whole ? (words | words >> 12) & 0xFF : bytes};
 }
 
 INLINE u32 kind_of(u32 flags) {
@@ -88,41 +119,35 @@ INLINE void note_polling(u64 launch) {
 
 PATCH on_access(u64 given, u64, u64 address, u32 size, u32 flags, const u32* data) {
   if (!given || flags & PREFETCH || !size) return 0;
-  if (flags & READS && flags & SYSTEM_SCOPE) note_polling(launch_of(given));
+  u64 launch = launch_of(given);
+  if (flags & READS && flags & SYSTEM_SCOPE) note_polling(launch);
+  u32 kind = kind_of(flags);
+  if (is_impossible(launch, kind, address, size)) return 0;
   // The compiler may widen a load over bytes that the kernel does not use.
-  u32 all = ~0u >> (32 - size), used = (flags & WRITES || !data ? ~0u : *data) & all;
-  if (used == all) {
-    u32 kind = kind_of(flags), times = in_a_row(address, size, size << 8 | kind);
-    if (times || u32(address) % (1 << PAGE_SHIFT) < size) {  // a row can run into the next page
-      bool misaligned = u32(address) & (size - 1);
-      sample(launch_of(given), flags & WRITES ? WRITE : READ, address, size, misaligned);
-    }
-    if (times) mark(launch_of(given), kind, address, size, times);
-    return 0;
-  }
-#pragma unroll 1
-  while (used) {
-    u32 lowest = used & -used, after = used + lowest;
-    mark(launch_of(given), kind_of(flags), address + __ffs(used) - 1, __popc(used & ~after));
-    used &= after;
-  }
+  u32 all = ones(min(size, 32u)), used = (flags & WRITES || !data ? ~0u : *data) & all;
+  mark(launch, size > 32     ? Bits{bit_of(kind, 5, address), ones(size / 32)}  // a tensor map
+               : used == all ? in_a_row(kind, address, size)
+                             : some_of(kind, address, used));
   return 0;
 }
 
 PATCH on_async_copy(u64 given, u64, u64 source, u32, u32 size, u32 zeros) {
   if (!given || !source || zeros >= size) return 0;
-  size -= zeros;
-  sample(launch_of(given), READ, source, size);
-  if (u32 times = in_a_row(source, size, size)) mark(launch_of(given), READ, source, size, times);
+  u64 launch = launch_of(given);
+  if (is_impossible(launch, READ, source, size)) return 0;
+  mark(launch, zeros ? some_of(READ, source, ones(size - zeros)) : in_a_row(READ, source, size));
   return 0;
 }
 
 INLINE void mark_bulk(u64 given, u32 kind, u64 address, u32 blocks) {
-  u32 size = (blocks & 0xffff) * 16;
-  if (!given || !size) return;
-  sample(launch_of(given), kind, address, 16);
-  sample(launch_of(given), kind, address + size - 16, 16);
-  mark(launch_of(given), kind, address, size);
+  u32 left = blocks & 0xffff;
+  if (!given || !left || is_impossible(launch_of(given), kind, address, 16)) return;
+#pragma unroll 1
+  for (u64 bit = bit_of(kind, 4, address); left;) {
+    u32 count = min(left, 32 - u32(bit % 32));
+    mark(launch_of(given), {bit, ones(count)});
+    left -= count, bit += count;
+  }
 }
 
 PATCH on_bulk_load(u64 given, u64, u64 source, u32, u32, u32 blocks, u32) {
@@ -143,17 +168,19 @@ PATCH on_bulk_reduction(u64 given, u64, u64 target, u32, u32 blocks) {
 // The slot keeps the map itself. A kernel can rewrite a map, so its words are part of the key.
 PATCH on_tensor_load(u64 given, u64, const u32* map) {
   if (!given) return 0;
-  u64 hash = u64(map);
+  u64 launch = launch_of(given), hash = u64(map);
   for (u32 i = 0; i < MAP_WORDS; i++) hash = (hash ^ map[i]) * 0x9E3779B97F4A7C15ull;
-  u32* bits = slot_of(launch_of(given), TENSOR_MAP, 0, hash >> 26);
-  if (bits && !__ldcg(&bits[MAP_WORDS])) {
-    for (u32 i = 0; i < MAP_WORDS; i++) bits[i] = map[i];
-    bits[MAP_WORDS] = 1;
-  }
+  u64 key = launch << 44 | bit_of(TENSOR_MAP, 0, hash >> (64 - ADDRESS_BITS)) / SLOT_BITS;
+  with_slot(table_of(launch), key, [&](u32* slot) {
+    if (__ldcg(&slot[MAP_WORDS])) return;
+#pragma unroll 1
+    for (u32 i = 0; i < MAP_WORDS; i++) slot[i] = map[i];
+    slot[MAP_WORDS] = 1;
+  });
   return 0;
 }
 
 PATCH on_malloc(u64 given, u64, u64, u64) {
-  if (given) atomicOr(flags_of(launch_of(given)), DEVICE_HEAP);
+  if (given) set_bits(flags_of(launch_of(given)), DEVICE_HEAP);
   return 0;
 }

@@ -22,3 +22,20 @@ INLINE void store(Entry* place, Entry entry) {
                "l"(entry.rest)
                : "memory");
 }
+
+// atomicOr and atomicCAS, without their code for other memory than global.
+INLINE void set_bits(u32* word, u32 mask) {
+  asm volatile("red.global.or.b32 [%0], %1;" ::"l"(word), "r"(mask) : "memory");
+}
+
+INLINE u64 claim(u64* place, u64 key) {
+  u64 there;
+  asm volatile("atom.global.cas.b64 %0, [%1], 0, %2;" : "=l"(there) : "l"(place), "l"(key) : "memory");
+  return there;
+}
+
+// Or the compiler would keep its parts in registers too.
+INLINE u64 opaque(u64 value) {
+  asm("" : "+l"(value));
+  return value;
+}
