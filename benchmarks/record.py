@@ -1,7 +1,7 @@
-"""What `workbench record` costs, beside the bare program, memcheck and PyTorch's stream sanitizer.
+"""What `workbench record` costs, beside the bare program, memcheck and an empty patch.
 
-It needs an NVIDIA GPU, compute-sanitizer, PyTorch and transformers. It exits 1 if a target is
-missed.
+It needs an NVIDIA GPU, compute-sanitizer, PyTorch, transformers, torchvision, torch_geometric and
+CuPy. It exits 1 if a target is missed. Name `models`, `long` or `window` for only that part.
 """
 
 import json
@@ -15,15 +15,19 @@ from pathlib import Path
 
 from table import Table
 
-WORK = [sys.executable, Path(__file__).with_name("record_work.py")]
+from workbench.record import build
+
+HERE = Path(__file__).parent
+WORK = [sys.executable, HERE / "record_work.py"]
 WORKBENCH = [sys.executable, "-m", "workbench"]
 RECORD = [*WORKBENCH, "record"]
-TOOLS = {
-    "bare": [],
-    "memcheck": ["compute-sanitizer", "--tool", "memcheck"],
-    "PyTorch's sanitizer": ["env", "TORCH_CUDA_SANITIZER=1"],
-}
-STEP = "a training step"
+# The most that each may take of memcheck's time.
+MODELS = {
+    "GPT-2": 0.4, "ResNet-50": 0.8, "GraphSAGE": 0.8, "EmbeddingBag": 0.8, "generate": 0.8,
+    "graph replays": 0.8, "a tiny add": 1, "a 256 MiB add": 1, "a bf16 product": 1,
+    "an fp32 product": 1,
+}  # fmt: skip
+WINDOW_STEPS = 600
 
 
 def run(*command, code=0):
@@ -39,15 +43,55 @@ def figures(*command, code=0):
     return json.loads(next(line for line in lines if line.startswith("{")))
 
 
-def beside_peers(table):
-    peers = {name: figures(*tool, *WORK, "times") for name, tool in TOOLS.items()}
-    for work, seconds in figures(*RECORD, "--", *WORK, "times").items():
-        unit, scale = ("s", 1) if work == STEP else ("us", 1e6)
-        for name, theirs in peers.items():
-            most = (0.5 if work == STEP else 1) if name == "memcheck" else None
-            table.add(work, seconds * scale, unit, name, theirs[work] * scale, None, most)
-    calls_only = figures(*RECORD, "--calls-only", "--", *WORK, "times")[STEP]
-    table.add(f"{STEP}, `--calls-only`", calls_only, "s", "bare", peers["bare"][STEP], None, 1.5)
+class Tool:
+    """The program under one tool. All prepare a work at once, and then take turns to time it."""
+
+    def __init__(self, *command):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        self.process = subprocess.Popen([*map(str, [*command, *WORK])], **pipes)
+
+    def ask(self, line):
+        self.process.stdin.write(f"{line}\n")
+
+    def answer(self):
+        line = next(line for line in self.process.stdout if line.startswith("{"))
+        return json.loads(line).popitem()[1]
+
+
+def milliseconds(work, tools):
+    for tool in tools.values():
+        tool.ask(work)
+    for tool in tools.values():
+        tool.answer()
+    times = {name: tool.ask("time") or tool.answer() * 1e3 for name, tool in tools.items()}
+    print(work, *(f"{name} {ms:.4g} ms" for name, ms in times.items()), sep=", ", flush=True)
+    return times
+
+
+def models(table, folder):
+    empty = build.patches(build.architectures(), HERE / "empty_patch.cu")
+    tools = {
+        "bare": Tool(),
+        "recorded": Tool(*RECORD, "--json", folder / "report.json", "--"),
+        "an empty patch": Tool(*RECORD, "--", "env", f"WORKBENCH_RECORD_PATCHES={empty}"),
+        "memcheck": Tool("compute-sanitizer", "--tool", "memcheck"),
+        "`--calls-only`": Tool(*RECORD, "--calls-only", "--"),
+        "outside a window": Tool(*RECORD, "--capture-range", "profiler", "--"),
+    }
+    for work, most in MODELS.items():
+        times = milliseconds(work, tools)
+        table.add(work, times["recorded"], "ms", "memcheck", times["memcheck"], None, most)
+        for name, limit in (("outside a window", 1.2), ("`--calls-only`", 1.6)) * (work == "GPT-2"):
+            table.add(f"{work}, {name}", times[name], "ms", "bare", times["bare"], None, limit)
+    times = milliseconds(work := "host functions", {each: tools[each] for each in list(tools)[:2]})
+    table.add(work, times["recorded"], "ms", "limit", 500, None, 1)
+    for tool in tools.values():
+        tool.process.stdin.close()
+    for tool in tools.values():
+        tool.process.wait()
+    summary = json.loads((folder / "report.json").read_text())["summary"]
+    doubts = summary["findings"] + summary["unjudged"]
+    table.add("findings and unjudged", doubts, "", "launches", summary["launches"], None, 1e-9)
 
 
 def first_paint(recording):
@@ -65,9 +109,9 @@ def first_paint(recording):
     return times
 
 
-def long_run(table, folder):
+def long(table, folder):
     saved = folder / "training.rec"
-    memory = figures(*RECORD, "--save", saved, "--", *WORK, "long", code=1)
+    memory = figures(*RECORD, "--save", saved, "--", *WORK, 200, code=1)
     for whose, (early, late) in memory.items():
         table.add(f"{whose} memory after 200 steps", late, "MiB", "after 50", early, None, 1.05)
     table.add("their recording", saved.stat().st_size / 1e6, "MB", "limit", 50, None, 1)
@@ -80,9 +124,23 @@ def long_run(table, folder):
     table.add("`view` of it, to the finding", found, "s", "`check`", checking, None)
 
 
+def window(table, folder):
+    """One step is watched, in a run that is short and in one that is four times as long."""
+    sizes, saved = [], folder / "window.rec"
+    for steps in (WINDOW_STEPS // 4, WINDOW_STEPS):
+        options = "--capture-range", f"nvtx:step {steps // 2}", "--save", saved
+        memory = figures(*RECORD, *options, "--", *WORK, steps, code=1)
+        sizes.append(saved.stat().st_size / 1e3)
+    name = f"after {steps} steps, with a window of one"
+    for whose, (early, late) in memory.items():
+        table.add(f"{whose} memory {name}", late, "MiB", f"after {steps // 4}", early, None, 1.05)
+    table.add(f"the recording {name}", sizes[1], "kB", f"after {steps // 4}", sizes[0], None, 1.05)
+
+
 if __name__ == "__main__":
     results = Table()
     with tempfile.TemporaryDirectory() as scratch:
-        beside_peers(results)
-        long_run(results, Path(scratch))
+        parts = {part.__name__: part for part in (models, long, window)}
+        for name in sys.argv[1:] or parts:
+            parts[name](results, Path(scratch))
     sys.exit(results.finish())

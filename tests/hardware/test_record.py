@@ -105,11 +105,14 @@ def test_recording_goes_on_after_a_reset(tmp_path):
         ("unfinished", "while (!*(volatile int*)a) {}"),
         ("device heap", "int* p = (int*)malloc(4); *p = *a; *(int**)a = p;"),
         ("device launch", "produce<<<1, 256>>>(a);"),
-        ("too scattered", "for (int i = threadIdx.x; i < 1 << 22; i += 256) a[2 * i] = 1;"),
+        (
+            "too scattered",
+            "for (size_t i = threadIdx.x; i < 3 << 20; i += 256) ((char*)a)[i << 10] = 1;",
+        ),
     ],
 )
 def test_what_cannot_be_measured_is_unjudged(reason, kernel, tmp_path):
-    body = "int* a; cudaMalloc(&a, 64 << 20); cudaMemset(a, 0, 8); k<<<1, 256>>>(a); _exit(0);"
+    body = "int* a; cudaMalloc(&a, 3ul << 30); cudaMemset(a, 0, 8); k<<<1, 256>>>(a); _exit(0);"
     flags = ["-rdc=true"] * (reason == "device launch")
     program = built(tmp_path, body, *flags, kernels=f"__global__ void k(int* a) {{ {kernel} }}")
     code, report = recorded(tmp_path, program)

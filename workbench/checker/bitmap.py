@@ -1,4 +1,4 @@
-"""Scattered bytes, as a gather touches them. Listing their runs would cost far more than the kernel."""
+"""Scattered bytes, as a gather touches them. Listing their runs would take far too long."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -86,7 +86,7 @@ class Bitmap(Sequence[Group]):
         start = low - (low - self.start) % unit
         if (count := -((start - high) // unit)) <= 0:
             return None
-        bits = self._finer(start, count, unit) & other._finer(start, count, unit)
+        bits = self._finer(start, count, unit) & other._finer(start, count, unit)  # noqa: SLF001
         return Bitmap(start, unit, bits.to_bytes(count // 8 + 1, "little"), low, high).within(
             low, high
         )

@@ -360,6 +360,13 @@ class Unwatched(Call, frozen=True):
     """After this access by the CPU, later ones to the same pending bytes were not watched."""
 
 
+class PassEdge(Call, frozen=True):
+    """Of a window. Work on these devices is over, and anything may be written outside."""
+
+    opens: bool
+    devices: tuple[int, ...]
+
+
 class LoseContext(Call, frozen=True):
     """The call that was told of a kernel's fault."""
 

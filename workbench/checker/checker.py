@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
+from typing import get_args
 
 from workbench.checker import calls, graph_launch, work
 from workbench.checker.calls import Call, LaunchGraph, Work
@@ -20,7 +21,7 @@ from workbench.checker.state import HeldRead, Process, State, Unjudged
 
 Source = Callable[[Site, Footprint], Hashable]
 _MOST_HELD_READS = 256
-_HOST_WAITS = frozenset((calls.SyncStream, calls.SyncEvent, calls.SyncDevice, calls.EndSync))
+_HOST_WAITS = frozenset((*get_args(calls.Sync), calls.EndSync, calls.PassEdge))
 
 
 class Checker:

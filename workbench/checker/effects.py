@@ -323,6 +323,13 @@ def _share_event(state: State, call: calls.ShareEvent) -> None:
 
 
 @effect
+def _pass_edge(state: State, call: calls.PassEdge) -> None:
+    state.process.epoch += 1
+    for device in call.devices:
+        state.clocks.sync_device(device)
+
+
+@effect
 def _lose_context(state: State, call: calls.LoseContext) -> None:
     state.process.suspects, state.process.fault_explained = [], False
 

@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from workbench.scenario.loader import ScenarioFile
 
 Command = TypeVar("Command", bound=Callable[..., None])
+
+
+_TIME = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(d|h|min|ms|m|s)")
+_SECONDS = {"d": 86400, "h": 3600, "min": 60, "m": 60, "s": 1, "ms": 0.001}
 
 
 class Exit(IntEnum):
@@ -130,6 +135,13 @@ keyword_option = click.option(
     help="Only cases with this text in their file name, name or parameters.",
 )
 tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with one of these tags.")
+
+
+def seconds_in(text: str) -> float | None:
+    """Of a time such as 1h30m."""
+    parts = _TIME.findall(text := text.strip().lower())
+    is_time = parts and not _TIME.sub("", text)
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts) if is_time else None
 
 
 def say(text: str, *, err: bool = False) -> None:

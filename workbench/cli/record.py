@@ -1,5 +1,8 @@
 """workbench record"""
 
+import os
+import re
+import signal
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -9,11 +12,38 @@ import click
 
 from workbench.base.errors import BackendUnavailable
 from workbench.cli import check
-from workbench.cli.common import Exit, Reporting, exit_codes, leave, say
+from workbench.cli.common import Exit, Reporting, exit_codes, leave, say, seconds_in
 from workbench.findings.finding import Finding
 
 if TYPE_CHECKING:
     from workbench.findings.outputs import RecordOutputs
+    from workbench.record.window import Window
+
+
+def _capture_range(ctx: click.Context, param: click.Parameter, text: str | None) -> str:
+    if text is not None and not re.fullmatch("(?s)profiler|manual|nvtx:.+", text):
+        raise click.BadParameter(
+            'write profiler, manual, or nvtx: and a name, as in nvtx:"step 5*"'
+        )
+    return text or ""
+
+
+def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> float:
+    """A bare number is seconds, as for Nsight Systems."""
+    seconds = 0.0 if text is None else seconds_in(re.sub(r"^[\d.]+$", r"\g<0>s", text))
+    if seconds is None or (text is not None and not seconds and param.name == "duration"):
+        raise click.BadParameter("write a time above 0, such as 500ms, 90s, 30m or 1h30m")
+    return seconds
+
+
+def _switch_by_signal(window: "Window") -> None:
+    def switch(*_: object) -> None:
+        window.switched_on = not window.switched_on
+        with suppress(OSError):  # not through sys.stderr, which may have been interrupted
+            os.write(2, b"the window %s\n" % (b"opens" if window.switched_on else b"closes"))
+
+    signal.signal(signal.SIGUSR1, switch)
+    say(f"`kill -USR1 {os.getpid()}` opens a window, and closes it again", err=True)
 
 
 @click.command(
@@ -32,6 +62,22 @@ if TYPE_CHECKING:
     metavar="BYTES",
     help="Leave this much unused behind each tensor, so that an overrun shows. By default 512.",
 )
+@click.option(
+    "--capture-range",
+    callback=_capture_range,
+    metavar="profiler|nvtx:GLOB|manual",
+    help="Measure only from cudaProfilerStart to Stop, inside these NVTX ranges, or from one "
+    "SIGUSR1 to the next. Elsewhere the program runs at nearly full speed.",
+)
+@click.option(
+    "--delay", callback=_time, metavar="TIME", help="Start measuring only after this long."
+)
+@click.option(
+    "--duration",
+    callback=_time,
+    metavar="TIME",
+    help="Stop measuring after this long. The program runs on.",
+)
 @click.option("-x", "--exitfirst", is_flag=True, help="End the program at the first finding.")
 @check.report_options
 @check.judging_options
@@ -39,6 +85,9 @@ def command(
     program: tuple[str, ...],
     calls_only: bool,
     padding: int,
+    capture_range: str,
+    delay: float,
+    duration: float,
     exitfirst: bool,
     strict: bool,
     outputs: "Callable[[], RecordOutputs]",
@@ -51,6 +100,7 @@ def command(
     from workbench.findings import report
     from workbench.record.live import Live
     from workbench.record.program import Program
+    from workbench.record.window import MANUAL, Window
     from workbench.trace.file import Writer
 
     def on_finding(finding: Finding, occurrence: Finding) -> None:
@@ -73,7 +123,11 @@ def command(
             if save := outputs().by_option.get("save"):
                 file = saving.enter_context(save.open_growing(lambda: live.recording.used_gpu))
                 writer = saving.enter_context(closing(Writer(file)))
-            running = Program(program, calls_only=calls_only, padding=padding)
+            asked = capture_range, delay, duration
+            window = Window(*asked) if any(asked) else None
+            if window and window.capture_range == MANUAL:
+                _switch_by_signal(window)
+            running = Program(program, calls_only=calls_only, padding=padding, window=window)
             live.follow(saving.enter_context(closing(running.run())), writer)
         except BackendUnavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")

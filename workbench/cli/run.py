@@ -1,6 +1,5 @@
 """`workbench run`."""
 
-import re
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -24,8 +23,6 @@ _REPORT: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"
 _REPORTS = ("json", "junit", "trace", "save", "html", "prometheus")
 _NUMBER: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 _NODE_TIMEOUT = 180.0
-_TIME = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(d|h|min|m|s)")
-_SECONDS = {"d": 86400, "h": 3600, "min": 60, "m": 60, "s": 1}
 
 
 def outputs_of(given: Mapping[str, Any], *, accept: bool = False) -> "RunOutputs":
@@ -37,11 +34,10 @@ def outputs_of(given: Mapping[str, Any], *, accept: bool = False) -> "RunOutputs
 def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> float:
     if text is None:
         return 0.0
-    parts = _TIME.findall(text := text.strip().lower())
     # No bare number: Slurm reads one as minutes, and scenarios as seconds.
-    if _TIME.sub("", text) or not any(float(number) for number, _ in parts):
+    if not (seconds := common.seconds_in(text)):
         raise click.BadParameter("write a time above 0 with its unit, such as 90s, 30m or 1h30m")
-    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    return seconds
 
 
 # Those that `run` and `accept` share.

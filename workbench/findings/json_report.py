@@ -10,6 +10,7 @@ from workbench.findings.finding import Finding
 from workbench.findings.rules import UNJUDGED
 from workbench.findings.sites import Site, block_of, is_reuse
 from workbench.findings.verdict import Doubt, Verdict
+from workbench.findings.windows import asked_in
 from workbench.trace.calls import Frame, Origin
 
 FORMAT = 1
@@ -114,6 +115,7 @@ def error_json(message: str) -> dict[str, Any]:
 
 
 def as_json(verdict: Verdict) -> dict[str, Any]:
+    windows = [each.as_json() for each in verdict.windows.all]
     return {
         "format": FORMAT,
         "program": names(verdict.program),
@@ -134,6 +136,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
             {"kind": each.kind, "at": each.at, "reason": each.reason, "place": each.place}
             for each in verdict.suppressions.unmatched
         ],
+        "windows": windows if asked_in(verdict.recordings) else None,
         "notes": report.notes(verdict),
         "unjudged": [
             {"reason": reason, "message": report.unknown(reason, doubt), "count": doubt.count}

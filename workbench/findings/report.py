@@ -5,6 +5,7 @@ from workbench.findings import fixes, story, words
 from workbench.findings.finding import Finding
 from workbench.findings.reasons import REASONS
 from workbench.findings.verdict import Doubt, Verdict
+from workbench.findings.windows import asked_in
 from workbench.trace.reader import Recording
 
 _WIDEST_TEXT = 56
@@ -66,7 +67,9 @@ def unmatched_lines(verdict: Verdict) -> list[str]:
 
 def notes(verdict: Verdict) -> list[str]:
     profiled = any(each.end and each.end.profiler for each in verdict.recordings)
-    return [_PROFILER] * profiled + [_OLD] * any(each.lacks_blocks for each in verdict.recordings)
+    old = any(each.lacks_blocks for each in verdict.recordings)
+    watched = map(one_line, verdict.windows.notes(verdict.recordings))
+    return [*watched, *[_PROFILER] * profiled, *[_OLD] * old]
 
 
 def summary(verdict: Verdict) -> str:
@@ -79,6 +82,9 @@ def summary(verdict: Verdict) -> str:
         parts.clear()
     if verdict.empty:
         why = "" if verdict.cut else ": the program made no CUDA call that uses a GPU"
+        if asked := asked_in(verdict.empty):
+            opened = verdict.windows.all and len(verdict.recordings) == 1
+            why = f": the window {'had no work in it' if opened else 'never opened'} ({asked})"
         parts.append(f"nothing was recorded{which(verdict.empty)}{why}")
     if verdict.blind and not verdict.findings:
         parts.append("no kernel could be measured")

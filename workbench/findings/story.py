@@ -8,6 +8,7 @@ from workbench.checker.hazards import Race, Stale
 from workbench.findings import places, words
 from workbench.findings.finding import Finding
 from workbench.findings.sites import Site, block_of, is_reuse
+from workbench.findings.windows import in_ranges
 from workbench.trace.calls import Call, Origin, short_name
 
 _VERBS = {
@@ -51,7 +52,7 @@ def _row(finding: Finding, at: int) -> Row:
     call, verb = site.call, _VERBS.get(site.mode, "updated")
     if isinstance(stale, Stale) and stale.cause.overwrite and not at:
         verb = "overwritten"
-    parts = [_amount(finding, at), _where(finding, site), _means(call)]
+    parts = [_amount(finding, at), _where(finding, site), _means(call), in_ranges(call)]
     detail = " ".join(filter(None, parts))
     if others := len(finding.others[at]):
         detail += f"{', and ' if detail else 'also '}at {counted(others, 'other line')}"

@@ -17,6 +17,7 @@ from workbench.findings.finding import Finding
 from workbench.findings.rules import Rule
 from workbench.findings.sites import Site, is_reuse, origin_of, sites_of, source
 from workbench.findings.suppressions import Suppression, Suppressions
+from workbench.findings.windows import Windows
 from workbench.trace import kernels
 from workbench.trace.calls import Call, Origin
 from workbench.trace.reader import Recording, Recordings
@@ -44,6 +45,7 @@ class Verdict:
         self.suppressed: dict[Finding, Suppression] = {}
         self.unjudged: dict[str, Doubt] = {}  # by reason
         self.excused: dict[str, Doubt] = {}  # the same, but suppressed
+        self.windows = Windows()
         self.recordings: Sequence[Recording] = ()
         # Each gets a finding that is not suppressed, and the occurrence that was just added to it.
         self.listeners: list[Callable[[Finding, Finding], None]] = []
@@ -71,6 +73,8 @@ class Verdict:
             elif type(call) is calls.Unwatched:
                 self._unwatched[site.origin] += 1
                 self._doubted.setdefault(site.origin, site)
+            elif type(call) is calls.PassEdge or type(call) is calls.EndProcess:
+                self.windows.pass_edge(site, opens=getattr(call, "opens", False))
             if self._rules and site.index > self._ruled:
                 self._ruled = site.index
                 self._apply_rules(site)

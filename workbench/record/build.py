@@ -150,24 +150,20 @@ def _compile(*arguments: str | Path) -> str:
     return done.stderr
 
 
-def patches(architectures: Iterable[str]) -> Path:
+def patches(architectures: Iterable[str], patch: Path = SOURCES / "cuda/patch.cu") -> Path:
     """The folder that has the patch and the drain kernel for each architecture."""
     nvrtc = _folder_with("nvidia-cuda-nvrtc", "libnvrtc.so.13")
-    folder = _cache(metadata.version("nvidia-cuda-nvrtc"))
+    folder = _cache(metadata.version("nvidia-cuda-nvrtc"), patch.read_bytes())
 
-    def compiled(name: str, arch: str, *options: str) -> None:
+    def compiled(name: str, source: Path, arch: str, *options: str) -> None:
         def write(draft: Path) -> None:
-            draft.write_bytes(
-                Nvrtc(nvrtc).cubin(
-                    SOURCES / f"cuda/{name}.cu", arch, f"-I{SOURCES}/common", *options
-                )
-            )
+            draft.write_bytes(Nvrtc(nvrtc).cubin(source, arch, f"-I{SOURCES}/common", *options))
 
         _make(folder / f"{name}-{arch}.cubin", write)
 
     for arch in architectures:
-        compiled("patch", arch, "-Xptxas=--compile-as-tools-patch")
-        compiled("drain", arch)
+        compiled("patch", patch, arch, "-Xptxas=--compile-as-tools-patch")
+        compiled("drain", SOURCES / "cuda/drain.cu", arch)
     return folder
 
 

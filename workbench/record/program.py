@@ -16,6 +16,7 @@ from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.base.text import printable
 from workbench.record import build
 from workbench.record.receiver import Question, Receiver, lineage
+from workbench.record.window import MANUAL, Window
 from workbench.trace.events import End, Record, Start
 
 _STARTUP = Path(__file__).with_name("startup")
@@ -24,12 +25,15 @@ _PATIENCE = 5.0  # seconds between SIGTERM and SIGKILL
 
 
 class Program:
-    def __init__(self, command: Sequence[str], *, calls_only: bool, padding: int) -> None:
+    def __init__(
+        self, command: Sequence[str], *, calls_only: bool, padding: int, window: Window | None
+    ) -> None:
         if other := os.environ.get("CUDA_INJECTION64_PATH"):
             raise _taken_by(other)
         architectures = build.architectures()
         self._command = command
         self._padding = padding
+        self._window = window
         self._shim = build.shim()
         self._patches = None if calls_only else build.patches(architectures)
         self._child: subprocess.Popen[bytes] | None = None
@@ -41,8 +45,8 @@ class Program:
             _stop(self._child)
 
     def run(self) -> Generator[Record | Question | None, None, None]:
-        epoch = time.time_ns() - time.monotonic_ns()
-        yield Start([printable(word) for word in names(self._command)], "cuda", _boot(), epoch)
+        now, program = time.monotonic_ns(), [printable(word) for word in names(self._command)]
+        yield Start(program, "cuda", _boot(), time.time_ns() - now, str(self._window or ""), now)
         # A socket's path has room for 107 bytes, which rules out some values of TMPDIR.
         short = len(os.fsencode(tempfile.gettempdir())) < 60
         with (
@@ -54,7 +58,12 @@ class Program:
             child = self._child = self._start(Path(folder))
             with self._forwarding(child):
                 try:
-                    yield from receiver.receive(partial(_has_ended, child, Path(folder), receiver))
+                    for each in receiver.receive(
+                        partial(_has_ended, child, Path(folder), receiver)
+                    ):
+                        if self._window:
+                            self._window.follow(each)
+                        yield each
                 except BackendUnavailable:
                     # Nothing can be recorded, so the rest of the run is no use.
                     _stop(child)
@@ -82,6 +91,8 @@ class Program:
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
         }
         environment.setdefault("NVTX_INJECTION64_PATH", str(self._shim.library))
+        if self._window:
+            environment |= self._window.start(folder)
         if self._patches:
             environment["WORKBENCH_RECORD_PATCHES"] = str(self._patches)
             environment["WORKBENCH_RECORD_PADDING"] = str(self._padding)
@@ -102,6 +113,8 @@ class Program:
                 child.send_signal(number)
 
         numbers = [signal.Signals[name] for name in _FORWARDED]
+        if self._window and self._window.capture_range == MANUAL:
+            numbers.remove(signal.SIGUSR1)
         heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
         before = {number: signal.signal(number, forward) for number in heeded}
         try:

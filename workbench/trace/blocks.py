@@ -67,7 +67,8 @@ class ProcessBlocks:
     def add(self, allocation: AddressRange, *, of_graph: bool) -> None:
         if self._process.has_blocks and allocation.kind != "mapped" and not allocation.private:
             allocation.checked = allocation.kind == "device" and not allocation.shared
-            allocation.end, allocation.bindable = allocation.start + allocation.size, not of_graph
+            allocation.end = allocation.start + allocation.size
+            allocation.bindable &= not of_graph
             self._add(allocation)
 
     def remove(self, allocation: AddressRange, site: Call) -> None:

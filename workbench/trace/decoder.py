@@ -44,6 +44,7 @@ class Decoder:
             **dict.fromkeys((events.ExportEvent, events.ImportEvent), self._share),
             **dict.fromkeys((events.Unjudged, events.Unwatched, events.Fault), self._note),
             events.Work: self._work,
+            events.Window: self._window,
             events.Caller: process.on_caller,
             events.Ranges: process.on_ranges,
         }
@@ -56,7 +57,7 @@ class Decoder:
 
     def end(self, *, unfinished: bool) -> None:
         process = self._process
-        self._emit(calls.EndProcess(process.nowhere, unfinished))
+        self._emit(calls.EndProcess(process.site("", 0), unfinished))
         for number in list(self._graphs):
             self._destroy_graph(number)
         for handle in list(self._events):
@@ -124,6 +125,16 @@ class Decoder:
                 self._emit(calls.Unwatched(process.site("", stack)))
             case events.Fault(stack, error):
                 self._emit(calls.LoseContext(process.site("", stack), error))
+
+    def _window(self, event: events.Window, node: Place | None) -> None:
+        """Outside, the process may wait unseen for those that it shares events with."""
+        process, shared = self._process, [each for each in self._events.values() if each.sharers]
+        process.in_window = event.opens
+        awaited = {process, *(sharer for each in shared for sharer in each.sharers)}
+        contexts = tuple(context for each in awaited for context in each.contexts.values())
+        self._emit(calls.PassEdge(process.site("", 0), event.opens, contexts))
+        for each in shared:
+            self._emit(calls.ShareEvent(process.nowhere, each, each.is_known))
 
     def _order(self, event: events.OrderEvent, node: Place | None) -> None:
         process, emit = self._process, self._emit
@@ -202,14 +213,15 @@ class Decoder:
         if isinstance(event, events.ExportEvent):
             if group.events.get(key) is not (own := self._event(event.handle)):
                 group.events[key], group.unopened[key] = own, process.site("", event.stack)
-                own.exported = event.name
-                self._emit(calls.ShareEvent(process.nowhere, own, known=own.holders > 1))
+                own.exported, own.sharers = event.name, own.sharers or (process,)
+                self._emit(calls.ShareEvent(process.nowhere, own, own.is_known))
         elif shared := group.events.get(key):
             shared.holders += 1
+            shared.sharers += (process,)
             self._destroy_event(event.handle)
             self._events[event.handle] = shared
             group.unopened.pop(key, None)
-            self._emit(calls.ShareEvent(process.nowhere, shared, known=True))
+            self._emit(calls.ShareEvent(process.nowhere, shared, shared.is_known))
         else:
             self._emit(calls.ShareEvent(process.nowhere, self._event(event.handle), known=False))
             process.unseen("other process", event.stack)

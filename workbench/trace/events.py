@@ -135,6 +135,7 @@ class Allocate(Tagged):
     stream: int
     registered: bool = False
     private: bool = False  # to NCCL
+    of_graph: bool = False  # each launch allocates it anew
 
 
 class Free(Tagged):
@@ -383,6 +384,12 @@ class Fault(Tagged):
     error: int
 
 
+class Window(Tagged):
+    """One opens or closes, with the process's GPUs idle. Outside, there is no work and no wait."""
+
+    opens: bool
+
+
 Definition = Frame | Stack | Kernel
 Sync = SyncStream | SyncEvent | SyncDevice
 Sharing = ExportMemory | ImportMemory | ExportEvent | ImportEvent
@@ -396,7 +403,8 @@ StreamEvent = CreateStream | TakeStream | DestroyStream
 OrderEvent = StreamEvent | RecordEvent | WaitEvent | DestroyEvent | Sync | EndSync
 GraphEvent = CreateGraph | DestroyGraph | LaunchGraph | Node | StrayNode | EndGraph
 CallEvent = Work | MemoryEvent | OrderEvent | GraphEvent | Sharing | Unjudged | Unwatched | Fault
-Event = CallEvent | BlockEvent | Measured | Caller | Ranges | Definition | StartProcess | EndProcess
+ProcessEvent = StartProcess | EndProcess | Window
+Event = CallEvent | BlockEvent | Measured | Caller | Ranges | Definition | ProcessEvent
 
 
 class Start(Tagged):
@@ -404,6 +412,8 @@ class Start(Tagged):
     platform: str
     boot: str | None = None  # the same in recordings that share a monotonic clock
     epoch: int = 0  # the Unix time at which that clock was 0
+    window: str = ""  # the options that asked for one, if any did
+    time: int = 0
 
 
 class Events(Tagged):

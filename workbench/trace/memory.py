@@ -103,8 +103,9 @@ class ProcessMemory:
         process, addresses = self._process, self._addresses
         self._known.clear()
         match event:
-            case events.Allocate(stack, kind, address, size, stream, registered, private):
-                made = AddressRange(size, start=address, kind=kind, pooled=bool(stream))
+            case events.Allocate(stack, kind, address, size, stream, registered, private, of_graph):
+                made = AddressRange(size, start=address, kind=kind, bindable=not of_graph)
+                made.pooled = bool(stream) or of_graph
                 made.registered, made.private = registered, private
                 self._allocate(made, stack, (node or process.place(stream)) if stream else ON_HOST)
             case events.Free(stack, address, stream) if block := addresses.at(address):

@@ -40,6 +40,12 @@ class CudaStream(Struct, eq=False):
 class CudaEvent(Struct, eq=False):
     holders: int = 1  # processes
     exported: bytes = b""
+    sharers: "tuple[Process, ...]" = ()  # all that have had it
+
+    @property
+    def is_known(self) -> bool:
+        """Whether every call on it is recorded."""
+        return len(self.sharers) > 1 and all(each.in_window for each in self.sharers)
 
 
 class Place(NamedTuple):
@@ -77,6 +83,7 @@ class Process:
         self.pid: int | None = None
         self.rank: int | None = None
         self.has_blocks = False
+        self.in_window = not start.window
         self.kernels: dict[int, str] = {}
         self.origins: dict[int, Origin] = {}
         self.places = {0: ON_HOST}  # by stream
@@ -108,7 +115,7 @@ class Process:
                 self.nowhere = self.site("", 0)
 
     def on_caller(self, caller: events.Caller, place: Place | None) -> None:
-        self._thread, self._device = caller.thread, caller.device
+        self._thread, self._device = caller.thread or None, caller.device
         self._time, self._ranges = (
             (self._epoch + caller.began) / 1e9,
             self._open.get(caller.thread, ()),

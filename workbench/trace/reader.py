@@ -33,7 +33,7 @@ class Recording:
     name: str = ""
     start: events.Start = field(default_factory=lambda: events.Start([], ""))
     end: events.End | None = None  # it has none if it was cut
-    used_gpu: bool = False
+    used_gpu: bool = False  # in a window, if one was asked for
     lacks_blocks: bool = False
     until: float = 0  # no event that was sent before this time is still to come
     processes: dict[int, "Backlog"] = field(default_factory=dict)  # that have not ended
@@ -79,9 +79,8 @@ class Backlog:
             elif type(event) is events.EndProcess:
                 self.complete = True
             held.append(event)
-        recording.used_gpu = recording.used_gpu or any(
-            isinstance(e, events.CallEvent) for e in arrived
-        )
+        uses = events.Work if recording.start.window else events.CallEvent
+        recording.used_gpu = recording.used_gpu or any(isinstance(e, uses) for e in arrived)
         recording.lacks_blocks |= bool(self._process.origins) and not self._process.has_blocks
 
     def cut(self) -> None:

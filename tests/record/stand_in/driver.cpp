@@ -7,11 +7,14 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "drain.cu"
 #include "patch.cu"
 
+size_t callbacks_made;
+bool patched;
 static Sanitizer_CallbackFunc subscriber;
 static std::mutex device;
 static auto& host_functions = *new std::vector<std::thread>;
@@ -20,11 +23,15 @@ static const CUgreenCtx GREEN = (CUgreenCtx)40;
 static thread_local CUcontext current = CONTEXT;
 static thread_local std::vector<CUcontext> pushed;
 static std::atomic<size_t> last_handle;
-static bool patched;
+static auto& disabled = *new std::set<std::pair<int, uint32_t>>;
+static auto& settings = *new std::mutex;
+static std::atomic<CUevent> end_of_context;
 constexpr size_t INTERPROCESS = 8;  // in an event's handle
 
 void tell(Sanitizer_CallbackDomain domain, uint32_t id, const void* data) {
-  if (subscriber) subscriber(nullptr, domain, id, data);
+  if (std::lock_guard held(settings); !subscriber || disabled.count({domain, id})) return;
+  callbacks_made++;
+  subscriber(nullptr, domain, id, data);
 }
 
 Sanitizer_StreamHandle handle_of(CUstream stream) {
@@ -40,6 +47,9 @@ Sanitizer_LaunchData launch_data(CUfunction function, CUstream stream, u64 grid,
   return data;
 }
 
+// As stand_in.py's `has_row` has it.
+static bool is_skipped(u64 address, u64 row) { return row && (address / row) * (address / row) % 1009 % 2; }
+
 void run_kernel(const Script& script, u64 grid, u64 given) {
   std::lock_guard held(device);
   running_grid = grid;
@@ -47,6 +57,7 @@ void run_kernel(const Script& script, u64 grid, u64 given) {
   for (auto* each = script.touches; each < script.touches + script.count && !sticky; each++) {
     if (!each->flags) on_tensor_load(given, 0, script.map);
     for (u64 at = each->address; at < each->address + each->size && !sticky; at += 4) {
+      if (is_skipped(at, each->flags >> 32)) continue;
       on_access(given, 0, at, 4, each->flags, nullptr);
       if (at % 4) sticky = CUDA_ERROR_MISALIGNED_ADDRESS;
       else if (!is_mapped(at)) sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -72,6 +83,8 @@ extern "C" {
 
 std::atomic<int> syncs_held;  // 1 holds the next sync, which makes it 2 until it is 0 again
 
+int busy;  // a kernel runs on for as long as this is set
+
 SanitizerResult sanitizerSubscribe(Sanitizer_SubscriberHandle*, Sanitizer_CallbackFunc f, void*) {
   if (getenv("STAND_IN_TAKEN")) return SANITIZER_ERROR_MAX_LIMIT_REACHED;
   return subscriber = f, SANITIZER_SUCCESS;
@@ -81,7 +94,10 @@ SanitizerResult sanitizerSubscribe(Sanitizer_SubscriberHandle*, Sanitizer_Callba
 using Handle = Sanitizer_StreamHandle;
 SANITIZER(sanitizerEnableDomain, (uint32_t, Sanitizer_SubscriberHandle, Sanitizer_CallbackDomain))
 SANITIZER(sanitizerEnableCallback,
-          (uint32_t, Sanitizer_SubscriberHandle, Sanitizer_CallbackDomain, Sanitizer_CallbackId))
+          (uint32_t on, Sanitizer_SubscriberHandle, Sanitizer_CallbackDomain domain, uint32_t id),
+          std::lock_guard held(settings);
+          on ? void(disabled.erase({domain, id})) : void(disabled.insert({domain, id})))
+SANITIZER(sanitizerUnpatchModule, (CUmodule), patched = false)
 SANITIZER(sanitizerGetStreamHandle, (CUcontext, CUstream stream, Handle* handle),
           *handle = size_t(stream) <= 1 ? (Handle)16 : handle_of(stream))
 SANITIZER(sanitizerAddPatchesFromFile, (const char*, CUcontext))
@@ -120,7 +136,11 @@ QUIET(cuModuleGetFunction, (CUfunction* function, CUmodule, const char*), *funct
 QUIET(cuFuncGetModule, (CUmodule* module, CUfunction), *module = MODULE)
 QUIET(cuFuncGetName, (const char** name, CUfunction function), *name = (const char*)function)
 QUIET(cuEventCreate, (CUevent* event, unsigned), *event = (CUevent)(last_handle += 64))
-CUresult cuEventQuery(CUevent) { return sticky; }
+QUIET(cuEventDestroy, (CUevent))
+QUIET(cuCtxRecordEvent, (CUcontext, CUevent event), end_of_context = event)
+CUresult cuEventQuery(CUevent event) {
+  return busy && event == end_of_context ? CUDA_ERROR_NOT_READY : sticky;
+}
 CUresult cuStreamQuery(CUstream) { return sticky; }
 
 CUresult cuFuncGetParamInfo(CUfunction, size_t index, size_t* offset, size_t* size) {
@@ -224,6 +244,9 @@ void launch_host_function(CUstream stream, CUhostFn function) {
   call("cuLaunchHostFunc", DOES(run_host_function((CUhostFn)arguments[1], arguments[2])), stream,
        function, nullptr);
 }
+
+void fill(u64 address, size_t size, CUstream stream);
+void fill_in_a_thread(u64 address, CUstream stream) { std::thread(fill, address, 4, stream).join(); }
 
 static CUresult finish(void**) {
   if (int one = 1; syncs_held.compare_exchange_strong(one, 2))

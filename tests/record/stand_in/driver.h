@@ -5,13 +5,15 @@
 #include <sanitizer_callbacks.h>
 
 #include <cstring>
+#include <string_view>
 #include <vector>
 
 #include "table.h"
 
 struct Touch {
   u64 address, size;
-  u64 flags;  // Sanitizer_DeviceMemoryFlags, or 0 for a load through the tensor map
+  u64 flags;  // Sanitizer_DeviceMemoryFlags, or 0 for a load through the tensor map. Above
+              // them, the size of the rows of which it touches only some
 };
 
 // A kernel's one parameter.
@@ -24,6 +26,7 @@ struct Script {
 inline const CUcontext CONTEXT = (CUcontext)8;
 inline const CUmodule MODULE = (CUmodule)24;
 inline CUresult sticky;
+extern bool patched;
 
 void tell(Sanitizer_CallbackDomain domain, uint32_t id, const void* data);
 Sanitizer_StreamHandle handle_of(CUstream stream);
@@ -49,12 +52,13 @@ template <class... Types> struct Arguments {
 template <class Body, class... Types> CUresult call(const char* name, Body body, Types... values) {
   Arguments<Types...> arguments(values...);
   CUresult result = CUDA_SUCCESS;
+  uint32_t id = std::hash<std::string_view>()(name) | 1 << 20;
   Sanitizer_CallbackData data = {
       SANITIZER_API_ENTER, name, arguments.bytes, &result, nullptr, CONTEXT};
-  tell(SANITIZER_CB_DOMAIN_DRIVER_API, 1, &data);
+  tell(SANITIZER_CB_DOMAIN_DRIVER_API, id, &data);
   result = body((void**)arguments.bytes);
   data.callbackSite = SANITIZER_API_EXIT;
-  tell(SANITIZER_CB_DOMAIN_DRIVER_API, 1, &data);
+  tell(SANITIZER_CB_DOMAIN_DRIVER_API, id, &data);
   return result;
 }
 

@@ -21,6 +21,7 @@ struct CUgraph_st {
 struct CUgraphExec_st {
   CUgraph source;
   std::vector<std::pair<CUgraphNode, CUgraphNode_st>> nodes;
+  bool had_patch = false;
 };
 
 template <class T> static CUresult list(const std::vector<T>& all, T* into, size_t* count) {
@@ -50,6 +51,7 @@ static void run(CUgraphExec exec, CUstream stream) {
   Sanitizer_GraphLaunchData launch = {CONTEXT, stream, handle_of(stream), exec, 0};
   tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN, &launch);
   u64 grid = 5;
+  if (patched && !exec->had_patch) sticky = CUDA_ERROR_ILLEGAL_INSTRUCTION;
   for (auto& [handle, node] : exec->nodes) {
     u64 given = 0;
     Sanitizer_GraphNodeLaunchData data = {};
@@ -156,7 +158,7 @@ void add_edge(CUgraphNode from, CUgraphNode to, unsigned char port, unsigned cha
 
 CUgraphExec instantiate(CUgraph graph) {
   CUgraphExec made = new CUgraphExec_st{graph, {}};
-  call("cuGraphInstantiateWithFlags", DOES(flatten(made, graph)), &made, graph);
+  call("cuGraphInstantiateWithFlags", DOES(flatten(made, graph), made->had_patch = patched), &made, graph);
   return made;
 }
 

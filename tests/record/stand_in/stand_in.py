@@ -126,6 +126,15 @@ polls, signals = _touch(0x81), _touch(0x82)
 loads_tile = (0, 0, 0)
 
 
+def some_rows(touch, row):
+    return (*touch[:2], touch[2] | row << 32)
+
+
+def has_row(start, row):
+    """Whether `some_rows` touches it."""
+    return not (start // row) ** 2 % (1 << 64) % 1009 % 2
+
+
 def tensor_map(base, size, element=2):
     """Of one dimension, with elements of 4 bytes unless its type is another."""
     words = [base & 0xFFFFFFFF, base >> 32, element << 7, *[0] * 5, size // 4 - 1]

@@ -52,6 +52,9 @@ template <class Done> void wait_until(Timer::duration patience, Done done) {
       [&, deadline = Timer::now() + patience] { return !done() && Timer::now() < deadline; });
 }
 
+void start_thread(void (*body)());
+bool has_other_threads();  // of the program's own
+
 struct Run {
   u64 start, end;
 };
@@ -124,6 +127,7 @@ class Message {
   }
   void send();
   void send_with_next();  // or at the exit, or once there are many
+  void send_late(Timer::time_point happened);
   std::string ask();      // sends it, and waits for the recorder's answer
   static void flush();
   static bool connect();
@@ -154,6 +158,23 @@ class Message {
   bool of_call = false;
 };
 
+namespace deferred {
+// Each of the first three is handed out of those before it.
+enum Space { ALLOCATIONS, BLOCKS, OWN_BLOCKS, STREAMS, TAKEN_STREAMS, SPACES };
+void begin(Space space, Run range, Message message);
+bool has(Space space, u64 start);
+void end(Space space, u64 start, Message message);
+void send();  // as happens before the events of any call
+}
+
+namespace capture_range {
+void start(void (*on_wanted)());
+bool given();
+bool wanted();
+void on_range(const std::string& name, int more);
+void on_profiler(bool on);
+}
+
 namespace stacks {
 struct Caller {
   bool nccl = false;    // for itself, and not for its user
@@ -167,6 +188,7 @@ Caller caller(u32 stack);
 void note_python();  // less than `here`: only for a library's thread to borrow
 u32 of_fault(u64 pc);
 u32 kernel(const char* mangled);
+bool borrows();             // this thread acts for one of Python's, as autograd's does
 bool is_library_thread();   // of a Python program, and runs no Python
 bool is_in_driver(u64 pc);  // or in something that the driver has called
 bool is_in_allocator();
@@ -186,6 +208,7 @@ std::string text(char* string);
 
 namespace nvtx {
 std::optional<std::vector<std::string>> news();  // this thread's open ranges, if they have changed
+void lend();  // this thread's, to those that borrow
 }
 
 namespace pytorch {

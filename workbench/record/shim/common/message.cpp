@@ -41,7 +41,15 @@ void Message::send() {
 }
 
 void Message::send_with_next() {
-  queue(4096);
+  if (count) queue(4096);
+}
+
+// Its thread's ranges are no longer known, so it has no thread.
+void Message::send_late(Timer::time_point happened) {
+  Message whole;
+  whole.note("caller", u64(0), nanoseconds(happened.time_since_epoch()), nanoseconds(Timer::now() - happened));
+  whole.body += body, whole.count += count;
+  whole.send_with_next();
 }
 
 std::string Message::ask() {
@@ -66,6 +74,7 @@ void Message::queue(size_t most_unsent) {
   static thread_local u64 thread = syscall(SYS_gettid);
   static auto& lock = *new std::mutex;
   static auto& bytes = *new std::string;
+  if (of_call && count) deferred::send();
   auto ranges = of_call ? nvtx::news() : std::nullopt;
   Message whole;
   whole.header(0xdd, count + of_call + bool(ranges));

@@ -27,7 +27,7 @@ static auto& latest_python = *new std::vector<u32>;
 static auto& callers = *new std::unordered_map<u32, Caller>;
 static u32 last_number;
 // A library's worker, such as autograd's, acts for Python's thread, even while it runs a hook.
-static thread_local bool borrows;
+static thread_local bool borrowing;
 
 // A program that makes code without end gets 0, which has no line, for whatever is new.
 static bool is_full() { return last_number >= MOST_NUMBERS; }
@@ -125,8 +125,8 @@ static std::vector<u32> python_frames(bool only_to_borrow = false) {
   for (auto& frame : frames) {
     if (!only_to_borrow || !is_installed(frame.file)) found.push_back(python_frame(frame));
   }
-  if (frames.empty() && !borrows && !latest_python.empty()) borrows = syscall(SYS_gettid) != getpid();
-  if (!found.empty() && !borrows) latest_python = found;
+  if (frames.empty() && !borrowing && !latest_python.empty()) borrowing = syscall(SYS_gettid) != getpid();
+  if (!found.empty() && !borrowing) latest_python = found, nvtx::lend();
   return found;
 }
 
@@ -144,9 +144,9 @@ static u32 capture(const char* call, u64 from, bool brief = false) {
     if (frame.number) frames.push_back(frame.number);
     return true;
   };
-  if (!brief || (scripted.empty() && !borrows)) unwind(from, visit);
+  if (!brief || (scripted.empty() && !borrowing)) unwind(from, visit);
   frames.insert(frames.end(), scripted.begin(), scripted.end());
-  if (scripted.empty() || borrows) {
+  if (scripted.empty() || borrowing) {
     std::lock_guard held(lock);
     other_thread = latest_python;
   }
@@ -178,6 +178,8 @@ u32 kernel(const char* mangled) {
   Message().note("name", ++last_number, demangled(mangled)).send();
   return kernels[strdup(mangled)] = last_number;
 }
+
+bool borrows() { return borrowing; }
 
 bool is_library_thread() {
   if (!python::frames().empty()) return false;

@@ -4,6 +4,8 @@
 
 namespace blocks {
 
+constexpr u64 MOST_STACKS_OUTSIDE = 20000;
+
 static thread_local int in_allocator;
 static std::atomic<bool> follows_cupy;
 
@@ -21,24 +23,41 @@ static void heap(const char* allocator, size_t address, size_t size) {
   tell([&](Message& events) { events.add("create heap", stacks::brief(), allocator, address, size); });
 }
 
+static deferred::Space space_of(const char* allocator) {
+  return strcmp(allocator, "program") ? deferred::BLOCKS : deferred::OWN_BLOCKS;
+}
+
+// A stack costs more than an allocation. The first ones are those of the weights and the like.
+static u32 stack_outside_window() {
+  static std::atomic<u64> count;
+  return count++ < MOST_STACKS_OUTSIDE ? stacks::brief() : 0;
+}
+
 static void allocated(const Block& block) {
   tell([&](Message& events) {
+    if (!current_call) window::update();
+    bool defers = window::defers();
     CUstream stream = CUstream(block.stream);
-    u64 capture = block.has_stream ? captures::of(stream) : captures::of_thread();
-    events.add("allocate block", stacks::here(""), block.allocator, block.address, block.size,
-               block.padded, streams::created(stream), capture, block.in_private_pool, block.written);
+    u64 capture = defers ? 0 : block.has_stream ? captures::of(stream) : captures::of_thread();
+    events.add("allocate block", defers ? stack_outside_window() : stacks::here(""), block.allocator,
+               block.address, block.size, block.padded, streams::created(stream), capture,
+               block.in_private_pool, block.written);
+    Run bytes = {block.address, block.address + std::max(block.size, block.padded)};
+    if (defers) deferred::begin(space_of(block.allocator), bytes, std::exchange(events, {}));
   });
 }
 
 static void freed(const char* allocator, size_t address, size_t size) {
   tell([&](Message& events) {
-    events.add("free block", stacks::brief(), allocator, address);
+    bool defers = window::defers(), unsent = defers && deferred::has(space_of(allocator), address);
+    events.add("free block", unsent ? stack_outside_window() : stacks::brief(), allocator, address);
+    if (defers) deferred::end(space_of(allocator), address, std::exchange(events, {}));
     if (size && watch::any()) watch::freed({address, address + size});
   });
 }
 
 static void guarded(size_t address) {
-  tell([&](Message& events) { events.note("guard block", address); });
+  if (window::is_open()) tell([&](Message& events) { events.note("guard block", address); });
 }
 
 void end_heap(u64 address) {
@@ -46,11 +65,12 @@ void end_heap(u64 address) {
 }
 
 void resized(u64 address, u64 size) {
+  if (window::defers()) return allocated({"program", address, size});
   tell([&](Message& events) { events.add("resize block", stacks::here(""), address, size); });
 }
 
 void written(u64 address, u64 size) {
-  tell([&](Message& events) { events.add("written", address, size); });
+  if (window::is_open()) tell([&](Message& events) { events.add("written", address, size); });
 }
 
 const Listener& listener() {
@@ -104,7 +124,11 @@ void workbench_freed(const char* allocator, u64 address, u64 size) {
 }
 
 void workbench_stream_taken(CUstream stream) {
-  blocks::tell([&](Message& events) { events.add("take stream", streams::created(stream), stacks::brief()); });
+  blocks::tell([&](Message& events) {
+    u64 id = streams::created(stream);
+    events.add("take stream", id, stacks::brief());
+    if (!window::is_open()) deferred::begin(deferred::TAKEN_STREAMS, {id, id + 1}, std::exchange(events, {}));
+  });
 }
 
 }  // extern "C"

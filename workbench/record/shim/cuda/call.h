@@ -92,6 +92,7 @@ struct Graph {
 struct Call {
   std::string_view name;  // without _v2 or _ptsz, or "unknown"
   const char* full_name = "";
+  u32 id = 0;  // of its callback
   const void* arguments = nullptr;
   CUcontext context = nullptr;
   Message events;
@@ -99,6 +100,7 @@ struct Call {
   Accesses accesses;  // of that work, as far as they are known
   Numbers numbers;
   std::vector<Launch> launches;  // whose accesses are measured
+  bool in_window = true;         // if not, only what it creates and destroys is followed
   bool queued = false;           // anything, since its events were last sent
   bool can_wait = false;         // its events can be in no finding
   bool syncs = false;            // it has begun to wait for something
@@ -114,7 +116,7 @@ struct Call {
   std::optional<u32> own_stack;
   bool is(std::string_view prefix) const { return name.substr(0, prefix.size()) == prefix; }
   bool has(const char* part) const { return strstr(full_name, part); }
-  void unjudged(const char* reason) { events.add("unjudged", stack(), reason); }
+  void unjudged(const char* reason);
   void work(const Stream& on, const char* kind, const Accesses& known, bool early = false);
   void wait_for_work();
   void send();

@@ -9,6 +9,15 @@ u32 Call::stack() {
   return *own_stack;
 }
 
+// Outside a window, a loop must not add to the recording.
+void Call::unjudged(const char* reason) {
+  static auto& lock = *new std::mutex;
+  static auto& told = *new std::set<std::pair<u32, std::string_view>>;
+  u32 own = stack();
+  std::lock_guard held(lock);
+  if (in_window || told.insert({own, reason}).second) events.add("unjudged", own, reason);
+}
+
 namespace calls {
 
 using StreamArgument = CUstream (*)(const void*);
@@ -60,8 +69,8 @@ static std::atomic<int> queueing;
 static std::atomic<Timer::time_point> last_queued;
 static thread_local int depth;
 
-bool idle_for(Timer::duration time) {
-  return !queueing && Timer::now() - last_queued.load() > time;
+bool idle_for(Timer::duration time, int blocked) {
+  return queueing <= blocked && Timer::now() - last_queued.load() > time;
 }
 
 CUstream stream_argument(const Call& call, CUstream given) {
@@ -96,10 +105,12 @@ static bool may_end_context(const Call& call) {
 
 static void on_entry(Call& call) {
   patching::prepare_contexts();
+  window::on_entry(call, queues(call));
   if (may_end_context(call)) footprints::finish(true);
   blocks::on_entry(call);
   if (call.is("cuMem")) memory::on_entry(call);
   if (call.is("cuGraph")) graphs::on_entry(call);
+  if (!call.in_window) return;
   syncs::on_entry(call);
   if (!queues(call)) return;
   queueing++;
@@ -113,6 +124,7 @@ static void on_entry(Call& call) {
 static void on_unannounced(Call& call) {
   CUstream given = stream_of(call);
   if (given && captures::any() && graph_nodes::on_captured(call, given)) return;
+  if (!call.in_window) return;
   if (call.is("cuLaunchKernel") || call.is("cuLaunchCoop") || call.is("cuGraphLaunch")) {
     return call.unjudged("not announced");
   }
@@ -131,10 +143,10 @@ static void on_success(Call& call) {
   if (call.has("Handle") || call.has("Export")) memory::on_export(call);
   if (call.is("cuEvent")) ipc::on_event_call(call);
   streams::on_return(call);
-  work::on_return(call);
+  if (call.in_window || captures::any()) work::on_return(call);
   if (!call.graph && !call.host_functions.empty()) host_functions::on_return(call, stream_of(call));
   if (!call.stream.id) on_unannounced(call);
-  if (copies::touches_array(call)) call.unjudged("texture");
+  if (call.in_window && copies::touches_array(call)) call.unjudged("texture");
   if (const char* reason = known(call.full_name).unjudged) call.unjudged(reason);
   call.send();
 }
@@ -150,7 +162,7 @@ static void on_return(Call& call, CUresult result) {
   captures::on_return(call, result == CUDA_SUCCESS);
   for (auto& task : call.afterwards) task();
   syncs::end(call, result == CUDA_SUCCESS);
-  if (queues(call)) {
+  if (call.in_window && queues(call)) {
     last_queued = Timer::now();
     queueing--;
     if (result == CUDA_SUCCESS && call.stream.id) waits::after_work(call);
@@ -170,26 +182,38 @@ static void check_leaks(bool on) {
   if (disable && enable) on ? enable() : disable();
 }
 
-void on_api(const Sanitizer_CallbackData& data) {
-  if (data.callbackSite == SANITIZER_API_ENTER) {
-    if (depth++) return;
-    check_leaks(false);
-    Call& call = *(current_call = new Call);
-    call.full_name = data.functionName;
-    call.name = {data.functionName, strcspn(data.functionName, "_")};
-    if (!known(data.functionName).readable) call.name = UNKNOWN;
-    call.arguments = data.functionParams;
-    call.context = data.context;
-    calling = {Timer::now(), streams::device(call.context)};
-    on_entry(call);
-  } else if (depth && !--depth) {
-    current_call->arguments = data.functionParams;
-    on_return(*current_call,
-              data.functionReturnValue ? *(CUresult*)data.functionReturnValue : CUDA_SUCCESS);
-    delete std::exchange(current_call, nullptr);
-    calling.reset();
-    check_leaks(true);
-  }
+static void enter(u32 id, const Sanitizer_CallbackData& data) {
+  Known what = known(data.functionName);
+  if (!callbacks::enter(what.lasts)) return callbacks::mute(SANITIZER_CB_DOMAIN_DRIVER_API, id);
+  check_leaks(false);
+  Call& call = *(current_call = new Call);
+  call.id = id, call.full_name = data.functionName;
+  call.name = {data.functionName, strcspn(data.functionName, "_")};
+  if (!what.readable) call.name = UNKNOWN;
+  call.arguments = data.functionParams;
+  call.context = data.context;
+  calling = {Timer::now(), streams::device(call.context)};
+  on_entry(call);
+}
+
+static void leave(const Sanitizer_CallbackData& data) {
+  current_call->arguments = data.functionParams;
+  on_return(*current_call,
+            data.functionReturnValue ? *(CUresult*)data.functionReturnValue : CUDA_SUCCESS);
+  delete std::exchange(current_call, nullptr);
+  calling.reset();
+  window::on_return();
+  callbacks::leave();
+  check_leaks(true);
+}
+
+// A call within a call is the driver's own business.
+void on_api(u32 id, const Sanitizer_CallbackData& data) {
+  bool enters = data.callbackSite == SANITIZER_API_ENTER;
+  if (!current_call) return enters ? enter(id, data) : void();
+  if (id != current_call->id) return;
+  if (enters || depth) depth += enters ? 1 : -1;
+  else leave(data);
 }
 
 }  // namespace calls

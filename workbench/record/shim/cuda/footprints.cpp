@@ -1,7 +1,5 @@
 // What kernels have touched: collecting the runs that the drain kernel sends.
 #include <condition_variable>
-#include <filesystem>
-#include <fstream>
 #include <set>
 
 #include "shim.h"
@@ -9,7 +7,6 @@
 namespace footprints {
 
 constexpr u32 DRAIN_BLOCKS = 1024, DRAIN_THREADS = 256;
-constexpr char OWN_THREAD[] = "workbench-drain";
 
 struct Measuring {
   Launch launch;
@@ -37,8 +34,6 @@ static u64 next_number = 1;
 static std::atomic<size_t> outstanding, polling;
 
 static void collect_forever() {
-  InShim ours;
-  pthread_setname_np(pthread_self(), OWN_THREAD);
   for (;;) {
     collect();
     std::this_thread::sleep_for(500us);
@@ -50,11 +45,7 @@ static void collect_forever() {
 void add_ring(CUcontext context, Ring* ring) {
   static std::once_flag once;
   std::call_once(once, [] {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);  // the program's signals go to its own threads
-    std::thread(collect_forever).detach();
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    start_thread(collect_forever);
     atexit([] { finish(!current_call); });
   });
   std::lock_guard held(lock);
@@ -152,20 +143,6 @@ static bool is_foreign_atomic(const Access& access, CUdevice device) {
   return std::any_of(touched.begin(), touched.end(), [&](auto& each) {
     return each.device != device && !each.is_private && meets(access.runs, {each.start, each.end});
   });
-}
-
-// Of the program's own. The driver's threads have names of its own.
-static bool has_other_threads() {
-  static bool ever;
-  std::error_code failed;
-  int count = 0;
-  if (ever) return true;
-  for (auto& task : std::filesystem::directory_iterator("/proc/self/task", failed)) {
-    std::string name;
-    std::ifstream(task.path() / "comm") >> name;
-    count += name != OWN_THREAD && name != "cuda-EvtHandlr" && name.rfind("cuda0", 0) != 0;
-  }
-  return ever = count != 1;
 }
 
 static void keep_known(Accesses& accesses) {

@@ -48,10 +48,26 @@ static void on_begin(Call& call, const Sanitizer_GraphLaunchData& data) {
   call.events.add("launch graph", call.graph->number, call.stream.id, call.stack());
 }
 
+// What a graph allocates may outlive its launch.
+static void pass_over(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
+  constexpr u64 SOME_STREAM = 1;  // which one matters only in a window
+  if (data.nodeType == CU_GRAPH_NODE_TYPE_KERNEL) {
+    work::pass_over(call, data.launchData);
+  } else if (data.nodeType == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
+    memory::add(call, data.memAllocData, memory::kind_in_pool(data.memAllocData), SOME_STREAM);
+  } else if (data.nodeType == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+    memory::remove(call, data.memFreeAddress, SOME_STREAM);
+  }
+}
+
 void on_graph(Call& call, u32 id, const void* data) {
   auto& exec = *(const Sanitizer_GraphExecData*)data;
   auto& launch = *(const Sanitizer_GraphLaunchData*)data;
   auto& node = *(const Sanitizer_GraphNodeLaunchData*)data;
+  if (!call.in_window && id >= SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN) {
+    if (id == SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN) pass_over(call, node);
+    return callbacks::mute(SANITIZER_CB_DOMAIN_GRAPHS, id);
+  }
   switch (id) {
     case SANITIZER_CBID_GRAPHS_GRAPHEXEC_CREATED:
       if (exec.isDeviceLaunch) call.unjudged("device launch");

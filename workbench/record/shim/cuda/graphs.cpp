@@ -16,6 +16,9 @@ static auto& lock = *new std::mutex;
 static auto& instantiated = *new std::unordered_map<CUgraphExec, std::shared_ptr<Graph>>;
 static auto& sources = *new std::unordered_map<CUgraph, Source>;
 static std::atomic<u64> last_number;
+static std::atomic<bool> allocating;
+
+bool any_allocates() { return allocating; }
 
 template <class Kernel> static void take_kernel(Node& node, const Kernel& kernel) {
   node.function = kernel.func;
@@ -56,6 +59,7 @@ static std::shared_ptr<Binding> bind(const Node& node, u32 stack, u64 capture = 
   static std::atomic<u64> last;
   if (stacks::caller(stack).xla || (node.arguments.pointers.empty() && !capture)) return nullptr;
   std::shared_ptr<Binding> made(new Binding{++last});
+  deferred::send();
   Message().note("bind", made->number, capture, node.arguments.pointers).send_with_next();
   return made;
 }
@@ -111,12 +115,16 @@ static std::shared_ptr<Graph> describe(Call& call, CUgraph source) {
   return graph;
 }
 
-static bool waits_first(const Node& node) {
+static CUmodule module_of(const Node& node) {
   CUmodule module = nullptr;
-  const char* name = nullptr;
   CU(cuFuncGetModule)(&module, node.function);
+  return module;
+}
+
+static bool waits_first(const Node& node) {
+  const char* name = nullptr;
   CU(cuFuncGetName)(&name, node.function);
-  return modules::traits(module, name, node.stack).grid_wait == GridWait::first;
+  return modules::traits(module_of(node), name, node.stack).grid_wait == GridWait::first;
 }
 
 struct Edges {
@@ -168,6 +176,10 @@ static void on_instantiated(Call& call) {
   auto graph = describe(call, source);
   graph->source = source;
   announce(call, *graph);
+  for (auto& node : graph->nodes) {
+    if (node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || node.type == CU_GRAPH_NODE_TYPE_MEM_FREE) allocating = true;
+    if (node.function && !patching::is_on()) patching::leave_out(module_of(node));
+  }
   std::lock_guard held(lock);
   instantiated[*ARGUMENT(cuGraphInstantiateWithFlags, 0)] = graph;
   sources[source].instances++;

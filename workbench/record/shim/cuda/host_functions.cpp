@@ -9,6 +9,7 @@ struct HostFunction {
   CUstreamCallback callback = nullptr;
   void* data;
   u64 number = footprints::reserve(1).first;
+  u64 stream = 0, tick = 0;  // its place in the shim's order, once it is logged
   std::atomic<bool> logged = false;
   Accesses accesses;
 
@@ -35,7 +36,8 @@ static void run(Shared self, CUstream stream, CUresult status) {
     InShim ours;
     // It may race with work that is about to be queued, whose pages are not yet protected.
     bool watched = !memory::on_host(EVERYWHERE).empty();
-    wait_until(200ms, [&] { return self->logged && (!watched || calls::idle_for(2ms)); });
+    auto idle = [&] { return calls::idle_for(2ms, syncs::blocked_behind(self->stream, self->tick)); };
+    wait_until(200ms, [&] { return self->logged && (!watched || idle()); });
     // It can tell other threads that its stream has got this far.
     Message().add("sync event", self->event()).add("destroy event", self->event()).send();
     order::waited(order::in_event(self->event()));
@@ -72,7 +74,8 @@ void on_entry(Call& call, CUstream stream) {
   }
 }
 
-static void log(Call& call, const HostFunction& self, u64 stream) {
+static void log(Call& call, HostFunction& self, u64 stream) {
+  self.stream = stream, self.tick = order::mark(stream);
   call.queued = true;
   call.events.add("work", call.stack(), stream, "host function", u64(0), Accesses(), self.number);
   call.events.add("record event", self.event(), stream);

@@ -1,17 +1,7 @@
 // The driver loads the shim, and the sanitizer library then tells it of all that happens.
 #include <link.h>
-#include <sanitizer_driver_cbid.h>
 
 #include "shim.h"
-
-// They change nothing, and PyTorch asks several for each launch.
-#define API(name) SANITIZER_CBID_DRIVER_API_##name
-constexpr u32 QUESTIONS[] = {
-    API(cuCtxGetCurrent),         API(cuCtxGetDevice),          API(cuCtxGetDevice_v2),
-    API(cuDeviceGetAttribute),    API(cuGetErrorString),        API(cuDevicePrimaryCtxGetState),
-    API(cuKernelGetAttribute),    API(cuKernelGetName),         API(cuTensorMapEncodeTiled),
-    API(cuPointerGetAttribute),   API(cuPointerGetAttributes),  API(cuStreamIsCapturing),
-    API(cuStreamGetCaptureInfo_v2), API(cuStreamGetCaptureInfo_v3)};
 
 static void on_resource(Call& call, u32 id, const void* data) {
   auto& context = *(const Sanitizer_ResourceContextData*)data;
@@ -19,8 +9,10 @@ static void on_resource(Call& call, u32 id, const void* data) {
   switch (id) {
     case SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED:
       streams::on_context(context.context, context.device);
+      window::on_context(context.context, true);
       return patching::on_context(context.context, context.device);
     case SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+      window::on_context(context.context, false);
       footprints::on_context_end(context.context);
       patching::on_context_end(context.context);
       kernel_faults::on_context_end();
@@ -35,7 +27,9 @@ static void on_resource(Call& call, u32 id, const void* data) {
     case SANITIZER_CBID_RESOURCE_MODULE_LOADED:
       modules::on_load(module);
       return patching::on_module(module);
-    case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING: return modules::on_unload(module.module);
+    case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+      patching::on_unload(module.module);
+      return modules::on_unload(module.module);
     case SANITIZER_CBID_RESOURCE_VIRTUAL_RELEASE: {
       auto& range = *(const Sanitizer_ResourceVirtualRange*)data;
       return memory::on_release({range.address, range.address + range.size});
@@ -50,6 +44,9 @@ static void dispatch(Call& call, Sanitizer_CallbackDomain domain, u32 id, const 
     on_resource(call, id, data);
   } else if (domain == SANITIZER_CB_DOMAIN_GRAPHS) {
     graph_launches::on_graph(call, id, data);
+  } else if (!call.in_window && (domain != SANITIZER_CB_DOMAIN_EVENTS || id != SANITIZER_CBID_EVENTS_DESTROYED)) {
+    if (domain == SANITIZER_CB_DOMAIN_LAUNCH) work::pass_over(call, *(const Sanitizer_LaunchData*)data);
+    callbacks::mute(domain, id);
   } else if (domain == SANITIZER_CB_DOMAIN_EVENTS) {
     streams::on_event(call, id, *(const Sanitizer_EventData*)data);
   } else if (domain == SANITIZER_CB_DOMAIN_BATCH_MEMOP) {
@@ -81,11 +78,12 @@ static void on_callback(void*, Sanitizer_CallbackDomain domain, u32 id, const vo
   heard.store(true, std::memory_order_relaxed);
   int error = errno;
   if (domain == SANITIZER_CB_DOMAIN_DRIVER_API) {
-    calls::on_api(*(const Sanitizer_CallbackData*)data);
+    calls::on_api(id, *(const Sanitizer_CallbackData*)data);
   } else if (current_call) {
     dispatch(*current_call, domain, id, data);
   } else {  // NVIDIA's libraries have private ways into the driver
     Call call;
+    call.in_window = window::is_open();
     dispatch(call, domain, id, data);
     call.send();
     syncs::end(call, true);
@@ -96,20 +94,8 @@ static void on_callback(void*, Sanitizer_CallbackDomain domain, u32 id, const vo
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   InShim ours;
   if (Message::connected() || !Message::connect()) return 1;
-  Sanitizer_SubscriberHandle subscriber;
-  SanitizerResult result = sanitizerSubscribe(&subscriber, on_callback, nullptr);
-  for (auto domain :
-       {SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CB_DOMAIN_LAUNCH,
-        SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET, SANITIZER_CB_DOMAIN_BATCH_MEMOP,
-        SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CB_DOMAIN_EVENTS}) {
-    if (!result) result = sanitizerEnableDomain(1, subscriber, domain);
-  }
-  for (u32 id : QUESTIONS) {
-    sanitizerEnableCallback(0, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, id);
-  }
-  for (u32 id : {SANITIZER_CBID_LAUNCH_AFTER_SYSCALL_SETUP, SANITIZER_CBID_LAUNCH_END}) {
-    sanitizerEnableCallback(0, subscriber, SANITIZER_CB_DOMAIN_LAUNCH, id);
-  }
+  capture_range::start(callbacks::unmute);
+  SanitizerResult result = callbacks::subscribe(on_callback);
   const char* reason = "unknown error";
   if (result) sanitizerGetResultString(result, &reason), Message().note("refused", reason).send();
   atexit(explain_silence);

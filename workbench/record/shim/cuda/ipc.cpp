@@ -38,7 +38,8 @@ static void share(Call& call, const char* name, CUevent event, const CUipcEventH
 void on_event_call(Call& call) {
   if (call.name == "cuEventCreate" && ARGUMENT(cuEventCreate, 1) & CU_EVENT_INTERPROCESS) {
     note(*ARGUMENT(cuEventCreate, 0));
-  } else if (call.is("cuEventRecord") && !call.queued && is_shared(ARGUMENT(cuEventRecord, 0))) {
+  } else if (call.is("cuEventRecord") && call.in_window && !call.queued &&
+             is_shared(ARGUMENT(cuEventRecord, 0))) {
     CUstream given = calls::stream_argument(call, ARGUMENT(cuEventRecord, 1));
     CUstreamCaptureStatus capture;
     if (CU(cuStreamIsCapturing)(given, &capture) || capture) return;

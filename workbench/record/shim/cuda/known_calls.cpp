@@ -73,15 +73,24 @@ constexpr std::pair<const char*, const char*> UNSEEN[] = {
     {"cuMulticastBind*", "multicast"},
     {"cuMemBatchDecompress*", "decompression"}};
 
+// They create or destroy something, so they are followed outside a window too.
+constexpr const char* LASTING[] = {
+    "cuMemAlloc*", "cuMemFree*", "cuMemHost[ARU]*", "cuMemAddress*", "cuMemCreate", "cuMemRe*",
+    "cuMemMap", "cuMemUnmap", "cuMemSetAccess", "cuPointerSetAttribute", "cuIpc*", "cuDev*",
+    "cuCtxCreate*", "cuCtxDestroy*", "cu*GreenCtx*", "cuStreamCreate*", "cuStreamDestroy*",
+    "cuEventCreate", "cuStreamBeginCapture*", "cuStreamEndCapture", "cuGraph[!L]*",
+    "cuModule*oad*", "cuLibrary*oad*", "cuProfiler*"};
+
 static Known classify(std::string name) {
   name = name.substr(0, name.find("_pt"));
   auto fits = [&](const char* pattern) { return !fnmatch(pattern, name.c_str(), 0); };
   Known found = {std::any_of(std::begin(MODELLED), std::end(MODELLED), fits) ||
                      std::any_of(std::begin(HARMLESS), std::end(HARMLESS), fits),
-                 nullptr};
+                 nullptr, std::any_of(std::begin(LASTING), std::end(LASTING), fits)};
   if (!found.readable) found.unjudged = "unknown call";
   for (auto [pattern, reason] : UNSEEN)
     if (fits(pattern)) found.unjudged = reason;
+  found.lasts |= bool(found.unjudged);
   return found;
 }
 

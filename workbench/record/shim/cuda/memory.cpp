@@ -107,9 +107,11 @@ void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 st
       kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
   put(made);
   const char* word = kind == Kind::device ? "device" : kind == Kind::managed ? "managed" : "pinned";
-  call.queued |= stream != 0;
-  call.events.add("allocate", call.stack(), word, data.address, data.size, stream, registered,
-                  nccls);
+  Message deferring, &events = call.in_window ? call.events : deferring;
+  events.add("allocate", call.stack(), word, data.address, data.size, call.in_window ? stream : 0,
+             registered, nccls, call.is("cuGraphLaunch"));
+  if (call.in_window) call.queued |= stream != 0;
+  else deferred::begin(deferred::ALLOCATIONS, {made.start, made.end}, deferring);
 }
 
 void add_imported(Run range, CUcontext context) {
@@ -125,6 +127,9 @@ void remove(Call& call, u64 address, u64 stream) {
   if (freed->kind == Kind::pinned) {
     std::lock_guard held(lock);
     freed_pinned[address] = std::max(freed_pinned[address], freed->end);
+  }
+  if (!call.in_window) {
+    return deferred::end(deferred::ALLOCATIONS, address, Message().add("free", call.stack(), address, u64(0)));
   }
   if (!stream) syncs::end(call, true);
   call.queued |= stream != 0;

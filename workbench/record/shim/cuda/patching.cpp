@@ -6,11 +6,14 @@ namespace patching {
 static auto& lock = *new std::mutex;
 static auto& contexts = *new std::map<CUcontext, Tools>;
 struct Module {
-  bool patched = true, launches = false;
+  CUcontext context = nullptr;
+  bool patched = false, launches = false;
+  bool left_out = false;
 };
 static auto& modules = *new std::unordered_map<CUmodule, Module>;
 static thread_local CUcontext unprepared;
 static std::atomic<int> preparing;
+static std::atomic<bool> turned_on;
 
 static const char* folder() {
   static const char* given = getenv("WORKBENCH_RECORD_PATCHES");
@@ -19,6 +22,7 @@ static const char* folder() {
 }
 
 bool wanted() { return folder(); }
+bool is_on() { return wanted() && (turned_on || !capture_range::given()); }
 
 static int capability(CUdevice device) {
   int major = 0, minor = 0;
@@ -77,6 +81,7 @@ void prepare_contexts() {
 void on_context_end(CUcontext context) {
   std::lock_guard held(lock);
   contexts.erase(context);
+  for (auto it = modules.begin(); it != modules.end();) it = it->second.context == context ? modules.erase(it) : ++it;
 }
 
 std::optional<Tools> tools(CUcontext context) {
@@ -94,7 +99,7 @@ static bool mentions(const Sanitizer_ResourceModuleData& data, std::string_view 
   return data.pCubin && memmem(data.pCubin, data.cubinSize, name.data(), name.size());
 }
 
-void on_module(const Sanitizer_ResourceModuleData& data) {
+static bool patch(CUmodule module) {
   static const std::pair<Sanitizer_InstructionId, const char*> points[] = {
       {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "on_access"},
       {SANITIZER_INSTRUCTION_MEMCPY_ASYNC, "on_async_copy"},
@@ -104,19 +109,49 @@ void on_module(const Sanitizer_ResourceModuleData& data) {
       {SANITIZER_INSTRUCTION_TMA_LOAD, "on_tensor_load"},
       {SANITIZER_INSTRUCTION_DEVICE_SIDE_MALLOC, "on_malloc"},
       {SANITIZER_INSTRUCTION_DEVICE_ALIGNED_MALLOC, "on_malloc"}};
-  if (!wanted()) return;
   bool failed = false;
-  for (auto [point, name] : points)
-    failed |= bool(sanitizerPatchInstructions(point, data.module, name));
-  failed |= bool(sanitizerPatchModule(data.module));
-  bool launches = mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch");
+  for (auto [point, name] : points) failed |= bool(sanitizerPatchInstructions(point, module, name));
+  return !sanitizerPatchModule(module) && !failed;
+}
+
+void on_module(const Sanitizer_ResourceModuleData& data) {
+  if (!wanted()) return;
+  Module made = {data.context, is_on() && patch(data.module),
+                 mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch")};
   std::lock_guard held(lock);
-  modules[data.module] = {!failed, launches};
+  modules[data.module] = made;
+}
+
+void on_unload(CUmodule module) {
+  std::lock_guard held(lock);
+  modules.erase(module);
+}
+
+void leave_out(CUmodule module) {
+  std::lock_guard held(lock);
+  if (auto it = modules.find(module); it != modules.end()) it->second.left_out = true;
+}
+
+void turn(bool on) {
+  if (turned_on.exchange(on) == on) return;
+  std::unique_lock held(lock);
+  for (auto [handle, module] : std::unordered_map(modules)) {
+    if (module.left_out || (on && module.patched)) continue;
+    held.unlock();
+    {
+      InContext current(module.context);
+      if (!on) sanitizerUnpatchModule(handle);
+      module.patched = on && patch(handle);
+    }
+    held.lock();
+    modules[handle] = module;
+  }
 }
 
 bool launches_kernels(CUmodule module) {
   std::lock_guard held(lock);
-  return modules[module].launches;
+  auto it = modules.find(module);
+  return it != modules.end() && it->second.launches;
 }
 
 u64 measure(const Sanitizer_LaunchData& data, Numbers numbers) {
@@ -130,8 +165,9 @@ u64 measure(const Sanitizer_LaunchData& data, Numbers numbers) {
   possible &=
       !sanitizerSetLaunchCallbackData(data.hLaunch, data.function, data.hStream, (void*)given);
   std::lock_guard held(lock);
-  return possible && modules[data.module].patched ? numbers.first + data.gridId % numbers.count()
-                                                  : 0;
+  auto module = modules.find(data.module);
+  possible &= module == modules.end() || module->second.patched;
+  return possible ? numbers.first + data.gridId % numbers.count() : 0;
 }
 
 }  // namespace patching

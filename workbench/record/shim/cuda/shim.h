@@ -2,14 +2,34 @@
 #pragma once
 #include "call.h"
 
+namespace callbacks {
+SanitizerResult subscribe(Sanitizer_CallbackFunc function);
+bool enter(bool always);  // false if the call is to be passed over
+void leave();
+void mute(Sanitizer_CallbackDomain domain, u32 id);  // unless it is needed
+void unmute();
+}
+
+namespace window {
+bool is_open();  // as it always is if none was asked for
+bool is_late();  // it should be open
+bool defers();
+bool needs_callbacks();
+void on_context(CUcontext context, bool alive);
+void update(bool instantiates = false);
+void on_entry(Call& call, bool queues);
+void on_return();
+}
+
 namespace calls {
 struct Known {
   bool readable;         // its arguments
   const char* unjudged;  // the reason, if it is
+  bool lasts;            // what it does still matters in a later window
 };
 Known known(const char* name);
-void on_api(const Sanitizer_CallbackData& data);
-bool idle_for(Timer::duration time);  // no thread has been queueing work
+void on_api(u32 id, const Sanitizer_CallbackData& data);
+bool idle_for(Timer::duration time, int blocked);  // no other calls than these have been queueing work
 CUstream stream_argument(const Call& call, CUstream given);
 }
 
@@ -17,6 +37,7 @@ namespace work {
 void on_launch(Call& call, const Sanitizer_LaunchData& data);
 void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, Numbers numbers,
             Arguments arguments);
+void pass_over(Call& call, const Sanitizer_LaunchData& data);  // outside a window
 void on_return(Call& call);
 const char* port_of(const Call& call, CUevent recorded);
 void on_fill(Call& call, const Sanitizer_MemsetData& data, const Stream& stream);
@@ -104,6 +125,7 @@ void on_entry(Call& call);
 void begin(Call& call, const Stream& stream);
 void begin(Call& call, CUevent event);
 void begin(Call& call, CUcontext context);
+int blocked_behind(u64 stream, u64 tick);  // copies and fills that wait for that work
 void announce();  // before any work is sent
 void end(Call& call, bool succeeded);
 }
@@ -118,6 +140,10 @@ struct Tools {
   int generation = 0;  // 9 is Hopper
 };
 bool wanted();
+bool is_on();
+void turn(bool on);  // for all modules, while the GPU is idle
+void leave_out(CUmodule module);
+void on_unload(CUmodule module);
 void on_context(CUcontext context, CUdevice device);
 void prepare_contexts();
 void on_context_end(CUcontext context);
@@ -183,6 +209,7 @@ void on_return(Call& call);
 }
 
 namespace graphs {
+bool any_allocates();  // or frees
 void on_entry(Call& call);
 void on_return(Call& call);
 std::shared_ptr<Binding> bind(CUgraphNode node, u32 stack, u64 capture);

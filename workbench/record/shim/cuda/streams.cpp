@@ -67,7 +67,10 @@ static u64 create(CUcontext context, Sanitizer_StreamHandle handle, std::string_
   std::lock_guard held(lock);
   auto [it, made] = ids.try_emplace(handle, last_id + 1);
   if (made) {
-    Message().add("create stream", ++last_id, number, kind, stack, ordinal).send();
+    Message event;
+    event.add("create stream", ++last_id, number, kind, stack, ordinal);
+    if (window::is_open()) event.send();
+    else deferred::begin(deferred::STREAMS, {u64(handle), u64(handle) + 1}, event);
     order::create(last_id, number,
                   kind == "legacy"                             ? order::Kind::legacy
                   : kind == "blocking" || kind == "per-thread" ? order::Kind::blocking
@@ -120,7 +123,8 @@ void on_destroy(Call& call, Sanitizer_StreamHandle handle) {
     greens.erase(green.mapped());
   }
   if (auto gone = ids.extract(handle)) {
-    call.events.add("destroy stream", gone.mapped());
+    if (call.in_window) call.events.add("destroy stream", gone.mapped());
+    else deferred::end(deferred::STREAMS, u64(handle), Message().add("destroy stream", gone.mapped()));
     order::destroy(gone.mapped());
   }
 }
@@ -151,7 +155,8 @@ void on_event(Call& call, u32 id, const Sanitizer_EventData& data) {
       call.events.add("wait event", stream(), event, call.stack());
       return order::wait(stream(), event);
     case SANITIZER_CBID_EVENTS_DESTROYED:
-      call.events.add("destroy event", event).send();  // before another event gets the address
+      // At once, before another event gets the address.
+      if (call.in_window || ipc::is_shared(data.event)) call.events.add("destroy event", event).send();
       ipc::forget(data.event);
       return order::forget(event);
     case SANITIZER_CBID_CTX_RECORD_EVENT:

@@ -11,6 +11,7 @@ struct Sync {
   const char* event;
   u64 subject;
   order::Clock past;
+  bool of_work;
   u64 number = 0;  // once the checker knows that it has begun
 };
 
@@ -21,7 +22,7 @@ static u64 last_number;
 
 static void begin(Call& call, const char* event, u64 subject, order::Clock past) {
   std::lock_guard held(lock);
-  open.push_back({&call, event, subject, std::move(past)});
+  open.push_back({&call, event, subject, std::move(past), call.is("cuMemcpy") || call.is("cuMemset")});
   unannounced++, call.syncs = true;
 }
 
@@ -37,6 +38,14 @@ void begin(Call& call, CUevent event) {
 void begin(Call& call, CUcontext context) {
   u64 number = streams::number(context);
   begin(call, "sync device", number, order::in_device(number));
+}
+
+int blocked_behind(u64 stream, u64 tick) {
+  std::lock_guard held(lock);
+  return std::count_if(open.begin(), open.end(), [&](auto& each) {
+    auto reached = each.past.find(stream);
+    return each.of_work && reached != each.past.end() && reached->second >= tick;
+  });
 }
 
 void announce() {

@@ -74,6 +74,11 @@ static void unmeasured_launch(Call& call, const Sanitizer_LaunchData& data) {
   launch(call, data, streams::of(data.context, data.hStream, data.stream), {}, {});
 }
 
+void pass_over(Call& call, const Sanitizer_LaunchData& data) {
+  if (patching::is_on()) patching::measure(data, {});
+  if (window::is_late()) call.unjudged("late window");
+}
+
 void on_launch(Call& call, const Sanitizer_LaunchData& data) {
   if (!patching::wanted()) return unmeasured_launch(call, data);
   auto scan = [&](void** each, void** extra) {

@@ -22,15 +22,19 @@ struct Range {
   std::string name;
 };
 
+struct Pushed {  // by one thread. It is never freed, since another may have borrowed it
+  std::vector<Range> ranges;
+  std::map<const void*, int> depths;  // of each domain
+  std::atomic<u64> changes = 0;
+};
+
 constexpr size_t MOST_NAMED = 64, LONGEST = 256;
 static auto& lock = *new std::mutex;
 static auto& started = *new std::map<u64, std::string>;  // these are open for all threads
 static auto& interned = *new std::set<std::string>;
 static std::atomic<u64> last_id, changes;  // of the started ones
-static thread_local std::vector<Range>* pushed;
-static thread_local std::map<const void*, int>* depths;  // of each domain
-static thread_local u64 known_changes;
-static thread_local bool changed;
+static thread_local Pushed* pushed;
+static std::atomic<Pushed*> lent;
 
 static std::string text(const char* name) { return name ? std::string(name, strnlen(name, LONGEST)) : ""; }
 
@@ -54,41 +58,57 @@ template <class Name> static const void* intern(Name name) {
 }
 
 template <class Name> static int push(const void* domain, Name name) {
-  if (!pushed) pushed = new std::vector<Range>, depths = new std::map<const void*, int>;
-  pushed->push_back({++last_id, domain, text(name)});
-  changed = true;
-  return (*depths)[domain]++;
+  std::string own = text(name);
+  capture_range::on_range(own, 1);
+  if (!pushed) pushed = new Pushed;
+  std::lock_guard held(lock);
+  pushed->ranges.push_back({++last_id, domain, std::move(own)});
+  pushed->changes++;
+  return pushed->depths[domain]++;
 }
 
 static int pop(const void* domain) {
-  if (!pushed || !(*depths)[domain]) return -1;
-  auto own = [&](auto& each) { return each.domain == domain; };
-  pushed->erase(std::find_if(pushed->rbegin(), pushed->rend(), own).base() - 1);
-  changed = true;
-  return --(*depths)[domain];
+  if (!pushed || !pushed->depths[domain]) return -1;
+  auto& ranges = pushed->ranges;
+  auto own = std::find_if(ranges.rbegin(), ranges.rend(), [&](auto& each) { return each.domain == domain; });
+  capture_range::on_range(own->name, -1);
+  std::lock_guard held(lock);
+  ranges.erase(own.base() - 1);
+  pushed->changes++;
+  return --pushed->depths[domain];
 }
 
 template <class Name> static u64 start(const void*, Name name) {
   std::string own = text(name);
+  capture_range::on_range(own, 1);
   std::lock_guard held(lock);
   changes++;
   return started.emplace(++last_id, own).first->first;
 }
 
 static void end(const void*, u64 id) {
-  std::lock_guard held(lock);
-  changes += started.erase(id);
+  std::unique_lock held(lock);
+  auto gone = started.extract(id);
+  changes += bool(gone);
+  held.unlock();
+  if (gone) capture_range::on_range(gone.mapped(), -1);
 }
 
+void lend() { lent = pushed; }
+
 std::optional<std::vector<std::string>> news() {
-  u64 now = changes;
-  if (!std::exchange(changed, false) && known_changes == now) return {};
-  known_changes = now;
+  static thread_local std::array<u64, 4> known;
+  Pushed* borrowed = stacks::borrows() ? lent.load() : nullptr;
+  auto changes_of = [](Pushed* each) { return each ? each->changes.load() : 0; };
+  std::array<u64, 4> now = {changes, changes_of(pushed), u64(borrowed), changes_of(borrowed)};
+  if (std::exchange(known, now) == now) return {};
   // A program that forgets to close its ranges must not slow down, so only the latest are named.
   std::map<u64, std::string> open;
-  for (size_t n = pushed ? pushed->size() : 0; n-- && open.size() < MOST_NAMED;)
-    open[(*pushed)[n].id] = (*pushed)[n].name;
   std::lock_guard held(lock);
+  for (Pushed* each : {pushed, borrowed}) {
+    for (size_t n = each ? each->ranges.size() : 0; n-- && open.size() < MOST_NAMED;)
+      open[each->ranges[n].id] = each->ranges[n].name;
+  }
   auto first = started.rbegin();
   open.insert(first, std::next(first, std::min(started.size(), MOST_NAMED)));
   std::vector<std::string> names;
@@ -107,6 +127,8 @@ template <class Name> static const void* intern_in(const void*, Name name) { ret
 extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(
     const nvtx::Callbacks* (*exported)(u32)) {
   using namespace nvtx;
+  static std::once_flag once;  // a child goes on marking ranges
+  std::call_once(once, [] { pthread_atfork([] { nvtx::lock.lock(); }, [] { nvtx::lock.unlock(); }, [] { nvtx::lock.unlock(); }); });
   using Ex = const Attributes*;
   using A = const char*;
   using W = const wchar_t*;
