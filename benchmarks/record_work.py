@@ -167,10 +167,9 @@ def long(steps):
 def serve():
     step = None
     for line in map(str.strip, sys.stdin):
-        if line == "time":
-            answer = timed(step)
-        else:
-            answer = seconds(step := WORKS[line](), 2)
+        if line != "time":
+            step = WORKS[line]()
+        answer = timed(step) if line == "time" else seconds(step, 2)
         print(json.dumps({line: answer}), flush=True)
 
 

@@ -128,7 +128,8 @@ def test_senseless_events_give_a_verdict_or_a_refusal(run, tmp_path):
     _, *middle, end = file.records(RECORDINGS / f"{run}.rec")
     recorded = [each for record in middle for each in getattr(record, "events", ())]
     defined = [each for each in recorded if isinstance(each, e.Definition)]
-    whole = msgspec.to_builtins([each for each in recorded if isinstance(each, e.CallEvent)])
+    made = [each for each in recorded if isinstance(each, e.CallEvent)]
+    whole = msgspec.to_builtins(made, builtin_types=[bytes])
     chance = random.Random(run)
     numbers = [
         0,

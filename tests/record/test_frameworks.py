@@ -154,6 +154,21 @@ def test_a_captured_node_keeps_the_blocks_that_it_was_given(with_torch):
     assert "reused     program.py:7" in outcome.output
 
 
+def test_blocks_and_graphs_from_before_a_window_are_known_in_it(with_torch):
+    text = """
+        x, y = tensor(64), tensor(64)
+        with capture(s) as replay:
+            launch(s, reads(x), reads(y))
+        replay(); drop(x)
+        for _ in range(9): drop(tensor(64))
+        x = tensor(64); any_call("cuProfilerStart"); replay()
+        launch(s, writes(y, 68))
+    """
+    outcome = with_torch(text, "--capture-range", "profiler")
+    assert verdict(outcome.report) == ["out-of-bounds 9", "use-after-free 6 5"]
+    assert "allocated  program.py:3" in outcome.output
+
+
 def test_work_that_escapes_a_capture_is_one_finding(record):
     outcome = record("""
         import workbench

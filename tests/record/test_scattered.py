@@ -33,8 +33,8 @@ CASES = {
         ["uninitialized 4 5"],
     ),
     "a gather of one unwritten byte": (
-        f"{BLOCKS}; take(x, size); fill(x, taken - x, s); fill(taken + 1, x + size - taken - 1, s)\n"
-        f"launch(s, {GATHER})",
+        f"{BLOCKS}; take(x, size); fill(x, taken - x, s); "
+        f"fill(taken + 1, x + size - taken - 1, s)\nlaunch(s, {GATHER})",
         ["uninitialized 4 5"],
     ),
     "a gather past its block": (

@@ -65,8 +65,8 @@ EDGES = {
         ["use-after-free 4 5"],
     ),
     "a block that is handed out again between": (
-        f"{BLOCKS}; {START}; take(a, 64); {WRITE}; {STOP}; {OTHER}; give(a); take(a, 128); {START}\n"
-        "launch(t, reads(a, 128))",
+        f"{BLOCKS}; {START}; take(a, 64); {WRITE}; {STOP}; {OTHER}; give(a); take(a, 128)\n"
+        f"{START}; launch(t, reads(a, 128))",
         [],
     ),
     "a graph from before": (

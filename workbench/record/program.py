@@ -45,8 +45,9 @@ class Program:
             _stop(self._child)
 
     def run(self) -> Generator[Record | Question | None, None, None]:
-        now, program = time.monotonic_ns(), [printable(word) for word in names(self._command)]
-        yield Start(program, "cuda", _boot(), time.time_ns() - now, str(self._window or ""), now)
+        program = [printable(word) for word in names(self._command)]
+        epoch = time.time_ns() - (now := time.monotonic_ns())
+        yield Start(program, "cuda", _boot(), epoch, str(self._window or ""), now)
         # A socket's path has room for 107 bytes, which rules out some values of TMPDIR.
         short = len(os.fsencode(tempfile.gettempdir())) < 60
         with (
