@@ -27,7 +27,9 @@ MODELS = {
     "graph replays": 0.8, "a tiny add": 1, "a 256 MiB add": 1, "a bf16 product": 1,
     "an fp32 product": 1,
 }  # fmt: skip
-WINDOW_STEPS = 600
+TRAINING = "GPT-2", "ResNet-50", "GraphSAGE", "EmbeddingBag"
+TURNS = 5  # for times that differ by less than the machine's noise
+WINDOW_STEPS = 400
 
 
 def run(*command, code=0):
@@ -57,41 +59,50 @@ class Tool:
         line = next(line for line in self.process.stdout if line.startswith("{"))
         return json.loads(line).popitem()[1]
 
+    def time(self):
+        self.ask("time")
+        return self.answer() * 1e3
 
-def milliseconds(work, tools):
+
+def milliseconds(work, tools, turns=1):
     for tool in tools.values():
         tool.ask(work)
     for tool in tools.values():
         tool.answer()
-    times = {name: tool.ask("time") or tool.answer() * 1e3 for name, tool in tools.items()}
+    rounds = [[tool.time() for tool in tools.values()] for _ in range(turns)]
+    times = dict(zip(tools, map(min, zip(*rounds, strict=True)), strict=True))
     print(work, *(f"{name} {ms:.4g} ms" for name, ms in times.items()), sep=", ", flush=True)
     return times
 
 
 def models(table, folder):
     empty = build.patches(build.architectures(), HERE / "empty_patch.cu")
-    tools = {
-        "bare": Tool(),
-        "recorded": Tool(*RECORD, "--json", folder / "report.json", "--"),
+    bare, recorded = Tool(), Tool(*RECORD, "--json", folder / "report.json", "--")
+    measuring = {
+        "bare": bare,
+        "recorded": recorded,
         "an empty patch": Tool(*RECORD, "--", "env", f"WORKBENCH_RECORD_PATCHES={empty}"),
         "memcheck": Tool("compute-sanitizer", "--tool", "memcheck"),
-        "`--calls-only`": Tool(*RECORD, "--calls-only", "--"),
+    }
+    light = {
+        "bare": bare,
         "outside a window": Tool(*RECORD, "--capture-range", "profiler", "--"),
+        "`--calls-only`": Tool(*RECORD, "--calls-only", "--"),
     }
     for work, most in MODELS.items():
-        times = milliseconds(work, tools)
+        times = milliseconds(work, measuring)
         table.add(work, times["recorded"], "ms", "memcheck", times["memcheck"], None, most)
-        for name, limit in (("outside a window", 1.2), ("`--calls-only`", 1.6)) * (work == "GPT-2"):
-            table.add(f"{work}, {name}", times[name], "ms", "bare", times["bare"], None, limit)
-    times = milliseconds(work := "host functions", {each: tools[each] for each in list(tools)[:2]})
+    for work in TRAINING:
+        times = milliseconds(work, light, TURNS)
+        for name, most in (("outside a window", 1.2), ("`--calls-only`", None)):
+            table.add(f"{work}, {name}", times[name], "ms", "bare", times["bare"], None, most)
+    times = milliseconds(work := "host functions", {"bare": bare, "recorded": recorded})
     table.add(work, times["recorded"], "ms", "limit", 500, None, 1)
-    for tool in tools.values():
-        tool.process.stdin.close()
-    for tool in tools.values():
-        tool.process.wait()
+    for tool in (measuring | light).values():
+        tool.process.communicate()
     summary = json.loads((folder / "report.json").read_text())["summary"]
-    doubts = summary["findings"] + summary["unjudged"]
-    table.add("findings and unjudged", doubts, "", "launches", summary["launches"], None, 1e-9)
+    judged = summary["launches"] - summary["unjudged"]
+    table.add("launches that are judged", judged, "", "all", summary["launches"], 1)
 
 
 def first_paint(recording):

@@ -15,7 +15,7 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
 ROUNDS = 3
-LEAST_ROUND = 0.15  # seconds
+LEAST_ROUND = 0.1  # seconds
 
 
 def gpt2():

@@ -22,6 +22,7 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc"),
 ]
 PROGRAMS, JOBS = Path(__file__).with_name("programs"), MARKED / "jobs"
+WAYS = "plain upload update node loaded anew enabled allocation reset child conditional cooperative"
 PROFILER = "--capture-range", "profiler"
 
 
@@ -33,13 +34,13 @@ def recorded(folder, options, *program, bugs=""):
     return outcome
 
 
-@pytest.mark.parametrize("way", ["plain", "upload", "update", "node", "allocation", "reset"])
+@pytest.mark.parametrize("way", WAYS.split())
 def test_a_graph_from_before_the_window_is_measured_in_it(way, tmp_path):
     nvcc = "nvcc", "-g", "-arch=native", f"-I{MARKED}", PROGRAMS / "earlier_graph.cu"
     subprocess.run([*nvcc, "-o", tmp_path / "program"], check=True)
     outcome = recorded(tmp_path, PROFILER, tmp_path / "program", way)
     found = [(each["kind"], each["count"]) for each in outcome.report["findings"]]
-    assert (found, len(outcome.report["windows"])) == ([("stream-race", 2)], 2), outcome.output
+    assert (found, len(outcome.report["windows"])) == ([("stream-race", 3)], 3), outcome.output
 
 
 @pytest.mark.parametrize("asked", ["profiler", "nvtx:step 20?"])
@@ -49,6 +50,11 @@ def test_a_race_late_in_training_is_found(asked, tmp_path):
     (finding,) = outcome.report["findings"]
     assert "record_stream" in finding["hint"] and 'in "step 200 / forward"' in outcome.output
     assert outcome.report["summary"]["launches"] < 1500
+
+
+def test_a_graph_of_a_model_computes_the_same_in_a_window(tmp_path):
+    outcome = recorded(tmp_path, PROFILER, sys.executable, PROGRAMS / "replayed.py")
+    assert outcome.code == 0 and outcome.report["summary"]["launches"] > 30
 
 
 def test_two_nccl_ranks_run_through_a_window(tmp_path):

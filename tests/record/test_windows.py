@@ -77,9 +77,14 @@ EDGES = {
         f"{START}\nwith capture(s) as replay: {WRITE}\nreplay(); {STOP}; replay(); {READ}",
         [],
     ),
-    "a graph that could not be patched": (
-        f"add_kernel(g := graph(), writes(a))\nwith capture(t): made = instantiate(g)\n"
-        f"{START}; launch_graph(made, s); fill(b, 4, s); assert not wait(s)",
+    "a graph that is updated between": (
+        f"add_kernel(g := graph(), writes(a)); made = instantiate(g); {START}; {OTHER}; {STOP}\n"
+        f"{OTHER}; update(made, g); {START}; launch_graph(made, s)\n{READ}",
+        ["stream-race 3 5"],
+    ),
+    "a graph that cannot be given the patch": (
+        f"os.environ['STAND_IN_NO_UPDATE'] = '1'; add_kernel(g := graph(), writes(a))\n"
+        f"made = instantiate(g); {START}; launch_graph(made, s); assert not wait(s)",
         ["unjudged not patched"],
     ),
     "a start during a capture": (
@@ -172,6 +177,15 @@ def test_outside_a_window_nothing_is_called_back_and_nothing_piles_up(record, tm
         assert record(LOOP, *PROFILER, "--save", "r.rec", env={"STEPS": steps}).code == 0
         counts.append(len(list(read_recording(tmp_path / "r.rec"))))
     assert counts[0] == counts[1]
+
+
+def test_a_kernel_that_is_loaded_after_a_window_loses_the_patch_again(record):
+    text = f"""
+        patched = ctypes.c_bool.in_dll(driver, "patched")
+        {START}; {OTHER}; {STOP}; {OTHER}; {OTHER}
+        driver.load_lazily(); assert patched.value; {OTHER}; assert not patched.value
+    """
+    assert record(text, *PROFILER).code == 0
 
 
 def test_a_busy_gpu_keeps_the_window_closed_and_that_is_unjudged(record):

@@ -4,7 +4,7 @@ REASONS = {
     "calls only": "the kernel's accesses were not measured, because of --calls-only",
     "not patched": "the kernel could not be instrumented, or there was no room for its accesses",
     "not announced": "NVIDIA's sanitizer library did not report the launch, so it was not measured",
-    "late window": "kernels ran unmeasured, since a busy GPU or a capture kept the window closed",
+    "late window": "work ran unmeasured, since a busy GPU or a capture kept the window closed",
     "unfinished": "the work had not finished, so its accesses are not known",
     "too scattered": "the accesses were too many or too scattered to record",
     "flags": "two accesses race unless a flag in memory orders them",

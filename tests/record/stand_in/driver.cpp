@@ -175,6 +175,13 @@ void load(const char* cubin, size_t size) {
        DOES(tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_MODULE_LOADED, &module)));
 }
 
+// For a module that has had the patch.
+void load_lazily() {
+  Sanitizer_ResourceFunctionsLazyLoadedData data = {};
+  data.context = CONTEXT, data.module = MODULE, patched = true;
+  tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_FUNCTIONS_LAZY_PATCHED, &data);
+}
+
 void enter_green_context() {
   CUcontext converted = (CUcontext)GREEN;
   call("cuGreenCtxCreate", DOES(for (size_t handle : {48, 32}) {

@@ -120,6 +120,14 @@ CUresult cuGraphHostNodeGetParams(CUgraphNode node, CUDA_HOST_NODE_PARAMS* found
 CUresult cuGraphHostNodeSetParams(CUgraphNode node, const CUDA_HOST_NODE_PARAMS* given) {
   return node->host = *given, CUDA_SUCCESS;
 }
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*) {
+  if (getenv("STAND_IN_NO_UPDATE")) return CUDA_ERROR_INVALID_VALUE;
+  return exec->had_patch = patched, CUDA_SUCCESS;
+}
+CUresult cuGraphExecGetFlags(CUgraphExec, cuuint64_t* flags) { return *flags = 0, CUDA_SUCCESS; }
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode, CUkernelNodeAttrID, CUkernelNodeAttrValue*) {
+  return CUDA_SUCCESS;
+}
 CUresult cuGraphDestroy(CUgraph graph) {
   return call("cuGraphDestroy", DOES(((CUgraph)arguments[0])->destroyed = true), graph);
 }
@@ -163,7 +171,7 @@ CUgraphExec instantiate(CUgraph graph) {
 }
 
 // Only copies can change, and the shim reads those itself.
-void update(CUgraphExec exec, CUgraph graph) { call("cuGraphExecUpdate_v2", DOES(), exec, graph); }
+void update(CUgraphExec exec, CUgraph graph) { call("cuGraphExecUpdate_v2", DOES(exec->had_patch = patched), exec, graph); }
 
 void launch_graph(CUgraphExec exec, CUstream stream) {
   call("cuGraphLaunch", DOES(run(exec, stream)), exec, stream);

@@ -18,11 +18,17 @@ static std::atomic<int> ranges;
 static std::atomic<bool> profiling;
 static std::atomic<void (*)()> listener;
 
-static bool by_nvtx() { return asked().rfind("nvtx:", 0) == 0; }
+static bool by_nvtx() {
+  static const bool is_so = asked().rfind("nvtx:", 0) == 0;
+  return is_so;
+}
 
 bool given() { return gate; }
 
-bool wanted() { return !gate || (*gate && (by_nvtx() ? ranges > 0 : asked() != "profiler" || profiling)); }
+bool wanted() {
+  static const bool by_profiler = asked() == "profiler";
+  return !gate || (*gate && (by_nvtx() ? ranges > 0 : !by_profiler || profiling));
+}
 
 static void changed() {
   if (auto tell = listener.load(); tell && !forked && wanted()) tell();

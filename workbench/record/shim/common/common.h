@@ -69,12 +69,20 @@ bool meets(const Runs& merged, Run range);
 // Repeats the runs `count` times, `pitch` apart. False if they would be too many.
 bool repeat(Runs& runs, u64 count, u64 pitch);
 
+struct Group {  // of runs with one size, at one pitch
+  u64 start, size, rows, pitch;
+  u64 end() const { return start + (rows - 1) * pitch + size; }
+};
+using Groups = std::vector<Group>;
+void append(Groups& groups, Run run);  // which begins no earlier than they end
+
 struct Access {
   Kind kind;
   Runs runs;
   u32 stack = 0;  // unless it is the work's
-  // A bitmap says which bytes of the one run are meant. Each bit stands for `unit` of them.
-  u32 unit = 0;
+  // In device memory, the runs may be only the bounds of these groups, or of a bitmap.
+  Groups groups = {};
+  u32 unit = 0;  // the bytes that each bit stands for
   std::string bitmap = {};
   bool writes() const {
     return kind != READ && kind != ATOMIC_LOAD && kind != MAY_READ && kind != CONSTANT;
@@ -87,7 +95,7 @@ class Footprint {
  public:
   void add(Run run);
   void add(u64 address, u32 shift, u32 bits);
-  // As runs, and as bitmaps for the scattered pages that `may_pack`. False if it is too much.
+  // Pages that `may_pack` need not be listed run by run. False if it is too much.
   bool list(Kind kind, std::function<bool(Run)> may_pack, Accesses& into) const;
 
   struct Piece {  // within a page
@@ -95,7 +103,9 @@ class Footprint {
   };
 
  private:
+  std::vector<Piece>& page_of(u64 address);
   std::map<u64, std::vector<Piece>> pages;
+  std::pair<u64, std::vector<Piece>*> latest = {0, nullptr};
 };
 
 // Between two kernels of a graph, where the second need not wait for the first to end.
@@ -147,6 +157,7 @@ class Message {
     given ? put(*given) : void(body += '\xc0');
   }
   void put(const Edge& edge);
+  void put(const Group& group);
   void put(const std::string& bytes);
   void put(const Access& access);
   template <class T> void put(const std::vector<T>& items) {
@@ -161,9 +172,10 @@ class Message {
 namespace deferred {
 // Each of the first three is handed out of those before it.
 enum Space { ALLOCATIONS, BLOCKS, OWN_BLOCKS, STREAMS, TAKEN_STREAMS, SPACES };
-void begin(Space space, Run range, Message message);
-bool has(Space space, u64 start);
-void end(Space space, u64 start, Message message);
+using Write = std::function<void(Message&)>;
+void begin(Space space, Run range, Write event);
+bool end(Space space, u64 start, Write event);  // false if its beginning has been sent
+void add(Write event);                          // as for such an end
 void send();  // as happens before the events of any call
 }
 

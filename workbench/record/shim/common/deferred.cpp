@@ -7,7 +7,7 @@ namespace deferred {
 struct Event {
   u64 serial;
   Timer::time_point time;
-  Message message;
+  Write write;
 };
 struct Life {
   u64 end;
@@ -21,29 +21,39 @@ static auto& ends = *new std::vector<Event>;                         // of what 
 static std::atomic<bool> any;
 static u64 last_serial;
 
-static Event now(Message&& message) { return any = true, Event{++last_serial, Timer::now(), std::move(message)}; }
+static Event now(Write& event) {
+  any.store(true, std::memory_order_relaxed);
+  return {++last_serial, Timer::now(), std::move(event)};
+}
 
-void begin(Space space, Run range, Message message) {
+static void forget(std::map<u64, Life>& own, Run range) {
+  auto first = own.lower_bound(range.start);
+  if (first != own.begin() && std::prev(first)->second.end > range.start) --first;
+  while (first != own.end() && first->first < range.end) first = own.erase(first);
+}
+
+void begin(Space space, Run range, Write event) {
   std::lock_guard held(lock);
-  for (int inner = space; inner <= std::max(space, OWN_BLOCKS); inner++) {
-    auto& own = lives[inner];
-    auto first = own.lower_bound(range.start);
-    if (first != own.begin() && std::prev(first)->second.end > range.start) --first;
-    while (first != own.end() && first->first < range.end) first = own.erase(first);
+  for (int inner = space + 1; inner <= OWN_BLOCKS; inner++) forget(lives[inner], range);
+  auto& own = lives[space];
+  auto it = own.find(range.start);
+  if (it == own.end() || it->second.end < range.end) {  // as a rule, a loop's blocks recur
+    forget(own, range);
+    it = own.try_emplace(range.start).first;
   }
-  lives[space].insert_or_assign(range.start, Life{range.end, now(std::move(message)), {}});
+  it->second = {range.end, now(event), {}};
 }
 
-bool has(Space space, u64 start) {
-  std::lock_guard held(lock);
-  return lives[space].count(start);
-}
-
-void end(Space space, u64 start, Message message) {
+bool end(Space space, u64 start, Write event) {
   std::lock_guard held(lock);
   auto it = lives[space].find(start);
-  if (it == lives[space].end()) ends.push_back(now(std::move(message)));
-  else if (!it->second.last) it->second.last = now(std::move(message));
+  if (it != lives[space].end() && !it->second.last) it->second.last = now(event);
+  return it != lives[space].end();
+}
+
+void add(Write event) {
+  std::lock_guard held(lock);
+  ends.push_back(now(event));
 }
 
 void send() {
@@ -57,7 +67,11 @@ void send() {
     }
   }
   std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.serial < b.serial; });
-  for (auto& each : all) each.message.send_late(each.time);
+  for (auto& each : all) {
+    Message message;
+    each.write(message);
+    message.send_late(each.time);
+  }
   any = false;
 }
 

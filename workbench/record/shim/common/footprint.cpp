@@ -5,15 +5,21 @@ constexpr u64 MOST_BITMAP = 1 << 27;
 constexpr u32 LARGEST_UNIT = 1024, FEW_GROUPS = 64;
 constexpr u32 BYTES_A_RUN = 256;  // of a bitmap, which cost the checker as much as one run
 
+std::vector<Footprint::Piece>& Footprint::page_of(u64 address) {
+  u64 start = address & -DEVICE_PAGE;
+  if (!latest.second || latest.first != start) latest = {start, &pages[start]};
+  return *latest.second;
+}
+
 void Footprint::add(Run run) {
   for (u64 start = run.start, end; start < run.end; start = end) {
     end = std::min(run.end, (start | (DEVICE_PAGE - 1)) + 1);
-    pages[start & -DEVICE_PAGE].push_back({u32(start % DEVICE_PAGE), u32(end - start), 1});
+    page_of(start).push_back({u32(start % DEVICE_PAGE), u32(end - start), 1});
   }
 }
 
 void Footprint::add(u64 address, u32 shift, u32 bits) {
-  pages[address & -DEVICE_PAGE].push_back({u32(address % DEVICE_PAGE), 1u << shift, bits});
+  page_of(address).push_back({u32(address % DEVICE_PAGE), 1u << shift, bits});
 }
 
 using Pieces = std::vector<Footprint::Piece>;
@@ -43,22 +49,30 @@ struct PageBitmap {
     });
   }
 
-  // Unless they are irregular. The checker compares evenly spaced runs by arithmetic.
-  std::optional<Runs> runs() const {
-    Runs found;
-    u32 groups = 0;
-    auto add = [&](Run run) {
-      size_t count = found.size();
-      if (count && found.back().end == run.start) return void(found.back().end = run.end);
-      if (count >= 3) {
-        Run a = found[count - 3], b = found[count - 2], c = found[count - 1];
-        groups += c.start - b.start != b.start - a.start || c.end - c.start != b.end - b.start;
+  // If its runs are evenly spaced, as a rule. The checker compares those by arithmetic.
+  bool append_to(Groups& groups, u64 page) const {
+    size_t before = groups.size(), settled = before - std::min<size_t>(before, 2);
+    Groups last(groups.begin() + settled, groups.end());  // a run across the edge can change two
+    for (u32 i = 0; i < words.size(); i++) {
+      if (u32 rows = i ? repeated_rows(groups, page + i * 32 * unit, words[i - 1], words[i]) : 0) {
+        groups.back().rows += rows;
+        continue;
       }
-      found.push_back(run);
-    };
-    for (u32 i = 0; i < words.size() && groups <= FEW_GROUPS; i++)
-      for_each_run({i * 32 * unit, unit, words[i]}, add);
-    return groups <= FEW_GROUPS ? std::optional(std::move(found)) : std::nullopt;
+      for_each_run({i * 32 * unit, unit, words[i]},
+                   [&](Run run) { append(groups, {page + run.start, page + run.end}); });
+      if (groups.size() <= before + FEW_GROUPS) continue;
+      groups.resize(settled);
+      groups.insert(groups.end(), last.begin(), last.end());
+      return false;
+    }
+    return true;
+  }
+
+  // How many rows the word at this address adds to the last group, if it repeats the one before.
+  u32 repeated_rows(const Groups& groups, u64 address, u32 before, u32 word) const {
+    if (word != before || !word || (word & word >> 31) || groups.back().start + 32 * unit > address) return 0;
+    u32 rows = __builtin_popcount(word & ~(word << 1));
+    return rows * groups.back().pitch == 32 * unit ? rows : 0;
   }
 };
 
@@ -76,36 +90,42 @@ static std::optional<PageBitmap> bitmap_of(const Pieces& pieces) {
   return made;
 }
 
-static void append(Accesses& packed, Kind kind, u64 page, const PageBitmap& bitmap) {
+static void append_bitmap(Accesses& packed, Kind kind, u64 page, const PageBitmap& bitmap) {
   if (packed.empty() || packed.back().unit != bitmap.unit || packed.back().runs[0].end != page) {
-    packed.push_back({kind, {{page, page}}, 0, bitmap.unit});
+    packed.push_back({kind, {{page, page}}, 0, {}, bitmap.unit});
   }
   packed.back().runs[0].end += DEVICE_PAGE;
   packed.back().bitmap.append((char*)bitmap.words.data(), bitmap.words.size() * 4);
 }
 
-bool Footprint::list(Kind kind, std::function<bool(Run)> may_pack, Accesses& into) const {
+static Runs runs_of(const Pieces& pieces, u64 page) {
   Runs runs;
+  for (auto piece : pieces) for_each_run(piece, [&](Run run) { runs.push_back({page + run.start, page + run.end}); });
+  merge(runs);
+  return runs;
+}
+
+bool Footprint::list(Kind kind, std::function<bool(Run)> may_pack, Accesses& into) const {
+  Access plain = {kind, {}};
   Accesses packed;
   u64 packed_bytes = 0;
   bool whole = true;
-  for (auto& [start, pieces] : pages) {
-    auto add = [&, page = start](Run run) { runs.push_back({page + run.start, page + run.end}); };
+  for (auto& [page, pieces] : pages) {
     auto bitmap = bitmap_of(pieces);
-    bool has_room = runs.size() < MOST_RUNS;
-    if (auto regular = bitmap && has_room ? bitmap->runs() : std::nullopt) {
-      std::for_each(regular->begin(), regular->end(), add);
-    } else if (bitmap && packed_bytes < MOST_BITMAP && may_pack({start, start + DEVICE_PAGE})) {
-      append(packed, kind, start, *bitmap);
-      packed_bytes += bitmap->words.size() * 4;
-    } else if (has_room) {
-      for (auto piece : pieces) for_each_run(piece, add);
-    } else {
+    if (bitmap && !may_pack({page, page + DEVICE_PAGE})) bitmap.reset();
+    if (bitmap ? packed_bytes >= MOST_BITMAP : plain.runs.size() >= MOST_RUNS) {
       whole = false;
+    } else if (!bitmap) {
+      for (Run run : runs_of(pieces, page)) plain.runs.push_back(run), append(plain.groups, run);
+    } else if (bitmap->append_to(plain.groups, page)) {
+      plain.runs.push_back({page, plain.groups.back().end()});
+    } else {
+      append_bitmap(packed, kind, page, *bitmap);
+      packed_bytes += bitmap->words.size() * 4;
     }
   }
-  merge(runs);
-  if (!runs.empty()) into.push_back({kind, std::move(runs)});
+  merge(plain.runs);
+  if (!plain.runs.empty()) into.push_back(std::move(plain));
   std::move(packed.begin(), packed.end(), std::back_inserter(into));
   return whole;
 }

@@ -134,7 +134,11 @@ void Message::put(const std::string& bytes) {
   body += bytes;
 }
 
-// Runs of one size at one pitch go as (start, size, rows, pitch).
+void Message::put(const Group& group) {
+  header(0xdd, 4);
+  for (u64 field : {group.start, group.size, group.rows, group.pitch}) put(field);
+}
+
 void Message::put(const Access& access) {
   static const std::pair<Kind, const char*> words[] = {{READ, "read"},
                                                        {WRITE, "write"},
@@ -147,24 +151,13 @@ void Message::put(const Access& access) {
                                                        {MAY_READ, "may read"},
                                                        {MAY_WRITE, "may write"},
                                                        {CONSTANT, "constant"}};
-  auto& runs = access.runs;
-  Message groups;
-  for (size_t first = 0, after; first < runs.size(); first = after) {
-    u64 size = runs[first].end - runs[first].start, pitch = 0;
-    for (after = first + 1; after < runs.size(); after++) {
-      u64 step = runs[after].start - runs[after - 1].start;
-      if (runs[after].end - runs[after].start != size || (pitch && step != pitch)) break;
-      pitch = step;
-    }
-    groups.count++;
-    groups.header(0xdd, 4);
-    for (u64 field : {runs[first].start, size, u64(after - first), pitch}) groups.put(field);
-  }
+  Groups groups;
+  if (access.groups.empty())
+    for (Run run : access.runs) append(groups, run);
   header(0xdd, access.unit ? 5 : 3);
   for (auto [kind, word] : words)
     if (kind == access.kind) put(word);
-  header(0xdd, groups.count);
-  body += groups.body;
+  put(access.groups.empty() ? groups : access.groups);
   put(access.stack);
   if (access.unit) put(access.unit), put(access.bitmap);
 }

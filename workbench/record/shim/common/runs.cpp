@@ -15,6 +15,21 @@ void merge(Runs& runs) {
   runs.resize(kept);
 }
 
+void append(Groups& groups, Run run) {
+  if (!groups.empty() && groups.back().end() == run.start) {  // it goes on with the last row
+    Group& last = groups.back();
+    run.start -= last.size;
+    if (--last.rows == 1) last.pitch = 0;
+    if (!last.rows) groups.pop_back();
+  }
+  u64 size = run.end - run.start;
+  if (Group* last = groups.empty() ? nullptr : &groups.back(); last && last->size == size) {
+    if (last->rows == 1) last->pitch = run.start - last->start;
+    if (run.start == last->start + last->rows * last->pitch) return void(last->rows++);
+  }
+  groups.push_back({run.start, size, 1, 0});
+}
+
 bool meets(const Runs& merged, Run range) {
   auto before = [&](Run run) { return run.end <= range.start; };
   auto it = std::partition_point(merged.begin(), merged.end(), before);

@@ -23,6 +23,13 @@ static void heap(const char* allocator, size_t address, size_t size) {
   tell([&](Message& events) { events.add("create heap", stacks::brief(), allocator, address, size); });
 }
 
+// Python's strings do not last until a window opens.
+static const char* lasting(const char* allocator) {
+  for (const char* name : {"torch", "cupy", "graph"})
+    if (!strcmp(allocator, name)) return name;
+  return "program";
+}
+
 static deferred::Space space_of(const char* allocator) {
   return strcmp(allocator, "program") ? deferred::BLOCKS : deferred::OWN_BLOCKS;
 }
@@ -30,7 +37,7 @@ static deferred::Space space_of(const char* allocator) {
 // A stack costs more than an allocation. The first ones are those of the weights and the like.
 static u32 stack_outside_window() {
   static std::atomic<u64> count;
-  return count++ < MOST_STACKS_OUTSIDE ? stacks::brief() : 0;
+  return count < MOST_STACKS_OUTSIDE ? count++, stacks::brief() : 0;
 }
 
 static void allocated(const Block& block) {
@@ -39,19 +46,23 @@ static void allocated(const Block& block) {
     bool defers = window::defers();
     CUstream stream = CUstream(block.stream);
     u64 capture = defers ? 0 : block.has_stream ? captures::of(stream) : captures::of_thread();
-    events.add("allocate block", defers ? stack_outside_window() : stacks::here(""), block.allocator,
-               block.address, block.size, block.padded, streams::created(stream), capture,
-               block.in_private_pool, block.written);
+    auto event = [block, capture, stack = defers ? stack_outside_window() : stacks::here(""),
+                  id = stream ? streams::created(stream) : 0, allocator = lasting(block.allocator)](Message& events) {
+      events.add("allocate block", stack, allocator, block.address, block.size, block.padded, id, capture,
+                 block.in_private_pool, block.written);
+    };
     Run bytes = {block.address, block.address + std::max(block.size, block.padded)};
-    if (defers) deferred::begin(space_of(block.allocator), bytes, std::exchange(events, {}));
+    defers ? deferred::begin(space_of(block.allocator), bytes, event) : event(events);
   });
 }
 
 static void freed(const char* allocator, size_t address, size_t size) {
+  auto event = [=, name = lasting(allocator)](u32 stack) {
+    return [=](Message& events) { events.add("free block", stack, name, address); };
+  };
   tell([&](Message& events) {
-    bool defers = window::defers(), unsent = defers && deferred::has(space_of(allocator), address);
-    events.add("free block", unsent ? stack_outside_window() : stacks::brief(), allocator, address);
-    if (defers) deferred::end(space_of(allocator), address, std::exchange(events, {}));
+    if (!window::defers()) event(stacks::brief())(events);
+    else if (!deferred::end(space_of(allocator), address, event(stack_outside_window()))) deferred::add(event(stacks::brief()));
     if (size && watch::any()) watch::freed({address, address + size});
   });
 }
@@ -126,8 +137,8 @@ void workbench_freed(const char* allocator, u64 address, u64 size) {
 void workbench_stream_taken(CUstream stream) {
   blocks::tell([&](Message& events) {
     u64 id = streams::created(stream);
-    events.add("take stream", id, stacks::brief());
-    if (!window::is_open()) deferred::begin(deferred::TAKEN_STREAMS, {id, id + 1}, std::exchange(events, {}));
+    auto event = [id, stack = stacks::brief()](Message& events) { events.add("take stream", id, stack); };
+    window::is_open() ? event(events) : deferred::begin(deferred::TAKEN_STREAMS, {id, id + 1}, event);
   });
 }
 

@@ -24,6 +24,7 @@ using TensorMap = std::array<u32, MAP_WORDS>;
 struct Arguments {  // what a kernel's arguments tell before it has run
   std::vector<TensorMap> maps;
   bool pinned = false;
+  std::vector<char> bytes;
   std::vector<u64> pointers;  // the words that lie in an allocation
 };
 
@@ -74,6 +75,7 @@ struct Node {
   Arguments arguments;
   std::shared_ptr<Binding> binding;
   CUfunction function = nullptr;
+  CUDA_KERNEL_NODE_PARAMS kernel = {};  // its dimensions
   std::optional<CUDA_MEMCPY3D> copy;
   struct HostNode* host = nullptr;
 };
@@ -82,6 +84,8 @@ struct Node {
 struct Graph {
   u64 number = 0;
   CUgraph source = nullptr;
+  CUcontext context = nullptr;
+  bool lacks_patch = false;  // some of its kernels were set while their modules had none
   std::vector<Node> nodes;
   std::vector<u32> outer;
   std::unordered_map<CUgraphNode, u32> indexes;

@@ -14,14 +14,14 @@ static pid_t process;
 // Each stack is reported once for each piece of work. A host function may well be in order with
 // that work, though, and then the other threads are still to be watched.
 static void report(Run bytes, bool writes, u32 stack) {
-  Access access = {writes ? WRITE : READ, {bytes}, stack};
+  Accesses accesses = {{writes ? WRITE : READ, Runs(1, bytes), stack}};
   if (host_functions::inside()) {
-    host_functions::note(access);
+    host_functions::note(accesses[0]);
     Message().add("unwatched", stack).send();
     return watch::suspend(bytes, writes);
   }
   if (watch::is_news(bytes, writes, stack)) {
-    Message().add("work", stack, u64(0), "cpu", u64(0), Accesses{access}, u64(0)).send();
+    Message().add("work", stack, u64(0), "cpu", u64(0), accesses, u64(0)).send();
   }
   watch::met(bytes, writes, stack);
 }

@@ -25,6 +25,8 @@ struct Batch {
   Accesses accesses;  // if it is awaited
 };
 
+// Collecting can take milliseconds, so launches need only the second lock, which is for the tables.
+static auto& collecting = *new std::mutex;
 static auto& lock = *new std::mutex;
 static auto& more_to_collect = *new std::condition_variable;
 static auto& rings = *new std::map<CUcontext, Ring*>;
@@ -48,7 +50,7 @@ void add_ring(CUcontext context, Ring* ring) {
     start_thread(collect_forever);
     atexit([] { finish(!current_call); });
   });
-  std::lock_guard held(lock);
+  std::lock_guard held(collecting);
   rings[context] = ring;
 }
 
@@ -59,7 +61,7 @@ static auto remove(decltype(batches.begin()) it) {
 }
 
 template <class Chosen> static std::vector<Launch> abandon_if(Chosen chosen) {
-  std::lock_guard held(lock);
+  std::scoped_lock held(collecting, lock);
   std::vector<Launch> launches;
   for (auto it = batches.begin(); it != batches.end();) {
     if (!chosen(*it->second)) {
@@ -95,7 +97,7 @@ static void leave_unjudged(const std::vector<Launch>& launches, const char* reas
 void on_context_end(CUcontext context) {
   if (!current_call) finish(false);  // a call has done that on entry
   leave_unjudged(abandon(context), "unfinished");
-  std::lock_guard held(lock);
+  std::lock_guard held(collecting);
   rings.erase(context);
 }
 
@@ -148,6 +150,7 @@ static bool is_foreign_atomic(const Access& access, CUdevice device) {
 static void keep_known(Accesses& accesses) {
   for (auto& each : accesses) {
     Runs& runs = each.runs;
+    each.groups.clear();
     auto unknown = [](Run run) { return !memory::at(run.start); };
     runs.erase(std::remove_if(runs.begin(), runs.end(), unknown), runs.end());
   }
@@ -192,54 +195,61 @@ static void report(Batch& batch, Measuring& measured, Message& events) {
   bool partial = !bounded || !whole || measured.launch.launches_kernels;
   note(events, measured.launch, accesses, watched, partial);
   if (!on_host) return;
-  pinned_users.insert(measured.launch.function);
+  {
+    std::lock_guard held(lock);
+    pinned_users.insert(measured.launch.function);
+  }
   if (!batch.awaited) return unjudged("cpu unwatched");
   batch.accesses.insert(batch.accesses.end(), accesses.begin(), accesses.end());
 }
 
 static auto batch_of(u32 id) {
+  std::lock_guard held(lock);
   auto it = batches.upper_bound(id);
   return it == batches.begin() || (--it)->second->end <= id ? batches.end() : it;
 }
 
-static void take(u64 address, u32 size, u32 id, u32 kind) {
-  auto it = batch_of(id);
-  if (it == batches.end()) return;
-  Batch& batch = *it->second;
-  if (kind == DRAINED) {
-    Message events;
-    for (auto& [_, each] : batch.launches) report(batch, each, events);
-    events.send();
-    batch.done = true;
-    remove(it);
-  } else if (auto launch = batch.launches.find(id); launch == batch.launches.end()) {
-    return;
-  } else if (kind == FLAGS) {
-    launch->second.flags = size;
-  } else if (kind == TENSOR_MAP) {
-    launch->second.maps[address / MAP_WORDS][address % MAP_WORDS] = size;
-  } else {
-    Footprint& footprint = launch->second.footprints[kind % KINDS];
-    kind < KINDS ? footprint.add({address, address + size})
-                 : footprint.add(address, kind / KINDS - 1, size);
+static void finish_batch(decltype(batches.begin()) it) {
+  Message events;
+  for (auto& [_, each] : it->second->launches) report(*it->second, each, events);
+  events.send();
+  it->second->done = true;
+  std::lock_guard held(lock);
+  remove(it);
+}
+
+// Entries come by the million, and nearly all are of the same launch as the one before.
+static void take(u64 address, u32 size, u32 id, u32 kind, Measuring*& latest) {
+  if (!latest || latest->launch.number % LAUNCHES != id || kind == DRAINED) {
+    auto it = batch_of(id);
+    latest = nullptr;
+    if (it == batches.end()) return;
+    if (kind == DRAINED) return finish_batch(it);
+    auto launch = it->second->launches.find(id);
+    if (launch == it->second->launches.end()) return;
+    latest = &launch->second;
   }
+  if (kind == FLAGS) latest->flags = size;
+  else if (kind == TENSOR_MAP) latest->maps[address / MAP_WORDS][address % MAP_WORDS] = size;
+  else if (kind < KINDS) latest->footprints[kind].add({address, address + size});
+  else latest->footprints[kind % KINDS].add(address, kind / KINDS - 1, size);
 }
 
 void collect() {
   if (!outstanding) return;
-  std::lock_guard held(lock);
+  std::lock_guard held(collecting);
   for (auto& [_, ring] : rings) {
     if (u32 poller = __atomic_load_n(&ring->poller, __ATOMIC_RELAXED)) {
       auto it = batch_of(poller - 1);
       if (it != batches.end()) polling += !std::exchange(it->second->polls, true);
     }
-    for (;;) {
+    for (Measuring* latest = nullptr;;) {
       volatile Entry& entry = ring->entries[ring->tail % RING];
       u64 address = entry.address, rest = entry.rest;
       if (!address || !rest) break;
       entry.address = 0, entry.rest = 0;
       __atomic_store_n(&ring->tail, ring->tail + 1, __ATOMIC_RELEASE);
-      take(address, rest >> 32, u32(rest) >> 8, rest & 255);
+      take(address, rest >> 32, u32(rest) >> 8, rest & 255, latest);
     }
   }
 }
@@ -270,10 +280,10 @@ void drain(Call& call, std::function<bool()> patient) {
   if (!patient) return;
   wait_while([&] {
     collect();
-    std::lock_guard held(lock);
+    std::lock_guard held(collecting);
     return !batch->done && !kernel_faults::happened() && patient();
   });
-  std::lock_guard held(lock);
+  std::lock_guard held(collecting);
   batch->awaited = false;
   call.accesses.insert(call.accesses.end(), batch->accesses.begin(), batch->accesses.end());
 }

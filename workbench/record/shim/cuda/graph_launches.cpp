@@ -52,7 +52,7 @@ static void on_begin(Call& call, const Sanitizer_GraphLaunchData& data) {
 static void pass_over(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
   constexpr u64 SOME_STREAM = 1;  // which one matters only in a window
   if (data.nodeType == CU_GRAPH_NODE_TYPE_KERNEL) {
-    work::pass_over(call, data.launchData);
+    work::pass_over(call, &data.launchData);
   } else if (data.nodeType == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
     memory::add(call, data.memAllocData, memory::kind_in_pool(data.memAllocData), SOME_STREAM);
   } else if (data.nodeType == CU_GRAPH_NODE_TYPE_MEM_FREE) {

@@ -23,6 +23,8 @@ bool any_allocates() { return allocating; }
 template <class Kernel> static void take_kernel(Node& node, const Kernel& kernel) {
   node.function = kernel.func;
   if (!node.function) CU(cuKernelGetFunction)(&node.function, kernel.kern);
+  node.kernel = {node.function, kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX,
+                 kernel.blockDimY, kernel.blockDimZ, kernel.sharedMemBytes, nullptr, nullptr, nullptr, nullptr};
   node.arguments = tensor_maps::scan(node.function, kernel.kernelParams, kernel.extra);
 }
 
@@ -115,7 +117,7 @@ static std::shared_ptr<Graph> describe(Call& call, CUgraph source) {
   return graph;
 }
 
-static CUmodule module_of(const Node& node) {
+CUmodule module_of(const Node& node) {
   CUmodule module = nullptr;
   CU(cuFuncGetModule)(&module, node.function);
   return module;
@@ -174,11 +176,10 @@ static void announce(Call& call, Graph& graph) {
 static void on_instantiated(Call& call) {
   CUgraph source = ARGUMENT(cuGraphInstantiateWithFlags, 1);
   auto graph = describe(call, source);
-  graph->source = source;
+  graph->source = source, graph->context = call.context, graph->lacks_patch = !patching::is_on();
   announce(call, *graph);
   for (auto& node : graph->nodes) {
     if (node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || node.type == CU_GRAPH_NODE_TYPE_MEM_FREE) allocating = true;
-    if (node.function && !patching::is_on()) patching::leave_out(module_of(node));
   }
   std::lock_guard held(lock);
   instantiated[*ARGUMENT(cuGraphInstantiateWithFlags, 0)] = graph;
@@ -208,6 +209,7 @@ static void update(Graph& graph, const std::vector<u32>& part, const Graph& fres
     const Node& other = fresh.nodes[its_index];
     node.stack = other.stack, node.arguments = other.arguments, node.function = other.function;
     node.copy = other.copy, node.host = other.host, node.binding = other.binding;
+    node.kernel = other.kernel;
     for (size_t i = 0; i < std::min(node.dependencies.size(), other.dependencies.size()); i++)
       todo.push_back({node.dependencies[i].node, other.dependencies[i].node});
     for (size_t i = 0; i < std::min(node.inner.size(), other.inner.size()); i++)
@@ -285,12 +287,16 @@ void on_entry(Call& call) {
 
 void on_return(Call& call) {
   graph_nodes::on_return(call);
-  if (call.is("cuGraphInstantiate")) {
-    on_instantiated(call);
-  } else if (call.name == "cuGraphExecUpdate" ||
-             (call.is("cuGraphExec") && call.has("SetParams"))) {
-    if (auto graph = of(ARGUMENT(cuGraphExecUpdate, 0))) on_updated(call, *graph);
-  }
+  if (call.is("cuGraphInstantiate")) return on_instantiated(call);
+  bool updates = call.name == "cuGraphExecUpdate" || (call.is("cuGraphExec") && call.has("SetParams"));
+  auto graph = updates || call.name == "cuGraphNodeSetEnabled" ? of(ARGUMENT(cuGraphExecUpdate, 0)) : nullptr;
+  if (graph) graph->lacks_patch |= !patching::is_on();
+  if (graph && updates) on_updated(call, *graph);
+}
+
+std::unordered_map<CUgraphExec, std::shared_ptr<Graph>> all() {
+  std::lock_guard held(lock);
+  return instantiated;
 }
 
 std::shared_ptr<Graph> of(CUgraphExec exec) {

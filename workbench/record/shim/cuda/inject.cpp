@@ -30,6 +30,8 @@ static void on_resource(Call& call, u32 id, const void* data) {
     case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
       patching::on_unload(module.module);
       return modules::on_unload(module.module);
+    case SANITIZER_CBID_RESOURCE_FUNCTIONS_LAZY_PATCHED:
+      return patching::on_lazy_load(((const Sanitizer_ResourceFunctionsLazyLoadedData*)data)->module);
     case SANITIZER_CBID_RESOURCE_VIRTUAL_RELEASE: {
       auto& range = *(const Sanitizer_ResourceVirtualRange*)data;
       return memory::on_release({range.address, range.address + range.size});
@@ -45,7 +47,8 @@ static void dispatch(Call& call, Sanitizer_CallbackDomain domain, u32 id, const 
   } else if (domain == SANITIZER_CB_DOMAIN_GRAPHS) {
     graph_launches::on_graph(call, id, data);
   } else if (!call.in_window && (domain != SANITIZER_CB_DOMAIN_EVENTS || id != SANITIZER_CBID_EVENTS_DESTROYED)) {
-    if (domain == SANITIZER_CB_DOMAIN_LAUNCH) work::pass_over(call, *(const Sanitizer_LaunchData*)data);
+    auto* kernel = domain == SANITIZER_CB_DOMAIN_LAUNCH ? (const Sanitizer_LaunchData*)data : nullptr;
+    if (domain != SANITIZER_CB_DOMAIN_EVENTS) work::pass_over(call, kernel);
     callbacks::mute(domain, id);
   } else if (domain == SANITIZER_CB_DOMAIN_EVENTS) {
     streams::on_event(call, id, *(const Sanitizer_EventData*)data);

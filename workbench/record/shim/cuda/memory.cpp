@@ -107,11 +107,13 @@ void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 st
       kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
   put(made);
   const char* word = kind == Kind::device ? "device" : kind == Kind::managed ? "managed" : "pinned";
-  Message deferring, &events = call.in_window ? call.events : deferring;
-  events.add("allocate", call.stack(), word, data.address, data.size, call.in_window ? stream : 0,
-             registered, nccls, call.is("cuGraphLaunch"));
-  if (call.in_window) call.queued |= stream != 0;
-  else deferred::begin(deferred::ALLOCATIONS, {made.start, made.end}, deferring);
+  auto event = [=, stack = call.stack(), on = call.in_window ? stream : 0,
+                of_graph = call.is("cuGraphLaunch")](Message& events) {
+    events.add("allocate", stack, word, made.start, made.end - made.start, on, registered, nccls, of_graph);
+  };
+  if (!call.in_window) return deferred::begin(deferred::ALLOCATIONS, {made.start, made.end}, event);
+  call.queued |= stream != 0;
+  event(call.events);
 }
 
 void add_imported(Run range, CUcontext context) {
@@ -129,7 +131,9 @@ void remove(Call& call, u64 address, u64 stream) {
     freed_pinned[address] = std::max(freed_pinned[address], freed->end);
   }
   if (!call.in_window) {
-    return deferred::end(deferred::ALLOCATIONS, address, Message().add("free", call.stack(), address, u64(0)));
+    auto event = [=, stack = call.stack()](Message& events) { events.add("free", stack, address, u64(0)); };
+    if (!deferred::end(deferred::ALLOCATIONS, address, event)) deferred::add(event);
+    return;
   }
   if (!stream) syncs::end(call, true);
   call.queued |= stream != 0;

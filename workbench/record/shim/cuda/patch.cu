@@ -6,9 +6,6 @@
 constexpr u32 READS = 1, WRITES = 2, PREFETCH = 8;
 constexpr u32 BLOCK_SCOPE = 16 | 32, GPU_SCOPE = 64, SYSTEM_SCOPE = 4 | 128;
 constexpr u32 PROBES = 64;
-#ifndef LOAD
-#define LOAD __ldca
-#endif
 
 // Without `used`, NVRTC drops a function that no kernel calls.
 #define PATCH extern "C" __device__ __noinline__ __attribute__((used)) int
@@ -53,7 +50,7 @@ template <class Use> INLINE bool with_slot(Table* table, u64 key, Use use) {
 #pragma unroll 1
   do {
     u32 slot = ((hash >> 11) + u32(key)) % SLOTS;  // neighbours stay together, to be merged
-    u64 there = LOAD(&table->keys[slot]);
+    u64 there = __ldca(&table->keys[slot]);
     if (!there) there = claim(&table->keys[slot], key);
     if (!there || there == key) return use(table->bits[slot]), !there;
     hash = hash * 0x2C1B3C41 + 0x6A09E641;
@@ -76,12 +73,7 @@ INLINE u64 bit_of(u32 kind, u32 shift, u64 address) {
 INLINE void mark(u64 launch, Bits bits) {
   u64 key = opaque(launch << 44 | bits.first / SLOT_BITS);
   u32 word = bits.first % SLOT_BITS / 32, mask = bits.mask << bits.first % 32;
-  auto set = [&](u32* slot) {
-#ifdef CHECK
-    if (~LOAD(&slot[word]) & mask)
-#endif
-    set_bits(&slot[word], mask);
-  };
+  auto set = [&](u32* slot) { set_bits(&slot[word], mask); };
   if (mask && with_slot(table_of(launch), key, set)) {
     sample_page(table_of(launch), key, word * 32 + __ffs(mask) - 1);
   }

@@ -8,12 +8,13 @@ static auto& contexts = *new std::map<CUcontext, Tools>;
 struct Module {
   CUcontext context = nullptr;
   bool patched = false, launches = false;
-  bool left_out = false;
+  bool ever_patched = false, left_out = false;
+  bool has_strays = false;  // kernels with the patch, though it is off
 };
 static auto& modules = *new std::unordered_map<CUmodule, Module>;
 static thread_local CUcontext unprepared;
 static std::atomic<int> preparing;
-static std::atomic<bool> turned_on;
+static std::atomic<bool> turned_on, patched_lazily;
 
 static const char* folder() {
   static const char* given = getenv("WORKBENCH_RECORD_PATCHES");
@@ -117,7 +118,7 @@ static bool patch(CUmodule module) {
 void on_module(const Sanitizer_ResourceModuleData& data) {
   if (!wanted()) return;
   Module made = {data.context, is_on() && patch(data.module),
-                 mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch")};
+                 mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch"), is_on()};
   std::lock_guard held(lock);
   modules[data.module] = made;
 }
@@ -127,21 +128,41 @@ void on_unload(CUmodule module) {
   modules.erase(module);
 }
 
+bool any_patched() { return is_on() || patched_lazily; }
+
+// A module that has had the patch gives it to each kernel that it loads later. Until it is removed
+// again, every launch must be heard of, or the patch would be given a wild pointer.
+void on_lazy_load(CUmodule module) {
+  {
+    std::lock_guard held(lock);
+    auto it = modules.find(module);
+    if (is_on() || it == modules.end() || !it->second.ever_patched) return;
+    patched_lazily = it->second.has_strays = true;
+  }
+  callbacks::unmute();
+}
+
 void leave_out(CUmodule module) {
-  std::lock_guard held(lock);
-  if (auto it = modules.find(module); it != modules.end()) it->second.left_out = true;
+  std::unique_lock held(lock);
+  auto it = modules.find(module);
+  if (it == modules.end() || std::exchange(it->second.left_out, true)) return;
+  it->second.patched = false;
+  held.unlock();
+  sanitizerUnpatchModule(module);
 }
 
 void turn(bool on) {
-  if (turned_on.exchange(on) == on) return;
+  if (!wanted()) return;
+  bool was_on = turned_on.exchange(on);
+  patched_lazily = false;
   std::unique_lock held(lock);
   for (auto [handle, module] : std::unordered_map(modules)) {
-    if (module.left_out || (on && module.patched)) continue;
+    if (on ? module.left_out : !was_on && !module.has_strays) continue;
     held.unlock();
     {
       InContext current(module.context);
-      if (!on) sanitizerUnpatchModule(handle);
-      module.patched = on && patch(handle);
+      if (std::exchange(module.has_strays, false) || !on) sanitizerUnpatchModule(handle);
+      module.patched = on && patch(handle), module.ever_patched = true;
     }
     held.lock();
     modules[handle] = module;
@@ -154,19 +175,22 @@ bool launches_kernels(CUmodule module) {
   return it != modules.end() && it->second.launches;
 }
 
+static bool is_patched(CUmodule module) {
+  std::lock_guard held(lock);
+  auto it = modules.find(module);
+  return it == modules.end() || it->second.patched;
+}
+
 u64 measure(const Sanitizer_LaunchData& data, Numbers numbers) {
   auto context = tools(data.context);
   if (!context) return 0;
   // Even with no table: a patched kernel must not run with what an earlier launch was given.
-  bool possible = context->table && numbers.first;
+  bool possible = context->table && numbers.first && is_patched(data.module);
   u64 given =
       possible ? u64(numbers.bits) << SPAN_SHIFT | (u64(context->table) + numbers.first % LAUNCHES)
                : 0;
   possible &=
       !sanitizerSetLaunchCallbackData(data.hLaunch, data.function, data.hStream, (void*)given);
-  std::lock_guard held(lock);
-  auto module = modules.find(data.module);
-  possible &= module == modules.end() || module->second.patched;
   return possible ? numbers.first + data.gridId % numbers.count() : 0;
 }
 

@@ -16,7 +16,7 @@ bool is_late();  // it should be open
 bool defers();
 bool needs_callbacks();
 void on_context(CUcontext context, bool alive);
-void update(bool instantiates = false);
+void update();
 void on_entry(Call& call, bool queues);
 void on_return();
 }
@@ -37,7 +37,7 @@ namespace work {
 void on_launch(Call& call, const Sanitizer_LaunchData& data);
 void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, Numbers numbers,
             Arguments arguments);
-void pass_over(Call& call, const Sanitizer_LaunchData& data);  // outside a window
+void pass_over(Call& call, const Sanitizer_LaunchData* kernel);  // outside a window
 void on_return(Call& call);
 const char* port_of(const Call& call, CUevent recorded);
 void on_fill(Call& call, const Sanitizer_MemsetData& data, const Stream& stream);
@@ -141,8 +141,10 @@ struct Tools {
 };
 bool wanted();
 bool is_on();
+bool any_patched();  // as a kernel may be even while it is off
+void on_lazy_load(CUmodule module);
 void turn(bool on);  // for all modules, while the GPU is idle
-void leave_out(CUmodule module);
+void leave_out(CUmodule module);  // for good
 void on_unload(CUmodule module);
 void on_context(CUcontext context, CUdevice device);
 void prepare_contexts();
@@ -209,12 +211,18 @@ void on_return(Call& call);
 }
 
 namespace graphs {
+std::unordered_map<CUgraphExec, std::shared_ptr<Graph>> all();
+CUmodule module_of(const Node& node);
 bool any_allocates();  // or frees
 void on_entry(Call& call);
 void on_return(Call& call);
 std::shared_ptr<Binding> bind(CUgraphNode node, u32 stack, u64 capture);
 std::shared_ptr<Graph> of(CUgraphExec exec);
 void on_destroy(Call& call, CUgraphExec exec);
+}
+
+namespace graph_patching {
+void mend();  // once the modules have the patch
 }
 
 namespace graph_launches {

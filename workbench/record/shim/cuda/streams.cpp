@@ -67,9 +67,9 @@ static u64 create(CUcontext context, Sanitizer_StreamHandle handle, std::string_
   std::lock_guard held(lock);
   auto [it, made] = ids.try_emplace(handle, last_id + 1);
   if (made) {
-    Message event;
-    event.add("create stream", ++last_id, number, kind, stack, ordinal);
-    if (window::is_open()) event.send();
+    auto event = [=, id = ++last_id](Message& events) { events.add("create stream", id, number, kind, stack, ordinal); };
+    Message events;
+    if (window::is_open()) event(events), events.send();
     else deferred::begin(deferred::STREAMS, {u64(handle), u64(handle) + 1}, event);
     order::create(last_id, number,
                   kind == "legacy"                             ? order::Kind::legacy
@@ -123,8 +123,9 @@ void on_destroy(Call& call, Sanitizer_StreamHandle handle) {
     greens.erase(green.mapped());
   }
   if (auto gone = ids.extract(handle)) {
-    if (call.in_window) call.events.add("destroy stream", gone.mapped());
-    else deferred::end(deferred::STREAMS, u64(handle), Message().add("destroy stream", gone.mapped()));
+    auto event = [id = gone.mapped()](Message& events) { events.add("destroy stream", id); };
+    if (call.in_window) event(call.events);
+    else if (!deferred::end(deferred::STREAMS, u64(handle), event)) deferred::add(event);
     order::destroy(gone.mapped());
   }
 }

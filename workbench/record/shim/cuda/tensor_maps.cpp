@@ -81,7 +81,7 @@ static std::vector<char> bytes_of(CUfunction function, void** each, void** extra
 
 Arguments scan(CUfunction function, void** each, void** extra) {
   Arguments found;
-  std::vector<char> bytes = bytes_of(function, each, extra);
+  auto& bytes = found.bytes = bytes_of(function, each, extra);
   for (size_t at = 0; at + 8 <= bytes.size(); at += 8) {
     TensorMap map = {};
     memcpy(&map, &bytes[at], std::min(sizeof map, bytes.size() - at));

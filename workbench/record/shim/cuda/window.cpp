@@ -21,7 +21,7 @@ bool is_late() { return late && capture_range::wanted(); }
 bool defers() { return !is_open() && !captures::any(); }
 
 bool needs_callbacks() {
-  return held_back != NOTHING || opened || capture_range::wanted() || patching::is_on() ||
+  return held_back != NOTHING || opened || capture_range::wanted() || patching::any_patched() ||
          captures::any() || graphs::any_allocates();
 }
 
@@ -74,16 +74,17 @@ static void pass_edge() {
   opened = !opened;
 }
 
-void update(bool instantiates) {
+void update() {
   if (!capture_range::given()) return;
   for (;; wait_while([] { return held_back != NOTHING; })) {
-    bool wanted = capture_range::wanted(), patched = patching::wanted() && (wanted || instantiates);
-    if (wanted == opened && patched == patching::is_on()) return;
+    bool wanted = capture_range::wanted();
+    if (wanted == opened && (wanted || !patching::any_patched())) return;
     if (captures::any()) return void(late = true);  // a wait would spoil it
     if (Held none = NOTHING; !held_back.compare_exchange_strong(none, LAUNCHES)) continue;
     callbacks::unmute();
     if (!(late = !come_to_rest())) {
-      patching::turn(patched);
+      patching::turn(wanted);
+      if (patching::is_on()) graph_patching::mend();
       if (wanted != opened) pass_edge();
     }
     held_back = NOTHING;
@@ -94,9 +95,7 @@ void update(bool instantiates) {
 void on_entry(Call& call, bool queues) {
   if (!capture_range::given()) return;
   if (call.is("cuProfilerSt")) capture_range::on_profiler(call.name == "cuProfilerStart");
-  // A graph that is instantiated from modules without the patch dies once they have it.
-  bool instantiates = call.is("cuGraphInstantiate");
-  if (queues || instantiates || call.is("cuMemAlloc") || call.is("cuStreamBeginCapture")) update(instantiates);
+  if (queues || call.is("cuMemAlloc") || call.is("cuStreamBeginCapture")) update();
   Held least = call.is("cuLaunch") || call.is("cuGraph") ? LAUNCHES : EVERYTHING;
   while (running++, held_back >= least) {
     running--;

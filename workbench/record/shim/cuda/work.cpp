@@ -74,8 +74,8 @@ static void unmeasured_launch(Call& call, const Sanitizer_LaunchData& data) {
   launch(call, data, streams::of(data.context, data.hStream, data.stream), {}, {});
 }
 
-void pass_over(Call& call, const Sanitizer_LaunchData& data) {
-  if (patching::is_on()) patching::measure(data, {});
+void pass_over(Call& call, const Sanitizer_LaunchData* kernel) {
+  if (kernel && patching::any_patched()) patching::measure(*kernel, {});
   if (window::is_late()) call.unjudged("late window");
 }
 
