@@ -80,7 +80,7 @@ def test_two_nccl_ranks_run_through_a_window(tmp_path):
     ids=lambda program: " ".join([program[0].stem, *program[1:]]),
 )
 def test_edges_at_any_moment_raise_no_false_alarm(program, tmp_path):
-    options = "--capture-range", "manual", "--json", "report.json"
+    options, pause = ("--capture-range", "manual", "--json", "report.json"), 0.05
     command = [*COMMAND, "record", *options, "--", sys.executable, *program]
     with (
         (tmp_path / "log").open("w") as log,
@@ -88,9 +88,10 @@ def test_edges_at_any_moment_raise_no_false_alarm(program, tmp_path):
     ):
         while running.poll() is None and "USR1" not in (tmp_path / "log").read_text():
             time.sleep(0.1)
+        # Patching NCCL takes seconds, and a program that does so at every call never ends.
         while running.poll() is None:
             running.send_signal(signal.SIGUSR1)
-            time.sleep(0.2)
+            time.sleep(pause := pause * 1.1)
     report = json.loads((tmp_path / "report.json").read_text())
     said = (tmp_path / "log").read_text().replace("the window opens\nthe window closes\n", "")
     assert (report["exit"], report["findings"]) == (0, []) and report["windows"], said

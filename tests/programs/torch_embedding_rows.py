@@ -1,4 +1,4 @@
-"""stream-race: a side stream refreshes a row of a table, while a batch that has the row is looked up."""
+"""stream-race: a side stream refreshes a row of a table while a batch looks that row up."""
 import sys
 
 import torch

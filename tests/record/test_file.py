@@ -57,6 +57,17 @@ def test_format_2_keeps_its_meaning(tmp_path):
     assert first["process"] != second["process"] and 0 < second["time"] - first["time"] < 1
 
 
+def test_a_window_of_format_2_keeps_its_meaning(tmp_path):
+    report = check(SAMPLE.with_stem("recording-format-2-window"), tmp_path).report
+    assert report["summary"] == {"findings": 1, "suppressed": 0, "launches": 106, "unjudged": 0}
+    assert [each["ranges"] for each in report["windows"]] == [["step 10"]]
+    sites = report["findings"][0]["sites"]
+    assert [(each["line"], each["ranges"]) for each in sites] == [
+        (8, ["step 10", "forward"]),
+        (19, ["step 10", "forward"]),
+    ]
+
+
 START, END = ["start", ["a"], "cuda"], ["end", 0]
 NO_SOURCES = ["sources", 0, [], {}, {}]
 

@@ -15,7 +15,7 @@ MANUAL = "manual"
 class Window:
     capture_range: str = ""  # profiler, nvtx:GLOB or manual
     delay: float = 0
-    duration: float = 0  # from the first opening
+    duration: float = 0  # from the first opening, which can take seconds
     switched_on: bool = field(default=False, init=False)  # by hand
     _gate: Path | None = field(default=None, init=False)  # its one byte is 0 while it is closed
     _is_open: bool = field(default=False, init=False)
@@ -31,8 +31,6 @@ class Window:
         """It returns what the program's environment needs."""
         self._gate, self._from = folder / "gate", time.monotonic() + self.delay
         self._gate.write_bytes(b"\0")
-        if not self.capture_range:
-            self._count_from(self._from)
         self.follow(None)
         return {
             "WORKBENCH_RECORD_GATE": str(self._gate),
@@ -43,16 +41,13 @@ class Window:
         """It needs to be called often, with each record among the calls."""
         now = time.monotonic()
         if self.duration and self._until == math.inf and _opens(record):
-            self._count_from(now)
+            self._until = now + self.duration
         allowed = self.switched_on or self.capture_range != MANUAL
         is_open = allowed and self._from <= now < self._until
         if self._gate and is_open != self._is_open:
             with self._gate.open("r+b") as gate:  # the program has it mapped
                 gate.write(bytes([is_open]))
             self._is_open = is_open
-
-    def _count_from(self, start: float) -> None:
-        self._until = start + (self.duration or math.inf)
 
 
 def _opens(record: object) -> bool:

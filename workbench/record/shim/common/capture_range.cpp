@@ -30,17 +30,17 @@ bool wanted() {
   return !gate || (*gate && (by_nvtx() ? ranges > 0 : !by_profiler || profiling));
 }
 
-static void changed() {
+static void tell_if_wanted() {
   if (auto tell = listener.load(); tell && !forked && wanted()) tell();
 }
 
 void on_range(const std::string& name, int more) {
   if (!by_nvtx() || fnmatch(asked().c_str() + strlen("nvtx:"), name.c_str(), 0)) return;
   ranges += more;
-  changed();
+  tell_if_wanted();
 }
 
-void on_profiler(bool on) { profiling = on, changed(); }
+void on_profiler(bool on) { profiling = on, tell_if_wanted(); }
 
 void start(void (*on_wanted)()) {
   int file = open(getenv("WORKBENCH_RECORD_GATE") ?: "", O_RDONLY | O_CLOEXEC);
@@ -50,9 +50,7 @@ void start(void (*on_wanted)()) {
   if (mapped == MAP_FAILED) return;
   gate = (char*)mapped, listener = on_wanted;
   start_thread([] {
-    for (char before = 0;; std::this_thread::sleep_for(5ms)) {
-      if (char now = *gate; now != std::exchange(before, now)) changed();
-    }
+    for (;; std::this_thread::sleep_for(5ms)) tell_if_wanted();
   });
 }
 

@@ -172,10 +172,24 @@ class Message {
 namespace deferred {
 // Each of the first three is handed out of those before it.
 enum Space { ALLOCATIONS, BLOCKS, OWN_BLOCKS, STREAMS, TAKEN_STREAMS, SPACES };
-using Write = std::function<void(Message&)>;
-void begin(Space space, Run range, Write event);
-bool end(Space space, u64 start, Write event);  // false if its beginning has been sent
-void add(Write event);                          // as for such an end
+// A lambda that adds an event to a message. A std::function would allocate.
+class Write {
+ public:
+  Write() = default;
+  template <class Lambda> Write(Lambda lambda) {
+    static_assert(sizeof lambda <= sizeof state && std::is_trivially_copyable_v<Lambda>);
+    new (state) Lambda(lambda);
+    call = [](const void* own, Message& events) { (*(const Lambda*)own)(events); };
+  }
+  void operator()(Message& events) const { call(state, events); }
+
+ private:
+  void (*call)(const void*, Message&);
+  alignas(8) char state[80];
+};
+
+void begin(Space space, u64 start, u64 size, const Write& event);
+void end(Space space, u64 start, const Write& event);
 void send();  // as happens before the events of any call
 }
 

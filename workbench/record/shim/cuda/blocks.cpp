@@ -1,5 +1,7 @@
 // The blocks that allocators hand out of the driver's memory. A block alone can be in no finding,
 // so its events go with the next call's. With --calls-only, blocks are not followed.
+#include <unordered_set>
+
 #include "shim.h"
 
 namespace blocks {
@@ -24,14 +26,20 @@ static void heap(const char* allocator, size_t address, size_t size) {
 }
 
 // Python's strings do not last until a window opens.
-static const char* lasting(const char* allocator) {
-  for (const char* name : {"torch", "cupy", "graph"})
-    if (!strcmp(allocator, name)) return name;
-  return "program";
-}
+static const char* lasting(const char* allocator) { return strcmp(allocator, "cupy") ? "program" : "cupy"; }
 
 static deferred::Space space_of(const char* allocator) {
-  return strcmp(allocator, "program") ? deferred::BLOCKS : deferred::OWN_BLOCKS;
+  return *allocator == 'p' ? deferred::OWN_BLOCKS : deferred::BLOCKS;
+}
+
+// Notes whether the checker knows the block to be alive, and tells whether it did before.
+static bool set_known(const char* allocator, u64 address, bool alive) {
+  static auto& lock = *new std::mutex;
+  static auto& known = *new std::unordered_set<u64>;
+  if (!capture_range::given()) return true;
+  std::lock_guard held(lock);
+  u64 key = address * deferred::SPACES + space_of(allocator);
+  return alive ? !known.insert(key).second : known.erase(key);
 }
 
 // A stack costs more than an allocation. The first ones are those of the weights and the like.
@@ -42,27 +50,30 @@ static u32 stack_outside_window() {
 
 static void allocated(const Block& block) {
   tell([&](Message& events) {
-    if (!current_call) window::update();
+    if (capture_range::wanted() && !current_call) window::update();
     bool defers = window::defers();
     CUstream stream = CUstream(block.stream);
     u64 capture = defers ? 0 : block.has_stream ? captures::of(stream) : captures::of_thread();
     auto event = [block, capture, stack = defers ? stack_outside_window() : stacks::here(""),
-                  id = stream ? streams::created(stream) : 0, allocator = lasting(block.allocator)](Message& events) {
-      events.add("allocate block", stack, allocator, block.address, block.size, block.padded, id, capture,
-                 block.in_private_pool, block.written);
+                  id = stream ? streams::created(stream) : 0](Message& events) {
+      set_known(block.allocator, block.address, true);
+      events.add("allocate block", stack, block.allocator, block.address, block.size, block.padded, id,
+                 capture, block.in_private_pool, block.written);
     };
-    Run bytes = {block.address, block.address + std::max(block.size, block.padded)};
-    defers ? deferred::begin(space_of(block.allocator), bytes, event) : event(events);
+    if (!defers) return event(events);
+    deferred::begin(space_of(block.allocator), block.address, std::max(block.size, block.padded), event);
   });
 }
 
+// A graph may be bound to a block that the checker knows, so the free of that always has its line.
 static void freed(const char* allocator, size_t address, size_t size) {
-  auto event = [=, name = lasting(allocator)](u32 stack) {
-    return [=](Message& events) { events.add("free block", stack, name, address); };
-  };
   tell([&](Message& events) {
-    if (!window::defers()) event(stacks::brief())(events);
-    else if (!deferred::end(space_of(allocator), address, event(stack_outside_window()))) deferred::add(event(stacks::brief()));
+    bool defers = window::defers(), matters = !defers || set_known(allocator, address, false);
+    auto event = [=, stack = matters ? stacks::brief() : stack_outside_window()](Message& events) {
+      set_known(allocator, address, false);
+      events.add("free block", stack, allocator, address);
+    };
+    defers ? deferred::end(space_of(allocator), address, event) : event(events);
     if (size && watch::any()) watch::freed({address, address + size});
   });
 }
@@ -126,19 +137,19 @@ void workbench_follow_cupy() { blocks::follows_cupy = true; }
 
 void workbench_allocated(const char* allocator, u64 address, u64 size, u64 padded, bool has_stream,
                          void* stream, bool written) {
-  blocks::allocated({allocator, address, size, padded, has_stream, stream});
+  blocks::allocated({blocks::lasting(allocator), address, size, padded, has_stream, stream});
   if (written) blocks::written(address, size);
 }
 
 void workbench_freed(const char* allocator, u64 address, u64 size) {
-  blocks::freed(allocator, address, size);
+  blocks::freed(blocks::lasting(allocator), address, size);
 }
 
 void workbench_stream_taken(CUstream stream) {
   blocks::tell([&](Message& events) {
     u64 id = streams::created(stream);
     auto event = [id, stack = stacks::brief()](Message& events) { events.add("take stream", id, stack); };
-    window::is_open() ? event(events) : deferred::begin(deferred::TAKEN_STREAMS, {id, id + 1}, event);
+    window::is_open() ? event(events) : deferred::begin(deferred::TAKEN_STREAMS, id, 1, event);
   });
 }
 

@@ -107,11 +107,11 @@ void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 st
       kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
   put(made);
   const char* word = kind == Kind::device ? "device" : kind == Kind::managed ? "managed" : "pinned";
-  auto event = [=, stack = call.stack(), on = call.in_window ? stream : 0,
+  auto event = [=, start = data.address, size = data.size, stack = call.stack(), on = call.in_window ? stream : 0,
                 of_graph = call.is("cuGraphLaunch")](Message& events) {
-    events.add("allocate", stack, word, made.start, made.end - made.start, on, registered, nccls, of_graph);
+    events.add("allocate", stack, word, start, size, on, registered, nccls, of_graph);
   };
-  if (!call.in_window) return deferred::begin(deferred::ALLOCATIONS, {made.start, made.end}, event);
+  if (!call.in_window) return deferred::begin(deferred::ALLOCATIONS, data.address, data.size, event);
   call.queued |= stream != 0;
   event(call.events);
 }
@@ -132,8 +132,7 @@ void remove(Call& call, u64 address, u64 stream) {
   }
   if (!call.in_window) {
     auto event = [=, stack = call.stack()](Message& events) { events.add("free", stack, address, u64(0)); };
-    if (!deferred::end(deferred::ALLOCATIONS, address, event)) deferred::add(event);
-    return;
+    return deferred::end(deferred::ALLOCATIONS, address, event);
   }
   if (!stream) syncs::end(call, true);
   call.queued |= stream != 0;

@@ -70,7 +70,7 @@ static u64 create(CUcontext context, Sanitizer_StreamHandle handle, std::string_
     auto event = [=, id = ++last_id](Message& events) { events.add("create stream", id, number, kind, stack, ordinal); };
     Message events;
     if (window::is_open()) event(events), events.send();
-    else deferred::begin(deferred::STREAMS, {u64(handle), u64(handle) + 1}, event);
+    else deferred::begin(deferred::STREAMS, u64(handle), 1, event);
     order::create(last_id, number,
                   kind == "legacy"                             ? order::Kind::legacy
                   : kind == "blocking" || kind == "per-thread" ? order::Kind::blocking
@@ -125,7 +125,7 @@ void on_destroy(Call& call, Sanitizer_StreamHandle handle) {
   if (auto gone = ids.extract(handle)) {
     auto event = [id = gone.mapped()](Message& events) { events.add("destroy stream", id); };
     if (call.in_window) event(call.events);
-    else if (!deferred::end(deferred::STREAMS, u64(handle), event)) deferred::add(event);
+    else deferred::end(deferred::STREAMS, u64(handle), event);
     order::destroy(gone.mapped());
   }
 }

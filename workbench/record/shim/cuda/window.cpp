@@ -97,9 +97,10 @@ void on_entry(Call& call, bool queues) {
   if (call.is("cuProfilerSt")) capture_range::on_profiler(call.name == "cuProfilerStart");
   if (queues || call.is("cuMemAlloc") || call.is("cuStreamBeginCapture")) update();
   Held least = call.is("cuLaunch") || call.is("cuGraph") ? LAUNCHES : EVERYTHING;
-  while (running++, held_back >= least) {
+  // This thread may be inside one of NVIDIA's libraries, with a lock that patching needs.
+  for (auto deadline = Timer::now() + REST; running++, held_back >= least && Timer::now() < deadline;) {
     running--;
-    wait_while([&] { return held_back >= least; });
+    wait_until(deadline - Timer::now(), [&] { return held_back < least; });
   }
   call.in_window = opened;
 }
