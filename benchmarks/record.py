@@ -137,15 +137,15 @@ def long(table, folder):
 
 def window(table, folder):
     """One step is watched, in a run that is short and in one that is four times as long."""
-    sizes, saved = [], folder / "window.rec"
+    runs, saved = [], folder / "window.rec"
     for steps in (WINDOW_STEPS // 4, WINDOW_STEPS):
         options = "--capture-range", f"nvtx:step {steps // 2}", "--save", saved
         memory = figures(*RECORD, *options, "--", *WORK, steps, code=1)
-        sizes.append(saved.stat().st_size / 1e3)
-    name = f"after {steps} steps, with a window of one"
-    for whose, (early, late) in memory.items():
-        table.add(f"{whose} memory {name}", late, "MiB", f"after {steps // 4}", early, None, 1.05)
-    table.add(f"the recording {name}", sizes[1], "kB", f"after {steps // 4}", sizes[0], None, 1.05)
+        sizes = {f"{whose} memory": (late, "MiB") for whose, (_, late) in memory.items()}
+        runs.append(sizes | {"the recording": (saved.stat().st_size / 1e3, "kB")})
+    for name, (size, unit) in runs[1].items():
+        work, few = f"{name} after {steps} steps, with a window", f"after {steps // 4}"
+        table.add(work, size, unit, few, runs[0][name][0], None, 1.05)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ struct Table {
     u32 flags, blocks;
   } launches[LAUNCHES];
   u32 sampled[SAMPLES + 1];  // which launch and page each sample is of
+  u32 sampling[SAMPLES];     // the same, as soon as a thread has begun to store it
   u32 full;                  // since the last drain, so that a search gives up early
   struct Ring* ring;
   u64 head, tail;  // of the ring; this tail may lag

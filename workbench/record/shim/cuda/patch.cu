@@ -21,15 +21,21 @@ INLINE u32* flags_of(u64 launch) { return &table_of(launch)->launches[launch % L
 
 INLINE u32 ones(u32 count) { return ~0u >> (32 - count); }
 
-// A fault takes far longer to end the context than this store takes to reach the host.
-INLINE void sample_page(Table* table, u64 key, u32 bit) {
-  u32 id = key >> 44;
-  u64 address = address_in(key, bit);
-  u32 page = address >> PAGE_SHIFT, tag = ~(page / SAMPLES * LAUNCHES + id);
+// A fault ends the context, so some thread stores a sample before any has touched the page.
+// That is rare, and meanwhile the caller's values lie on the stack, to spare registers.
+INLINE void sample_page(Table* table, u64& key, u32& word, u32& mask) {
+  u32 page = address_in(key, 0) >> PAGE_SHIFT, tag = ~(page / SAMPLES * LAUNCHES + u32(key >> 44));
   u32 at = (page + (tag * 0x9E3779B1 >> 16)) % SAMPLES;
-  if (__ldcg(&table->sampled[at]) == tag) return;
-  table->sampled[at] = tag;
-  store(&table->ring->samples[at], {address, 1ull << shift_in(key) << 32 | id << 8 | kind_in(key)});
+  if (__ldca(&table->sampled[at]) == tag || __ldcg(&table->sampled[at]) == tag) return;
+  if (atomicExch(&table->sampling[at], tag) == tag) return __nanosleep(2000);  // for its store
+  volatile struct {
+    u64 key;
+    u32 word, mask, tag, at;
+  } kept = {key, word, mask, tag, at};
+  u64 own = kept.key, address = address_in(own, kept.word * 32 + __ffs(kept.mask) - 1);
+  store(&table->ring->samples[kept.at], {address, 1ull << shift_in(own) << 32 | u32(own >> 44) << 8 | kind_in(own)});
+  table->sampled[kept.at] = kept.tag;
+  key = kept.key, word = kept.word, mask = kept.mask;
 }
 
 // Such an access faults, and has no bit in the table.
@@ -42,22 +48,26 @@ INLINE bool is_impossible(u64 launch, u32 kind, u64 address, u32 size) {
   return true;
 }
 
-// Calls `use` with the key's slot, and tells whether the key is new. Another launch's drain may free
-// a slot on the way, or the L1 cache may be out of date. Then a key gets two, which is harmless.
-template <class Use> INLINE bool with_slot(Table* table, u64 key, Use use) {
-  // Its lowest bits count the probes.
-  u32 hash = (u32(key >> 5) * 0x9E3779B1 + u32(key >> 37) * 0x85EBCA6B) & -PROBES;
+// Its lowest bits count the probes.
+INLINE u32 hash_of(u64 key) { return (u32(key >> 5) * 0x9E3779B1 + u32(key >> 37) * 0x85EBCA6B) & -PROBES; }
+
+// Neighbours stay together, for the drain to merge.
+INLINE u32 slot_at(u32 hash, u64 key) { return ((hash >> 11) + u32(key)) % SLOTS; }
+
+// Calls `use` with the key's slot. Another launch's drain may free a slot on the way, or the L1 cache
+// may be out of date. Then a key gets two, which is harmless.
+template <class Use> INLINE void with_slot(Table* table, u64 key, Use use) {
+  u32 hash = hash_of(key);
 #pragma unroll 1
   do {
-    u32 slot = ((hash >> 11) + u32(key)) % SLOTS;  // neighbours stay together, to be merged
+    u32 slot = slot_at(hash, key);
     u64 there = __ldca(&table->keys[slot]);
     if (!there) there = claim(&table->keys[slot], key);
-    if (!there || there == key) return use(table->bits[slot]), !there;
+    if (!there || there == key) return use(table->bits[slot]);
     hash = hash * 0x2C1B3C41 + 0x6A09E641;
   } while (hash % PROBES && (hash % PROBES != 4 || !__ldcg(&table->full)));
   table->full = true;
   set_bits(&table->launches[key >> 44].flags, TOO_MUCH);
-  return true;
 }
 
 // Some bits of one word. They are counted through all kinds and shifts, as in a key.
@@ -74,9 +84,11 @@ INLINE void mark(u64 launch, Bits bits) {
   u64 key = opaque(launch << 44 | bits.first / SLOT_BITS);
   u32 word = bits.first % SLOT_BITS / 32, mask = bits.mask << bits.first % 32;
   auto set = [&](u32* slot) { set_bits(&slot[word], mask); };
-  if (mask && with_slot(table_of(launch), key, set)) {
-    sample_page(table_of(launch), key, word * 32 + __ffs(mask) - 1);
-  }
+  Table* table = table_of(launch);
+  if (!mask) return;
+  if (u32 slot = slot_at(hash_of(key), key); __ldca(&table->keys[slot]) == key) return set(table->bits[slot]);
+  sample_page(table, key, word, mask);
+  with_slot(table, key, set);
 }
 
 // Where the threads of a warp touch neighbouring bytes, the first marks for all.
