@@ -70,6 +70,20 @@ def test_a_gather_has_exactly_its_bytes_and_takes_little_room(row, record, tmp_p
 
 
 @pytest.mark.parametrize(
+    ("row", "every"), [(4, 2), (4, 3), (12, 4), (8, 2), (128, 2), (4, 64), (24, 5)]
+)
+def test_evenly_spaced_rows_stay_one_group(row, every, record, tmp_path):
+    touch = f"some_rows(reads(x + 1200, 3 * MIB), {row}, {every})"
+    outcome = record(f"x = allocate(4 * MIB); print(x); launch(s, {touch})", "--save", "r.rec")
+    start = int(outcome.output.split()[0]) + 1200
+    (kernel,) = (call for call in read_recording(tmp_path / "r.rec") if call.kind == "kernel")
+    (read,) = kernel.accesses
+    words = [at for run in read.runs() for at in range(*run, 4)]
+    assert words == [at for at in range(start, start + (3 << 20), 4) if not at // row % every]
+    assert len(read.groups) <= 3  # the first and the last row may be cut
+
+
+@pytest.mark.parametrize(
     "access",
     [
         events.Access("read", ((4096, 64, 1, 0),), 0, 4, b"\1"),

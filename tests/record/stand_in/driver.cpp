@@ -48,7 +48,9 @@ Sanitizer_LaunchData launch_data(CUfunction function, CUstream stream, u64 grid,
 }
 
 // As stand_in.py's `has_row` has it.
-static bool is_skipped(u64 address, u64 row) { return row && (address / row) * (address / row) % 1009 % 2; }
+static bool is_skipped(u64 address, u32 row, u32 every) {
+  return row && (every ? address / row % every : (address / row) * (address / row) % 1009 % 2);
+}
 
 void run_kernel(const Script& script, u64 grid, u64 given) {
   std::lock_guard held(device);
@@ -57,7 +59,7 @@ void run_kernel(const Script& script, u64 grid, u64 given) {
   for (auto* each = script.touches; each < script.touches + script.count && !sticky; each++) {
     if (!each->flags) on_tensor_load(given, 0, script.map);
     for (u64 at = each->address; at < each->address + each->size && !sticky; at += 4) {
-      if (is_skipped(at, each->flags >> 32)) continue;
+      if (is_skipped(at, each->flags >> 32 & 0xffff, each->flags >> 48)) continue;
       on_access(given, 0, at, 4, each->flags, nullptr);
       if (at % 4) sticky = CUDA_ERROR_MISALIGNED_ADDRESS;
       else if (!is_mapped(at)) sticky = CUDA_ERROR_ILLEGAL_ADDRESS;

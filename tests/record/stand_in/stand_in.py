@@ -126,8 +126,9 @@ polls, signals = _touch(0x81), _touch(0x82)
 loads_tile = (0, 0, 0)
 
 
-def some_rows(touch, row):
-    return (*touch[:2], touch[2] | row << 32)
+def some_rows(touch, row, every=0):
+    """Scattered ones, unless they are evenly spaced."""
+    return (*touch[:2], touch[2] | row << 32 | every << 48)
 
 
 def has_row(start, row):

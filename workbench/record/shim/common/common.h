@@ -94,12 +94,12 @@ using Accesses = std::vector<Access>;
 class Footprint {
  public:
   void add(Run run);
-  void add(u64 address, u32 shift, u32 bits);
+  void add(u64 address, u32 shift, u32 bits, u32 times);  // a word of a bitmap
   // Pages that `may_pack` need not be listed run by run. False if it is too much.
   bool list(Kind kind, std::function<bool(Run)> may_pack, Accesses& into) const;
 
   struct Piece {  // within a page
-    u32 offset, unit, bits;
+    u32 offset, unit, bits, times = 1;
   };
 
  private:

@@ -18,17 +18,18 @@ void Footprint::add(Run run) {
   }
 }
 
-void Footprint::add(u64 address, u32 shift, u32 bits) {
-  page_of(address).push_back({u32(address % DEVICE_PAGE), 1u << shift, bits});
+void Footprint::add(u64 address, u32 shift, u32 bits, u32 times) {
+  page_of(address).push_back({u32(address % DEVICE_PAGE), 1u << shift, bits, times});
 }
 
 using Pieces = std::vector<Footprint::Piece>;
 
 template <class Visit> static void for_each_run(Footprint::Piece piece, Visit visit) {
-  for (u64 bits = piece.bits, after; bits; bits &= after) {
-    after = bits + (bits & -bits);
-    visit(Run{piece.offset + u64(__builtin_ctzll(bits)) * piece.unit,
-              piece.offset + u64(__builtin_ctzll(after)) * piece.unit});
+  for (u64 start = piece.offset; piece.times--; start += 32 * piece.unit) {
+    for (u64 bits = piece.bits, after; bits; bits &= after) {
+      after = bits + (bits & -bits);
+      visit(Run{start + u64(__builtin_ctzll(bits)) * piece.unit, start + u64(__builtin_ctzll(after)) * piece.unit});
+    }
   }
 }
 
@@ -37,8 +38,9 @@ struct PageBitmap {
   std::vector<u32> words = std::vector<u32>(DEVICE_PAGE / unit / 32);
 
   void set(Footprint::Piece piece) {
-    if (piece.unit == unit && piece.offset % (32 * unit) == 0) {
-      words[piece.offset / unit / 32] |= piece.bits;
+    if (piece.unit == unit && !(piece.offset & (32 * unit - 1))) {
+      u32* first = &words[piece.offset >> __builtin_ctz(32 * unit)];
+      for (u32 i = 0; i < piece.times; i++) first[i] |= piece.bits;
       return;
     }
     for_each_run(piece, [&](Run run) {
@@ -80,8 +82,8 @@ struct PageBitmap {
 static std::optional<PageBitmap> bitmap_of(const Pieces& pieces) {
   u64 runs = 0;
   u32 places = LARGEST_UNIT;
-  for (auto [offset, unit, bits] : pieces) {
-    runs += __builtin_popcount(bits & ~(bits << 1)), places |= offset | unit;
+  for (auto [offset, unit, bits, times] : pieces) {
+    runs += times * __builtin_popcount(bits & ~(bits << 1)), places |= offset | unit;
   }
   u32 unit = places & -places;
   if (runs <= FEW_GROUPS || runs * BYTES_A_RUN < DEVICE_PAGE / unit / 8) return {};

@@ -55,10 +55,11 @@ struct Table {
 };
 
 // In host memory. Neither half of an entry is ever 0, so the host sees when it has arrived.
+// An entry is a run, or a word of a bitmap. That has its bits as the size, (1 + shift) * KINDS added
+// to the kind, and added to the address how many times it then repeats, which is less than 32.
 struct alignas(16) Entry {
   u64 address;
-  u64 rest;  // size << 32 | id << 8 | kind. A word of a bitmap has its bits as the size, and
-             // (1 + shift) * KINDS added to the kind.
+  u64 rest;  // size << 32 | id << 8 | kind
 };
 struct Ring {
   Entry entries[RING];

@@ -35,7 +35,15 @@ static __device__ void emit_runs(Table* table, u64 key, const u32* bits) {
   }
 }
 
-// A gather takes whole rows, so a bit can often stand for many of the slot's.
+// Every bit that stands for `1 << coarser` of the slot's, from `first` on.
+INLINE u32 word_at(const u32* bits, u32 first, u32 coarser) {
+  if (!coarser) return bits[first / 32];
+  u32 word = 0;
+  for (u32 i = 0, at = first; i < 32; i++, at += 1 << coarser) word |= (bits[at / 32] >> at % 32 & 1) << i;
+  return word;
+}
+
+// A gather takes whole rows, so a bit can often stand for many. A stride makes the words repeat.
 static __device__ void emit_bitmap(Table* table, u64 key, const u32* bits) {
   u32 count = 0, places = 0, coarser = 5;
   for (u32 word = 0; word <= WORDS; word++) {
@@ -43,10 +51,12 @@ static __device__ void emit_bitmap(Table* table, u64 key, const u32* bits) {
   }
   for (; places; places &= places - 1) coarser = min(coarser, u32(__ffs((__ffs(places) - 1) | 32) - 1));
   if (count / 2 <= WORDS >> coarser) return emit_runs(table, key, bits);
-  for (u32 first = 0; first < SLOT_BITS; first += 32 << coarser) {
-    u32 word = 0, kind = kind_in(key) + (1 + shift_in(key) + coarser) * KINDS;
-    for (u32 i = 0, at = first; i < 32; i++, at += 1 << coarser) word |= (bits[at / 32] >> at % 32 & 1) << i;
-    if (word && address_in(key, first)) emit(table, key >> 44, kind, address_in(key, first), word);
+  u32 kind = kind_in(key) + (1 + shift_in(key) + coarser) * KINDS, step = 32 << coarser;
+  for (u32 first = 0, end; first < SLOT_BITS; first = end) {
+    u32 word = word_at(bits, first, coarser);
+    for (end = first + step; end < SLOT_BITS && word_at(bits, end, coarser) == word;) end += step;
+    u64 address = address_in(key, first);
+    if (word && address) emit(table, key >> 44, kind, address + (end - first) / step - 1, word);
   }
 }
 

@@ -232,7 +232,7 @@ static void take(u64 address, u32 size, u32 id, u32 kind, Measuring*& latest) {
   if (kind == FLAGS) latest->flags = size;
   else if (kind == TENSOR_MAP) latest->maps[address / MAP_WORDS][address % MAP_WORDS] = size;
   else if (kind < KINDS) latest->footprints[kind].add({address, address + size});
-  else latest->footprints[kind % KINDS].add(address, kind / KINDS - 1, size);
+  else latest->footprints[kind % KINDS].add(address & -32, kind / KINDS - 1, size, 1 + address % 32);
 }
 
 void collect() {
