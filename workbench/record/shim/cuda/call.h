@@ -75,7 +75,9 @@ struct Node {
   Arguments arguments;
   std::shared_ptr<Binding> binding;
   CUfunction function = nullptr;
+  CUmodule module = nullptr;
   CUDA_KERNEL_NODE_PARAMS kernel = {};  // its dimensions
+  bool destroyed = false;               // in the graph that this one was instantiated from
   std::optional<CUDA_MEMCPY3D> copy;
   struct HostNode* host = nullptr;
 };

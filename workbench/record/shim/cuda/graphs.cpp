@@ -23,6 +23,7 @@ bool any_allocates() { return allocating; }
 template <class Kernel> static void take_kernel(Node& node, const Kernel& kernel) {
   node.function = kernel.func;
   if (!node.function) CU(cuKernelGetFunction)(&node.function, kernel.kern);
+  CU(cuFuncGetModule)(&node.module, node.function);
   node.kernel = {node.function, kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX,
                  kernel.blockDimY, kernel.blockDimZ, kernel.sharedMemBytes, nullptr, nullptr, nullptr, nullptr};
   node.arguments = tensor_maps::scan(node.function, kernel.kernelParams, kernel.extra);
@@ -117,16 +118,10 @@ static std::shared_ptr<Graph> describe(Call& call, CUgraph source) {
   return graph;
 }
 
-CUmodule module_of(const Node& node) {
-  CUmodule module = nullptr;
-  CU(cuFuncGetModule)(&module, node.function);
-  return module;
-}
-
 static bool waits_first(const Node& node) {
   const char* name = nullptr;
   CU(cuFuncGetName)(&name, node.function);
-  return modules::traits(module_of(node), name, node.stack).grid_wait == GridWait::first;
+  return modules::traits(node.module, name, node.stack).grid_wait == GridWait::first;
 }
 
 struct Edges {
@@ -209,7 +204,7 @@ static void update(Graph& graph, const std::vector<u32>& part, const Graph& fres
     const Node& other = fresh.nodes[its_index];
     node.stack = other.stack, node.arguments = other.arguments, node.function = other.function;
     node.copy = other.copy, node.host = other.host, node.binding = other.binding;
-    node.kernel = other.kernel;
+    node.kernel = other.kernel, node.module = other.module;
     for (size_t i = 0; i < std::min(node.dependencies.size(), other.dependencies.size()); i++)
       todo.push_back({node.dependencies[i].node, other.dependencies[i].node});
     for (size_t i = 0; i < std::min(node.inner.size(), other.inner.size()); i++)
@@ -276,6 +271,8 @@ static void on_destroy_source(CUgraph& graph) {
 void on_entry(Call& call) {
   if (call.name == "cuGraphDestroy") {
     on_destroy_source(ARGUMENT(cuGraphDestroy, 0));
+  } else if (call.name == "cuGraphDestroyNode") {
+    graph_patching::on_destroy(ARGUMENT(cuGraphDestroyNode, 0));
   } else if (call.is("cuGraphInstantiate") || call.name == "cuGraphExecUpdate") {
     host_functions::wrap_nodes(call, ARGUMENT(cuGraphExecUpdate, 1));
   } else if (CUgraph child = child_in(call)) {

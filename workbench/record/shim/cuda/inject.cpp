@@ -15,6 +15,7 @@ static void on_resource(Call& call, u32 id, const void* data) {
       window::on_context(context.context, false);
       footprints::on_context_end(context.context);
       patching::on_context_end(context.context);
+      graph_patching::on_context_end(context.context);
       kernel_faults::on_context_end();
       syncs::begin(call, context.context);
       syncs::end(call, true);
@@ -29,6 +30,7 @@ static void on_resource(Call& call, u32 id, const void* data) {
       return patching::on_module(module);
     case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
       patching::on_unload(module.module);
+      graph_patching::on_unload(module.module);
       return modules::on_unload(module.module);
     case SANITIZER_CBID_RESOURCE_FUNCTIONS_LAZY_PATCHED:
       return patching::on_lazy_load(((const Sanitizer_ResourceFunctionsLazyLoadedData*)data)->module);

@@ -212,7 +212,6 @@ void on_return(Call& call);
 
 namespace graphs {
 std::unordered_map<CUgraphExec, std::shared_ptr<Graph>> all();
-CUmodule module_of(const Node& node);
 bool any_allocates();  // or frees
 void on_entry(Call& call);
 void on_return(Call& call);
@@ -223,6 +222,9 @@ void on_destroy(Call& call, CUgraphExec exec);
 
 namespace graph_patching {
 void mend();  // once the modules have the patch
+void on_destroy(CUgraphNode node);
+void on_unload(CUmodule module);
+void on_context_end(CUcontext context);
 }
 
 namespace graph_launches {

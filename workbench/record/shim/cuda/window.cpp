@@ -1,4 +1,4 @@
-// Opening and closing a window. That happens when the program next queues work or allocates, and
+// Opening and closing a window. That happens when the program next queues work or takes memory, and
 // only once the GPU is idle: no work then lies across an edge, and modules can be patched.
 #include "shim.h"
 
