@@ -174,4 +174,7 @@ def serve():
 
 
 if __name__ == "__main__":
-    print(json.dumps(long(int(sys.argv[1])))) if sys.argv[1:] else serve()
+    if sys.argv[1:]:
+        print(json.dumps(long(int(sys.argv[1]))))
+    else:
+        serve()

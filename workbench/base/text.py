@@ -77,6 +77,10 @@ def listed(items: Iterable[object], last: str = "and", most: int = 12) -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}"
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
     likeness = {name: _likeness(word.lower()[:100], name.lower()) for name in known}
     best = max(likeness, key=likeness.__getitem__, default=None)

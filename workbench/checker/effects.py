@@ -224,12 +224,12 @@ def _end_sync(state: State, call: calls.EndSync) -> None:
 
 
 def _found_over(state: State, clocks: list[Clock], poller: str) -> None:
-    for clock in clocks if poller else ():
-        state.clocks.advance(
-            state.polls.setdefault(poller, Queue(_NO_DEVICE, "nonblocking")), clock
-        )
     if not poller:
         _wait_for(clocks)
+        return
+    for clock in clocks:
+        polls = state.polls.setdefault(poller, Queue(_NO_DEVICE, "nonblocking"))
+        state.clocks.advance(polls, clock)
 
 
 def _wait_for(clocks: list[Clock]) -> None:

@@ -1,6 +1,6 @@
 """A verdict as text."""
 
-from workbench.base.text import counted, listed, one_line, signal_name
+from workbench.base.text import counted, listed, one_line, shortened, signal_name
 from workbench.findings import fixes, story, words
 from workbench.findings.finding import Finding
 from workbench.findings.reasons import REASONS
@@ -16,14 +16,13 @@ _OLD = "an earlier release made the recording, so tensors and unwritten bytes ar
 
 
 def _heading(finding: Finding, count: int) -> str:
-    ranks = sorted(finding.ranks)
-    where = f", on rank{'s' * (len(ranks) > 1)} {listed(ranks)}" * bool(ranks)
+    where = f", {words.on_ranks(finding.ranks)}" * bool(finding.ranks)
     return finding.kind + f", {count} times" * (count > 1) + where
 
 
 def finding_lines(finding: Finding, count: int, number: int = 0) -> list[str]:
     table = [
-        (verb, one_line(place), _shortened(one_line(text)), detail)
+        (verb, one_line(place), shortened(one_line(text), _WIDEST_TEXT), detail)
         for verb, place, text, detail in story.lines(finding)
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -32,10 +31,6 @@ def finding_lines(finding: Finding, count: int, number: int = 0) -> list[str]:
     heading = f"{number}. " * bool(number) + _heading(finding, count)
     heading = ": ".join(filter(None, [heading, words.headline(finding)]))
     return [one_line(heading), *(f"  {one_line(line)}" for line in body)]
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _WIDEST_TEXT else text[: _WIDEST_TEXT - 3] + "..."
 
 
 def findings_lines(counts: dict[Finding, int]) -> list[str]:

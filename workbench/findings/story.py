@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from workbench.base.text import counted
+from workbench.base.text import counted, shortened
 from workbench.checker.hazards import Race, Stale
 from workbench.findings import places, words
 from workbench.findings.finding import Finding
@@ -84,8 +84,7 @@ def _where(finding: Finding, site: Site) -> str:
 
 def _means(call: Call) -> str:
     name = short_name(call.kernel) if call.kernel else words.means(call)
-    name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
-    return f"({name})" * bool(name)
+    return f"({shortened(name, _LONGEST_NAME)})" * bool(name)
 
 
 def lines(finding: Finding) -> Iterator[tuple[str, str, str, str]]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.base.text import counted, listed, time_text
+from workbench.base.text import counted, shortened, time_text
+from workbench.findings.words import on_ranks
 from workbench.trace.calls import Call
 from workbench.trace.reader import Recording
 
@@ -46,10 +47,10 @@ class Windows:
         own = max(by_process.values(), key=_seconds)
         first = own[0].opening
         began = min(each.start.epoch + each.start.time for each in recordings) / 1e9
-        ranks = sorted({each.opening.rank for each in self.all if each.opening.rank is not None})
+        ranks = {each.opening.rank for each in self.all if each.opening.rank is not None}
         parts = [
             f"watched {time_text(_seconds(own))} in {counted(len(own), 'window')}",
-            f" on rank{'s' * (len(ranks) > 1)} {listed(ranks)}" * bool(ranks),
+            f" {on_ranks(ranks)}" * bool(ranks),
             f" in {len(by_process)} processes" * (len(by_process) > 1 and not ranks),
             f" ({asked_in(recordings)}), from {time_text((first.time or began) - began)} on",
             f", {in_ranges(first)}" * bool(first.ranges),
@@ -68,10 +69,7 @@ def asked_in(recordings: Sequence[Recording]) -> str:
 
 def in_ranges(call: Call) -> str:
     """Its open NVTX ranges. Of many, the outermost and the innermost say most."""
-    names = [
-        name if len(name) <= _LONGEST_RANGE else name[: _LONGEST_RANGE - 3] + "..."
-        for name in call.ranges or ()
-    ]
+    names = [shortened(name, _LONGEST_RANGE) for name in call.ranges or ()]
     if len(names) > _MOST_RANGES:
         names[_MOST_RANGES - 2 : -1] = ["..."]
     return f'in "{" / ".join(names)}"' * bool(names)

@@ -1,6 +1,8 @@
 """A recorded finding in words: what each site does, and why that is wrong."""
 
-from workbench.base.text import one_line, rough_size, size_text
+from collections.abc import Collection
+
+from workbench.base.text import listed, one_line, rough_size, size_text
 from workbench.checker.hazards import BadBytes, Race, Stale
 from workbench.checker.kinds import FAULT
 from workbench.checker.runs import size_of
@@ -89,6 +91,10 @@ def stream(finding: Finding, call: Call, *, brief: bool = False) -> str:
                 return name if brief else f"{name}, made at {lines.place(line)}"
             line = outer
     return f"the stream made at {lines.place(line)}"
+
+
+def on_ranks(ranks: Collection[int]) -> str:
+    return f"on rank{'s' * (len(ranks) > 1)} {listed(sorted(ranks))}"
 
 
 def means(call: Call) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from workbench.base.nodes import Node, Problem
-from workbench.base.text import counted, did_you_mean
+from workbench.base.text import counted, did_you_mean, shortened
 from workbench.formula import numbers
 from workbench.formula.syntax import MAX_LENGTH, BadValue, FormulaError
 
@@ -178,5 +178,5 @@ class Scope:
 
 
 def problem(node: Node, text: str, error: FormulaError) -> Problem:
-    shown = text if len(text) <= 60 else f"{text[:57]}..."
+    shown = shortened(text, 60)
     return Problem(node, f"{shown}: {error}", error.hint, of_value=isinstance(error, BadValue))
