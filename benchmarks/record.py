@@ -94,12 +94,16 @@ def models(table, folder):
         table.add(work, times["recorded"], "ms", "memcheck", times["memcheck"], None, most)
     for work in TRAINING:
         times = milliseconds(work, light, TURNS)
-        for name, most in (("outside a window", 1.2), ("`--calls-only`", None)):
+        calls_only = 1.5 if work == "GPT-2" else None
+        for name, most in (("outside a window", 1.2), ("`--calls-only`", calls_only)):
             table.add(f"{work}, {name}", times[name], "ms", "bare", times["bare"], None, most)
     times = milliseconds(work := "host functions", {"bare": bare, "recorded": recorded})
     table.add(work, times["recorded"], "ms", "limit", 500, None, 1)
-    for tool in (measuring | light).values():
+    for name, tool in (measuring | light).items():
         tool.process.communicate()
+        # Those two measure no kernel, so their exit code is no verdict on the work.
+        if tool.process.returncode and name not in ("an empty patch", "outside a window"):
+            sys.exit(f"{name} exited with {tool.process.returncode}")
     summary = json.loads((folder / "report.json").read_text())["summary"]
     judged = summary["launches"] - summary["unjudged"]
     table.add("launches that are judged", judged, "", "all", summary["launches"], 1)
