@@ -63,8 +63,13 @@ def test_operators_at_larger_sizes_raise_no_false_alarm(tmp_path):
     )
 
 
-def test_a_model_in_jax_raises_no_false_alarm(tmp_path):
-    program = sys.executable, PROGRAMS / "flax_model.py"
+def test_no_engine_of_cudnn_raises_a_false_alarm(tmp_path):
+    assert_correct(tmp_path, sys.executable, PROGRAMS / "convolutions.py")
+
+
+@pytest.mark.parametrize("name", ["flax_model.py", "jax_convolution.py"])
+def test_a_model_in_jax_raises_no_false_alarm(name, tmp_path):
+    program = sys.executable, PROGRAMS / name
     unjudged = "programmatic launch", "cpu unwatched", "flags"
     assert_correct(tmp_path, *program, needs=["flax", "optax"], unjudged=unjudged)
 

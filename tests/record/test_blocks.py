@@ -356,3 +356,25 @@ def test_unwritten_bytes_are_counted_exactly(seed, tmp_path):
     assert [(f.evidence.size, f.sites[1].first_byte) for f in found] == [
         (len(missing), first) for first in missing[:1]
     ]
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "void cudnn::engines_precompiled::nhwcToNchwKernel<float, float>(int)",
+        "void nhwcAddPaddingKernel<float, float>(int)",
+        "void tensorTransformGeneric<float, float>(int)",
+    ],
+)
+@pytest.mark.parametrize(
+    ("then", "wanted"),
+    [
+        ([writes(4, Y), reads(5, Y)], []),  # the convolution's output
+        ([reads(4, Y)], ["uninitialized 1 4"]),  # its input
+    ],
+)
+@pytest.mark.parametrize("before", [[], [writes(2, size=1020)]], ids=["all", "some"])
+def test_cudnns_conversions_carry_unwritten_bytes_along(kernel, before, then, wanted, tmp_path):
+    converts = e.Work(3, 3, "kernel", 1, copy(3, X, Y).accesses, 0)
+    events = [new(1), new(2, Y), writes(2, Y), *before, converts, *then]
+    assert judged(events, tmp_path, e.Kernel(1, kernel)) == wanted

@@ -6,8 +6,10 @@ from workbench.checker.blocks import FRESH, Block, Cause
 from workbench.checker.byte_set import ByteSet
 from workbench.checker.calls import Work
 from workbench.checker.footprint import COPY, READ, WRITE, Footprint, Mode
-from workbench.checker.runs import Run, Runs, shared
+from workbench.checker.runs import Runs, shared
 from workbench.checker.state import State
+
+_Spoilt = tuple[Block, ByteSet, int, Runs, Cause]  # a block, and the arguments of its `spoil`
 
 
 def refresh(state: State, work: Work) -> None:
@@ -29,6 +31,8 @@ def apply(state: State, work: Work) -> None:
         modes = [part.mode for part in ends]
         if modes == [COPY, WRITE] and ends[0].allocation.unwritten is not None:
             carried = list(_carried(*ends))
+    elif work.by_kernel:
+        carried = list(_converted(parts))
     for part in parts:
         block: Block = part.allocation
         if part.mode is Mode.FREE:
@@ -38,8 +42,8 @@ def apply(state: State, work: Work) -> None:
             block.uncheck()  # that is a finding already, and the replays would lack this write
         elif block.unwritten is not None and part.mode is not READ and part.mode is not COPY:
             _write(state, work, part)  # a kernel may store through the tensor map that it loads by
-    for missing, shift, run, cause in carried:
-        ends[1].allocation.spoil(missing, shift, (run,), cause)
+    for target, missing, shift, runs, cause in carried:
+        target.spoil(missing, shift, runs, cause)
 
 
 def _write(state: State, work: Work, part: Footprint) -> None:
@@ -50,13 +54,25 @@ def _write(state: State, work: Work, part: Footprint) -> None:
             read.may_wait = True
 
 
-def _carried(source: Footprint, target: Footprint) -> Iterator[tuple[ByteSet, int, Run, Cause]]:
+def _converted(parts: tuple[Footprint, ...]) -> Iterator[_Spoilt]:
+    """Where a kernel that copies puts each byte is not known, so one spoils all that it writes."""
+    for source in parts:
+        block: Block = source.allocation
+        if source.mode is not COPY or block.unwritten is None:
+            continue
+        missing = block.missing(source.runs)
+        if missing and not (cause := block.cause(missing.first_run[0])).overwrite:
+            for target in (each for each in parts if each.mode is WRITE):
+                yield target.allocation, ByteSet(target.runs), 0, target.runs, cause
+
+
+def _carried(source: Footprint, target: Footprint) -> Iterator[_Spoilt]:
     block: Block = source.allocation
     for start, to, size in _paired(source.runs, target.runs) if block.missing(source.runs) else ():
         if missing := block.missing(((start, start + size),)):
             cause = block.cause(missing.first_run[0])
             if not cause.overwrite:  # or the copy is a finding itself
-                yield missing, to - start, (to, to + size), cause
+                yield target.allocation, missing, to - start, ((to, to + size),), cause
 
 
 def _paired(some: Runs, others: Runs) -> Iterator[tuple[int, int, int]]:

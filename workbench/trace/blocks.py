@@ -169,6 +169,9 @@ class ProcessBlocks:
     ) -> tuple[Footprint, ...]:
         parts: list[Footprint] = []
         is_kernel = work.kind == "kernel"
+        copies = work.kind == "copy" or (
+            is_kernel and kernels.only_copies(self._process.kernels.get(work.kernel, ""))
+        )
         doubt, bound = "" if is_kernel else place.doubt, None
         if place.launch:
             bound = self._bound.get(place.binding) or self._map.bind((), None)
@@ -178,7 +181,7 @@ class ProcessBlocks:
             if access.detail == "constant":
                 continue
             mode = Mode.TILE if access.detail == "may read" else _MODES[access.mode]
-            if mode is READ and work.kind == "copy":
+            if mode is READ and copies:
                 mode = COPY
             elif mode is ATOMIC and work.exchanges:
                 mode = WRITE

@@ -10,6 +10,10 @@ _OPERATOR = re.compile(r"^at::(_ops|native)::")
 _XLA = "xla_cuda_plugin"
 _PRODUCT = re.compile("gemm|gemv|nvjet|^Kernel2?$")
 _ALLOCATES_FOR_ITSELF = re.compile(r"\bthrust::.*temporary|^(cublas|cudnn|cufft|cusolver|cusparse)")
+_CONVERTS_LAYOUT = re.compile(
+    r"\b((folded)?[nN](chw|hwc)(To(Folded)?N(chw|hwc)|AddPadding)Kernel|tensorTransformGeneric"
+    r"|convertTensor_kernel)\b"
+)
 _CUPY_ELEMENTWISE = "cupy/_core/_kernel."
 _LIBRARY = re.compile(
     r"lib(torch_cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl)|xla_cuda_plugin"
@@ -33,6 +37,12 @@ def reads_back(name: str, origin: Origin, *, signals: bool = True) -> bool | Non
     if not signals and _PRODUCT.search(short_name(name)) and any("libcublas" in f for f in files):
         return False  # it adds to its output, since parts of a product would signal each other
     return is_library(name, origin) or None
+
+
+@lru_cache(1 << 14)
+def only_copies(name: str) -> bool:
+    """cuDNN converts a convolution's output into its workspace too, even if nothing adds to it."""
+    return bool(_CONVERTS_LAYOUT.search(name))
 
 
 @lru_cache(1 << 10)
