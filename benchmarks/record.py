@@ -94,8 +94,7 @@ def models(table, folder):
         table.add(work, times["recorded"], "ms", "memcheck", times["memcheck"], None, most)
     for work in TRAINING:
         times = milliseconds(work, light, TURNS)
-        calls_only = 1.5 if work == "GPT-2" else None
-        for name, most in (("outside a window", 1.2), ("`--calls-only`", calls_only)):
+        for name, most in (("outside a window", 1.2), ("`--calls-only`", 1.6)):
             table.add(f"{work}, {name}", times[name], "ms", "bare", times["bare"], None, most)
     times = milliseconds(work := "host functions", {"bare": bare, "recorded": recorded})
     table.add(work, times["recorded"], "ms", "limit", 500, None, 1)

@@ -1,4 +1,4 @@
-"""`workbench check` and `reduce`, in this process, since the tests have many files."""
+"""`workbench check`, `memory` and `reduce`, in this process, since the tests have many files."""
 
 import json
 
@@ -10,9 +10,14 @@ from workbench.findings.verdict import Verdict
 from workbench.reduce.file import pair_for, text_of
 from workbench.trace.file import Writer
 from workbench.trace.reader import Recordings
+from workbench_usage import command as usage
 
 
-def check(recording, folder, *options):
+def memory(recording, folder, *options):
+    return check(recording, folder, *options, command=usage.memory)
+
+
+def check(recording, folder, *options, command=command):
     report = folder / "report.json"
     report.unlink(missing_ok=True)
     arguments = [str(recording), "--json", str(report), *map(str, options)]

@@ -25,6 +25,9 @@ SOURCES = {
     for path in PROGRAMS.iterdir()
     if path.suffix in (".cu", ".py") and path not in HELPERS
 }
+# Their first lines say whether they leak, and whether they run out of memory.
+MEMORY = {path.stem: path for path in (PROGRAMS / "memory").glob("*.*")}
+MEMORY_RUNS = sorted([*MEMORY, *(f"{name}-fixed" for name in MEMORY if "batch_size" not in name)])
 # In tests/programs/jobs, each with the variable BUGS, the program and its arguments.
 JOBS = {
     "two_bugs": ("", "two_bugs.py"),
@@ -62,7 +65,7 @@ def record(run, folder, *options, flags=("-g",)):
     if run in JOBS:
         shutil.copytree(PROGRAMS / "jobs", folder, dirs_exist_ok=True)
         return record_job(run, folder, *options)
-    source = SOURCES[run.removesuffix("-fixed")]
+    source = (SOURCES | MEMORY)[run.removesuffix("-fixed")]
     for needed in (source, *HELPERS):
         shutil.copy(needed, folder)
     program = [Path(sys.executable).name, source.name]
@@ -112,6 +115,25 @@ def assert_as_marked(run, code, report):
         assert (code, found) in [(1, [(kind, marked)]) for kind in kinds], found
 
 
+def assert_memory_as_marked(run, report, memory):
+    """The reports of `record` or `check`, and of `memory`."""
+    source = MEMORY[run.removesuffix("-fixed")]
+    lines = source.read_text().splitlines()
+    marked = [number for number, line in enumerate(lines, 1) if "FIRST" in line]
+    kinds = "" if run.endswith("-fixed") else lines[0].partition(":")[0]
+    grows = [line_in(source, row) for row in memory["growth"]]
+    assert grows[:1] == marked * ("leak" in kinds), memory["growth"]
+    assert [each["kind"] for each in report["findings"]] == ["out-of-memory"] * ("-memory" in kinds)
+    for finding in report["findings"]:
+        role = "grows" if "leak" in kinds else "failed"
+        sites = [each for each in finding["related"] if each["role"] == role] or finding["sites"]
+        assert [line_in(source, sites[0])] == marked
+    peak = memory["peak"]
+    assert peak["bytes"] == sum(row["bytes"] for row in peak["held"]) > 0
+    besides = sum(row["bytes"] for row in (*peak["kept"], *peak["libraries"]))
+    assert peak["reserved"] == peak["bytes"] + besides
+
+
 def assert_job(run, code, report):
     """Each finding's fix has these words, and the report has no other."""
     wanted = {
@@ -129,13 +151,17 @@ def assert_job(run, code, report):
     assert len(hints) == len(wanted) and all(map(str.__contains__, hints, wanted)), hints
 
 
+def recording_of(run):
+    return RECORDINGS / ("memory" * (run in MEMORY_RUNS)) / f"{run}.rec"
+
+
 def add(run):
     with tempfile.TemporaryDirectory() as folder:
-        done = record(run, folder, "--save", RECORDINGS.resolve() / f"{run}.rec")
+        done = record(run, folder, "--save", recording_of(run).resolve())
     print(run, done.stderr.splitlines()[-1])
 
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        missing = (run for run in (*RUNS, *JOBS) if not (RECORDINGS / f"{run}.rec").exists())
+        missing = (run for run in (*RUNS, *JOBS, *MEMORY_RUNS) if not recording_of(run).exists())
         list(pool.map(add, missing))

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workbench.api import run
-    from workbench.base.text import read_text, size_text, suggest
+    from workbench.base.text import counted, read_text, rough_size, size_text, suggest, time_text
     from workbench.blocks import block_allocated, block_freed
     from workbench.checker.addresses import Location
+    from workbench.cli.recording_command import Report, recording_command
     from workbench.context.allocators import Allocator
     from workbench.context.context import Context
     from workbench.context.kernels import Kernel
     from workbench.context.monitors import Monitor
     from workbench.context.stopwatch import Stopwatch, Timing
     from workbench.findings.finding import Finding
-    from workbench.findings.rules import rule
+    from workbench.findings.rules import RuleResult, rule
     from workbench.formula.formula import Formula
+    from workbench.formula.numbers import parse_size
     from workbench.hooks import hookimpl
     from workbench.resources.base import Event, Resource, Stream
     from workbench.resources.graph import Graph
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from workbench.scenario.conditions import Condition
     from workbench.scenario.operation import operation
     from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
-    from workbench.trace.calls import Call
+    from workbench.trace.calls import Call, Frame, Memory, Origin
     from workbench.trace.reader import read_recording
 
 # Imported on first use, so that `workbench --help` does not wait for NumPy.
@@ -36,8 +38,10 @@ _HOMES = {
     "context.kernels": ("Kernel",),
     "context.monitors": ("Monitor",),
     "context.stopwatch": ("Stopwatch", "Timing"),
-    "findings.rules": ("rule",),
-    "trace.calls": ("Call",),
+    "findings.rules": ("RuleResult", "rule"),
+    "trace.calls": ("Call", "Frame", "Memory", "Origin"),
+    "cli.recording_command": ("Report", "recording_command"),
+    "formula.numbers": ("parse_size",),
     "trace.reader": ("read_recording",),
     "hooks": ("hookimpl",),
     "findings.finding": ("Finding",),
@@ -48,15 +52,16 @@ _HOMES = {
     "scenario.conditions": ("Condition",),
     "scenario.operation": ("operation",),
     "scenario.types": ("AnyState", "Code", "Name", "Released", "Seconds", "Size"),
-    "base.text": ("read_text", "size_text", "suggest"),
+    "base.text": ("counted", "read_text", "rough_size", "size_text", "suggest", "time_text"),
 }
 
 __all__ = [
     "Allocator", "AnyState", "Block", "Buffer", "Call", "Code", "Condition", "Context", "Event",
-    "Finding", "Formula", "Graph", "Handle", "Kernel", "Location", "Monitor", "Name", "Pool",
-    "Released", "Resource", "Seconds", "Size", "Span", "Stopwatch", "Stream", "Timing",
-    "block_allocated", "block_freed", "hookimpl", "operation", "read_recording", "read_text",
-    "rule", "run", "size_text", "suggest",
+    "Finding", "Formula", "Frame", "Graph", "Handle", "Kernel", "Location", "Memory", "Monitor",
+    "Name", "Origin", "Pool", "Released", "Report", "Resource", "RuleResult", "Seconds", "Size",
+    "Span", "Stopwatch", "Stream", "Timing", "block_allocated", "block_freed", "counted",
+    "hookimpl", "operation", "parse_size", "read_recording", "read_text", "recording_command",
+    "rough_size", "rule", "run", "size_text", "suggest", "time_text",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -21,6 +21,7 @@ from workbench.base.text import suggest
 from workbench.findings.rules import Rule
 
 DISTRIBUTION = "gpu-workbench"
+_RULES = f"{hooks.PROJECT}.rules"  # the entry points of the built-in plugins that have any
 _PREFIX = "workbench_"
 _HOOKS = [name for name in vars(hooks) if name.startswith(_PREFIX)]
 
@@ -44,7 +45,7 @@ class Plugin:
 class Plugins:
     """The installed ones and these files, with their rules. A Registry takes the rest too."""
 
-    built_in = False  # whether to load those: they have no rules, and take long to import
+    built_in = False  # whether to load those that have no rules: they take long to import
 
     def __init__(self, files: Sequence[Path] = ()) -> None:
         self.files = tuple(dict.fromkeys(Path(file).absolute() for file in files))
@@ -53,8 +54,9 @@ class Plugins:
         self._manager.add_hookspecs(hooks)
         found = [
             (Plugin(point.name, point.dist.version, point.dist.name), point.load)
-            for point in metadata.entry_points(group=hooks.PROJECT)
-            if point.dist and (self.built_in or point.dist.name != DISTRIBUTION)
+            for group in (hooks.PROJECT, _RULES)
+            for point in metadata.entry_points(group=group)
+            if point.dist and (self.built_in or group == _RULES or point.dist.name != DISTRIBUTION)
         ]
         for plugin, load in sorted(found, key=lambda item: item[0].origin != DISTRIBUTION):
             self._add(plugin, load)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from checking import check
+from checking import check, memory
 from standing_in import script, verdict
 from support import write
 from workbench.record import build
@@ -95,6 +95,16 @@ def test_a_pytorch_that_cannot_be_followed_runs_untouched_and_is_unjudged(how, w
 def test_padding_can_be_left_out(options, apart, with_torch):
     outcome = with_torch("x, y = tensor(1024), tensor(1024); print(y - x)", *options)
     assert (outcome.code, outcome.output.split()[0]) == (0, str(apart))
+
+
+@pytest.mark.parametrize("options", [[], ["--calls-only"]])
+def test_a_block_counts_with_the_remainder_that_it_gets(options, with_torch, tmp_path):
+    text = "x = tensor(1000); tensor(3 * MIB)\ntensor(9 * MIB)"
+    outcome = with_torch(text, "--save", "r.rec", *options)
+    assert "out-of-memory 4" in verdict(outcome.report)
+    peak = memory(tmp_path / "r.rec", tmp_path).report["peak"]
+    padding = 1024 * (not options)
+    assert [(row["line"], row["bytes"]) for row in peak["held"]] == [(3, (4 << 20) - padding)]
 
 
 POLLS = {

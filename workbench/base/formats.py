@@ -18,6 +18,7 @@ class Format(Enum):
 
     RECORDING = "a recording", rb"gpu-workbench recording", ("check", "view")
     RECORDING_REPORT = "a JSON report of a recording", _JSON % b"program"
+    COMMAND_REPORT = "a JSON report of a plugin's command", _JSON % b"command"
     SAVED_RUN = "a saved run", rb'\{"kind": ?"gpu-workbench run"', ("view",)
     RUN_REPORT = "a JSON report of a run", _JSON % b"summary", ("compare",)
     JUNIT = "a JUnit report of the workbench", rb'<\?xml .*\s*<testsuites name="gpu-workbench"'

@@ -66,6 +66,7 @@ class Work(Call, frozen=True):
     partial: bool = False  # it may have touched more
     reads_back: bool | None = False  # whether it may load what it has stored, if that is known
     whole_maps: bool = False  # it loads all that its tensor maps describe
+    unmeasured: bool = False  # a kernel, with --calls-only
 
 
 # Memory
@@ -340,6 +341,17 @@ class SwitchProcess(Call, frozen=True):
     """The calls that follow are this one's."""
 
     process: Id
+
+
+# The reasons that leave no access to a block unseen.
+TOUCHES_NOTHING = frozenset((
+    "allocator", "atomic scope", "context event", "cpu unwatched", "device heap", "graph order",
+    "host node", "plugin", "shared page",
+))  # fmt: skip
+
+
+class Note(Call, frozen=True):
+    """A recorded call that changes nothing here, and is only for plugins."""
 
 
 class Unseen(Call, frozen=True):

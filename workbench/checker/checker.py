@@ -84,8 +84,13 @@ class Checker:
         Of the call's races, those whose accesses have the same two sources count as one. A race
         that a flag may yet order comes later, once the host has waited for the flag's loads.
         """
-        state, found, explained = self.state, list[Hazard | Unjudged](), False
+        state, explained = self.state, False
+        found: list[Hazard | Unjudged] = []
         if type(call) is Work:
+            if call.unmeasured:  # no rule can judge it, but it orders other work
+                state.clocks.advance(state.streams[call.stream])
+                state.process.epoch += 1
+                return [Unjudged("calls only", call.site)]
             call = work.queued(state, call)
             if call.in_blocks and (found := blocks.every_hazard(state, call)):
                 explained = any(

@@ -14,10 +14,6 @@ from workbench.checker.history import Dependents, History
 from workbench.checker.state import Event, Module, State, Unjudged
 
 # What is unjudged for any other reason may have written any block.
-_WRITES_NOTHING = frozenset((
-    "allocator", "atomic scope", "context event", "cpu unwatched", "device heap", "graph order",
-    "host node", "plugin", "shared page",
-))  # fmt: skip
 _NO_DEVICE = -1
 
 Effect = TypeVar("Effect", bound=Callable[[State, Any], None])
@@ -301,7 +297,7 @@ def _switch_process(state: State, call: calls.SwitchProcess) -> None:
 @effect
 def _unseen(state: State, call: calls.Unseen) -> None:
     state.unjudged.append(Unjudged(call.reason, call.site))
-    state.process.epoch += call.reason not in _WRITES_NOTHING
+    state.process.epoch += call.reason not in calls.TOUCHES_NOTHING
     if call.reason == "host node" and (queue := state.streams.get(call.stream)):
         state.flags.link(state.clocks.advance(queue), HOST)  # it can tell any thread of its turn
     elif call.reason in ("cpu unwatched", "shared page"):

@@ -4,9 +4,12 @@ import importlib
 import os
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 # Each is the `command` of the module of that name.
 COMMANDS = (
@@ -18,6 +21,30 @@ COMMANDS = (
 def _command(name: str) -> click.Command:
     command: click.Command = importlib.import_module(f"workbench.cli.{name}").command
     return command
+
+
+def _of_plugins() -> "dict[str, EntryPoint]":
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group="gpu_workbench.commands")}
+
+
+def _load(point: "EntryPoint") -> click.Command:
+    """A broken one must not break `--help`."""
+    from workbench.base.errors import describe
+
+    try:
+        if isinstance(command := point.load(), click.Command):
+            return command
+        problem = f"{point.value} lacks @recording_command"
+    except (Exception, SystemExit) as error:
+        problem = describe(error)
+
+    def refuse() -> None:
+        raise click.UsageError(f"the command {point.name} did not load: {problem}")
+
+    anything = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(point.name, anything, refuse, help="It did not load.")
 
 
 class _Commands(click.Group):
@@ -40,10 +67,12 @@ class _Commands(click.Group):
                     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS, *sorted(_of_plugins().keys() - set(COMMANDS))]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _command(cmd_name) if cmd_name in COMMANDS else None
+        if cmd_name in COMMANDS:
+            return _command(cmd_name)
+        return _load(point) if (point := _of_plugins().get(cmd_name)) else None
 
 
 @click.group(

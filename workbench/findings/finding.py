@@ -9,6 +9,7 @@ from workbench.checker.kinds import KINDS
 
 if TYPE_CHECKING:
     from workbench.checker.hazards import Evidence
+    from workbench.findings.rules import RuleResult
     from workbench.findings.sites import Site
 
 
@@ -50,6 +51,7 @@ class Finding(Exception):
         self.note = message  # the wording to put under the step's line, after the related ones
         self.detail: dict[str, Any] = {}
         self.evidence = evidence  # if the checker found it
+        self.result: RuleResult | None = None  # if a plugin's rule returned one
         # In a recording: its calls in program order, how often it arose, and on which ranks.
         self.sites = sites
         self.count = 0

@@ -29,7 +29,7 @@ _FAULTS = {
 def advice(finding: Finding) -> list[str]:
     if finding.evidence:
         return [f"fix: {hint(finding)}"]
-    return [f"rule: {finding.hint}"] * bool(finding.hint)
+    return [f"{'fix' if finding.result else 'rule'}: {finding.hint}"] * bool(finding.hint)
 
 
 def hint(finding: Finding) -> str:

@@ -91,6 +91,11 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "other_lines": sorted({each for site in finding.others.values() for each in site}),
         "memory": _memory(finding),
     }
+    if finding.result:
+        data["related"] = [
+            {"role": role, "note": note} | _site(Site(call, ""))
+            for role, call, note in finding.result.related
+        ]
     if error := finding.sites[-1].error:
         name = words.ERRORS[error][0] if error in words.ERRORS else None
         data["fault"] = {"error": error, "name": name, "address": words.fault_address(finding)}

@@ -30,6 +30,8 @@ class Row(NamedTuple):
 def rows(finding: Finding) -> list[Row]:
     """In program order."""
     made = [_row(finding, at) for at in range(len(finding.sites))]
+    if finding.result:
+        return made + [Row(role, call, call.origin, n) for role, call, n in finding.result.related]
     block, last = block_of(finding), finding.sites[-1].call
     if not block or not block.end or not (allocated := (block.original or block).allocated):
         return made
@@ -50,6 +52,10 @@ def rows(finding: Finding) -> list[Row]:
 def _row(finding: Finding, at: int) -> Row:
     site, stale = finding.sites[at], finding.evidence
     call, verb = site.call, _VERBS.get(site.mode, "updated")
+    if call.kind == "out-of-memory" and call.memory:
+        return Row(
+            "failed", call, site.origin, words.size(call.memory.size) * bool(call.memory.size), at
+        )
     if isinstance(stale, Stale) and stale.cause.overwrite and not at:
         verb = "overwritten"
     parts = [_amount(finding, at), _where(finding, site), _means(call), in_ranges(call)]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from workbench.base.errors import describe
@@ -14,7 +15,7 @@ from workbench.checker.state import Unjudged
 from workbench.findings import fixes, words
 from workbench.findings.causes import Causes
 from workbench.findings.finding import Finding
-from workbench.findings.rules import Rule
+from workbench.findings.rules import Rule, RuleResult
 from workbench.findings.sites import Site, is_reuse, origin_of, sites_of, source
 from workbench.findings.suppressions import Suppression, Suppressions
 from workbench.findings.windows import Windows
@@ -63,7 +64,7 @@ class Verdict:
     def judge(self, decoded: Iterable[calls.Call]) -> None:
         follow, launches, named = self._checker.follow, self._launches, self._kernels
         for call in decoded:
-            if found := follow(call, source):
+            if type(call) is not calls.Note and (found := follow(call, source)):
                 self._add_all(found)
             site = call.site
             if site.kind == "kernel":
@@ -92,15 +93,14 @@ class Verdict:
     def _apply_rules(self, call: Call) -> None:
         for rule in self._rules:
             try:
-                if not isinstance(message := rule.function(call), str | None):
-                    raise TypeError(f"it returned {type(message).__name__}, not text or None")
+                if (result := rule.function(call)) is None:
+                    continue
+                finding = _finding_of(rule, call, result)
             except (Exception, SystemExit) as error:
                 self._rules = [each for each in self._rules if each is not rule]
                 message = f"the rule {rule.kind} failed, and saw no later call: {describe(error)}"
-                self._add(Finding("plugin-error", message, sites=[Site(call, "")]))
-                continue
-            if message is not None:
-                self._add(Finding(rule.kind, message, hint=rule.hint, sites=[Site(call, "")]))
+                finding = Finding("plugin-error", message, sites=[Site(call, "")])
+            self._add(finding)
 
     def _add_all(self, found: list[Hazard | Unjudged]) -> None:
         occurrences = []
@@ -113,7 +113,8 @@ class Verdict:
                 origin = origin_of(each.site, each.footprint)
                 self._doubts[each.reason, origin] += 1
                 self._doubted.setdefault(origin, each.site)
-        occurrences.sort(key=lambda each: [site.call.index for site in each.sites[::-1]])
+        if len(occurrences) > 1:
+            occurrences.sort(key=lambda each: [site.call.index for site in each.sites[::-1]])
         for occurrence in occurrences:
             self._add(occurrence)
 
@@ -183,6 +184,18 @@ class Verdict:
     @property
     def empty(self) -> list[Recording]:
         return [each for each in self.recordings if not each.used_gpu]
+
+
+def _finding_of(rule: Rule, call: Call, result: object) -> Finding:
+    if isinstance(result, str):
+        return Finding(rule.kind, result, hint=rule.hint, sites=[Site(call, "")])
+    if not isinstance(result, RuleResult):
+        raise TypeError(f"it returned {type(result).__name__}, not text or None")
+    parts = result.message, result.call, result.fix, list(result.related)
+    result = RuleResult(*convert(parts, tuple[str, Call, str, list[tuple[str, Call, str]]]))
+    finding = Finding(rule.kind, result.message, hint=result.fix, sites=[Site(result.call, "")])
+    finding.result = result
+    return finding
 
 
 def _unless_scratch(found: Hazard | Unjudged) -> Hazard | Unjudged:

@@ -29,8 +29,11 @@ class Windows:
     def __init__(self) -> None:
         self.all: list[Window] = []
         self._open: dict[int, Window] = {}  # by process
+        self._ranks: set[int] = set()  # of all processes
 
     def pass_edge(self, site: Call, *, opens: bool) -> None:
+        if site.rank is not None:
+            self._ranks.add(site.rank)
         if closed := self._open.pop(site.process_index, None):
             closed.seconds = max(0, (site.time or 0) - (closed.opening.time or 0))
         if opens:
@@ -55,7 +58,11 @@ class Windows:
             f" ({asked_in(recordings)}), from {time_text((first.time or began) - began)} on",
             f", {in_ranges(first)}" * bool(first.ranges),
         ]
-        return ["".join(parts) + "; the rest of the run was not checked"]
+        unwatched = self._ranks - ranks
+        return [
+            "".join(parts) + "; the rest of the run was not checked",
+            *([f"the window never opened {on_ranks(unwatched)}"] if unwatched else []),
+        ]
 
 
 def _seconds(windows: list[Window]) -> float:

@@ -43,6 +43,13 @@ def whole(text: str) -> int:
     return int(value)
 
 
+def parse_size(text: str) -> int:
+    """A size as scenarios write it, such as `1.5GiB`. It raises ValueError for any other text."""
+    if not 0 <= (value := number(text)) < math.inf:
+        raise BadValue("a size must be 0 or more")
+    return int(value)
+
+
 def real(value: Exact) -> float:
     try:
         return float(value)

@@ -96,9 +96,9 @@ class Program:
             environment |= self._window.start(folder)
         if self._patches:
             environment["WORKBENCH_RECORD_PATCHES"] = str(self._patches)
-            environment["WORKBENCH_RECORD_PADDING"] = str(self._padding)
-            # JAX's own allocator has no hook. With this one, each buffer comes from the driver.
-            environment.setdefault("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async")
+        environment["WORKBENCH_RECORD_PADDING"] = str(self._padding if self._patches else 0)
+        # JAX's own allocator has no hook. With this one, each buffer comes from the driver.
+        environment.setdefault("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async")
         try:
             return subprocess.Popen(self._command, env=environment, close_fds=False)
         except OSError as error:

@@ -11,7 +11,7 @@ from workbench.checker.bitmap import Bitmap
 from workbench.checker.blocks import Block
 from workbench.checker.ranges import RangeMap
 from workbench.checker.runs import Group, Rows, Runs, end_of, scattered
-from workbench.trace.calls import UNKNOWN, Call, Origin
+from workbench.trace.calls import UNKNOWN, Call, Memory, Origin
 from workbench.trace.events import ANYWHERE, Damaged
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class Physical(Struct, eq=False):
 
     holders: int = 1
     public: bool = False  # the program has mapped it, and not only NCCL
+    memory: Memory | None = None  # if its creation was recorded
     block: "AddressRange | None" = None  # its first mapping, as one
 
 

@@ -10,10 +10,12 @@ from workbench.checker.runs import Group, Runs, extent, within
 from workbench.trace import events, kernels
 from workbench.trace.addresses import Addresses, AddressRange, Level, Physical
 from workbench.trace.block_map import BlockMap, Bound
-from workbench.trace.calls import Access, Call, CallKind
+from workbench.trace.calls import Access, Call, Memory
 from workbench.trace.process import ON_HOST, Place, Process
 
 _MODES = {"read": READ, "write": WRITE, "atomic": ATOMIC}
+_MOST_DESCRIBED = 1 << 14
+_Described = tuple[Memory, tuple[Access], tuple[Access]]  # for its allocation, and for its free
 
 
 class Capture(Struct, eq=False):
@@ -27,15 +29,12 @@ class ProcessBlocks:
         self._map = BlockMap()
         self._live: dict[tuple[Level, int], AddressRange] = {}  # by where each starts
         self._captures: dict[int, Capture] = {}  # that are open
+        self._handed_out: dict[tuple[str, int], _Described] = {}  # by allocator and address
+        self.described: dict[object, _Described] = {}  # a loop's blocks recur
         self._bound: dict[int, Bound] = {}
 
     def decode(self, event: events.BlockEvent, node: Place | None) -> None:
         match event:
-            case events.AllocateBlock():
-                self._allocate(event)
-            case events.FreeBlock(stack, allocator, address):
-                if block := self._live.get((_level(allocator), address)):
-                    self._free(block, self._site("free", stack, block))
             case events.GuardBlock(address):
                 if (block := self._map.at(address)) and block.freed:
                     self._emit(calls.GuardBlock(self._process.nowhere, block))
@@ -50,9 +49,12 @@ class ProcessBlocks:
                     self._map.put_back(heap)
                     self._mark_written(address, heap.size)
             case events.ResizeBlock(stack, address, size) if (Level.OWN, address) in self._live:
-                self._allocate(events.AllocateBlock(stack, "program", address, size))
+                self.allocate(events.AllocateBlock(stack, "program", address, size), None)
                 self._mark_written(address, size)
             case events.Written(address, size, lasting):
+                if lasting:
+                    memory = Memory(address, size, "device", None, size)
+                    self._emit(calls.Note(self._process.site("export", 0, memory=memory)))
                 self._mark_written(address, size, lasting=lasting)
             case events.Bind(number, within_capture, pointers):
                 self._bound[number] = self._map.bind(pointers, self._capture(within_capture))
@@ -109,9 +111,18 @@ class ProcessBlocks:
             self._emit(calls.Create(self._process.nowhere, self._captures[number]))
         return self._captures.get(number)
 
-    def _site(self, kind: CallKind, stack: int, block: AddressRange) -> Call:
-        bytes_ = Access(kind, kind, ((block.start, block.size, 1, 0),))
-        return self._process.site(kind, stack, ON_HOST, (bytes_,), "block", block.allocator)
+    def _describe(self, event: events.AllocateBlock) -> _Described:
+        size, padded, kind, device = event.size, max(event.size, event.padded), "device", None
+        if (holder := self._addresses.at(event.address)) and holder.allocated:
+            kind = holder.memory if holder.memory in ("pinned", "managed") else kind
+            device = (holder.allocated.memory or holder.allocated).device
+        rounded, pool = max(size, padded - self._process.padding), "private" * event.in_pool
+        memory = Memory(
+            event.address, size, kind, device, rounded, padded - rounded, event.stream, pool,
+            bool(event.capture),
+        )  # fmt: skip
+        groups = ((event.address, size, 1, 0),)
+        return memory, (Access("allocate", "allocate", groups),), (Access("free", "free", groups),)
 
     def _new(self, allocator: str, address: int, size: int) -> AddressRange:
         holder = self._addresses.at(address)
@@ -123,7 +134,30 @@ class ProcessBlocks:
             level=_level(allocator),
         )  # fmt: skip
 
-    def _allocate(self, event: events.AllocateBlock) -> None:
+    def free(self, event: events.FreeBlock, node: Place | None) -> None:
+        stack, allocator, address = event.stack, event.allocator, event.address
+        if not (described := self._handed_out.pop((allocator, address), None)):
+            return
+        memory, _, accesses = described
+        site = self._process.site("free", stack, ON_HOST, accesses, "block", allocator, memory)
+        if not self._process.calls_only and (block := self._live.get((_level(allocator), address))):
+            self._free(block, site)
+        else:
+            self._emit(calls.Note(site))
+
+    def allocate(self, event: events.AllocateBlock, node: Place | None) -> None:
+        key = event.address, event.size, event.padded, event.stream, event.in_pool, event.capture
+        if not (described := self.described.get(key)):
+            if len(self.described) >= _MOST_DESCRIBED:
+                self.described.clear()
+            described = self.described[key] = self._describe(event)
+        memory, accesses, _ = self._handed_out[event.allocator, event.address] = described
+        site = self._process.site(
+            "allocate", event.stack, ON_HOST, accesses, "block", event.allocator, memory
+        )
+        if self._process.calls_only:
+            self._emit(calls.Note(site))
+            return
         block = self._new(event.allocator, event.address, event.size)
         block.end = event.address + max(event.size, event.padded)
         block.stream, block.in_pool = event.stream, event.in_pool
@@ -136,7 +170,7 @@ class ProcessBlocks:
         if event.capture and (capture := self._capture(event.capture)):
             block.capture = capture
             capture.blocks.append(block)
-        block.allocated = self._site("allocate", event.stack, block)
+        block.allocated = site
         self._add(block)
 
     def _add(self, block: AddressRange) -> None:

@@ -10,6 +10,7 @@ from workbench.checker.runs import Group, Rows, Run, size_of
 
 CallKind = Literal[
     "kernel", "copy", "fill", "cpu", "allocate", "free", "record", "wait", "sync", "query", "graph",
+    "pool", "export", "out-of-memory", "exit",
     "",  # the decoder's own, which is no call of the program's
 ]  # fmt: skip
 
@@ -120,6 +121,23 @@ class Access(Struct, frozen=True, gc=False):
         return iter(Rows(self.groups, 0))
 
 
+class Memory(Struct, frozen=True, gc=False):
+    """What a call allocates, frees or fails to get."""
+
+    address: int
+    size: int
+    kind: str  # device, managed or pinned
+    device: int | None
+    rounded: int  # its size as its allocator counts it
+    padding: int = 0  # the recorder's, behind that
+    stream: int = 0  # that a block belongs to, unless that is a default stream
+    pool: str = ""  # "private" for a block; "stream" or "graph" for the driver's
+    captured: bool = False  # a block that a stream capture allocated
+    handle: int = 0  # of physical memory whose creation was recorded
+    free: int | None = None  # on the device, when an allocation fails
+    total: int | None = None
+
+
 class Call(Struct, frozen=True, gc=False):
     """One thing that a recorded program did. What its recording lacks is None."""
 
@@ -140,6 +158,9 @@ class Call(Struct, frozen=True, gc=False):
     detail: str = ""  # of its kind, such as "staged copy" or "implicit"
     launch: "Call | None" = None  # of the graph that it is a node of
     stream_origin: Origin = UNKNOWN  # where the program made its stream
+    memory: Memory | None = None
+    # How often the process may have touched bytes that no call shows. None if none are measured.
+    unseen: int | None = None
 
     @property
     def stack(self) -> tuple[Frame, ...]:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from workbench.checker import calls
 from workbench.trace import events, kernels
-from workbench.trace.calls import Call, CallKind
+from workbench.trace.calls import Call, CallKind, Memory
 from workbench.trace.graphs import RecordedGraph
 from workbench.trace.memory import ProcessMemory
 from workbench.trace.process import IN_GRAPH, ON_HOST, CudaEvent, Place, Process
@@ -42,7 +42,9 @@ class Decoder:
             **dict.fromkeys(get_args(events.GraphEvent), self._graph),
             **dict.fromkeys((events.ExportMemory, events.ImportMemory), memory.decode),
             **dict.fromkeys((events.ExportEvent, events.ImportEvent), self._share),
-            **dict.fromkeys((events.Unjudged, events.Unwatched, events.Fault), self._note),
+            **dict.fromkeys(get_args(events.Remark), self._note),
+            events.AllocateBlock: memory.blocks.allocate,
+            events.FreeBlock: memory.blocks.free,
             events.Work: self._work,
             events.Window: self._window,
             events.Caller: process.on_caller,
@@ -70,6 +72,11 @@ class Decoder:
     def _work(self, event: events.Work, node: Place | None) -> None:
         process, memory, is_kernel = self._process, self._memory, event.kind == "kernel"
         place, fault = node or process.place(event.stream), None
+        if is_kernel and process.calls_only and place.stream:
+            name = process.kernels.get(event.kernel, "")
+            site = process.site("kernel", event.stack, place, (), "kernel", name)
+            self._emit(calls.Work(site, place.queue, unmeasured=True))
+            return
         if not event.error:
             accesses, footprints, flags = memory.touched(event, "" if is_kernel else place.doubt)
         else:
@@ -87,6 +94,8 @@ class Decoder:
         kind, name = _KINDS[event.kind], process.kernels.get(event.kernel, "") if is_kernel else ""
         if event.kind == "value" and accesses and accesses[0].mode == "read":
             kind = "wait"
+        anywhere = bool(accesses) and not accesses[-1].groups
+        process.unseen_count += anywhere or event.partial or bool(fault)
         site = process.site(kind, event.stack, place, accesses, event.kind, name)
         reads_back: bool | None = False
         whole_maps = False
@@ -106,7 +115,7 @@ class Decoder:
                 grid_wait=event.grid_wait if is_kernel else "never",
                 flags=flags,
                 watched=event.watched,
-                anywhere=bool(accesses) and not accesses[-1].groups,
+                anywhere=anywhere,
                 fault=fault,
                 in_blocks=in_blocks,
                 replay=place.launch,
@@ -125,11 +134,27 @@ class Decoder:
                 self._emit(calls.Unwatched(process.site("", stack)))
             case events.Fault(stack, error):
                 self._emit(calls.LoseContext(process.site("", stack), error))
+            case events.PoolSize(pool, size, device):
+                memory = Memory(
+                    pool, size, "device", device, size, pool="stream" if pool else "graph"
+                )
+                self._emit(calls.Note(process.site("pool", 0, memory=memory)))
+            case events.OutOfMemory(stack, allocator, size, stream, on_host, free, total):
+                memory = Memory(
+                    0, size, "pinned" if on_host else "device", process.device, size, stream=stream,
+                    free=free if total else None, total=total or None,
+                )  # fmt: skip
+                detail = "block" if allocator else ""
+                site = process.site("out-of-memory", stack, ON_HOST, (), detail, allocator, memory)
+                self._emit(calls.Note(site))
+            case events.Exit(uncaught):
+                self._emit(calls.Note(process.site("exit", 0, detail=uncaught)))
 
     def _window(self, event: events.Window, node: Place | None) -> None:
         """Outside, the process may wait unseen for those that it shares events with."""
         process, shared = self._process, [each for each in self._events.values() if each.sharers]
         process.in_window = event.opens
+        process.unseen_count += 1
         awaited = {process, *(sharer for each in shared for sharer in each.sharers)}
         contexts = tuple(context for each in awaited for context in each.contexts.values())
         self._emit(calls.PassEdge(process.site("", 0), event.opens, contexts))

@@ -47,6 +47,8 @@ class StartProcess(Tagged):
     pid: int
     rank: int | None = None
     blocks: bool = False  # its recorder reports blocks, and every write that it cannot see
+    calls_only: bool = False  # no kernel is measured, and a framework's blocks are not checked
+    padding: Number = 0  # that the recorder adds to each of a framework's device blocks
 
 
 class EndProcess(Tagged):
@@ -136,6 +138,7 @@ class Allocate(Tagged):
     registered: bool = False
     private: bool = False  # to NCCL
     of_graph: bool = False  # each launch allocates it anew
+    device: int | None = None  # whose memory it is
 
 
 class Free(Tagged):
@@ -151,8 +154,35 @@ class ForgetFreed(Tagged):
     size: Number
 
 
+class PoolSize(Tagged):
+    """All that one of the driver's pools has reserved by now."""
+
+    pool: Number  # 0 is that of the device's graphs
+    size: Number
+    device: int
+
+
+class OutOfMemory(Tagged):
+    stack: int
+    allocator: str  # unless it is the driver
+    size: Number  # 0 if the call needs memory for something else, such as a context
+    stream: int
+    on_host: bool
+    free: Number  # on the device
+    total: Number  # 0 if these two are not known
+
+
+class Exit(Tagged):
+    """The process ends with an error, and one of its allocations has failed."""
+
+    uncaught: str  # what Python's exception is about: "out of memory" or "other", if that is known
+
+
 class CreateHandle(Tagged):
     handle: int
+    stack: int = 0
+    size: Number = 0  # if it is known, and is not another process's
+    device: int | None = None  # None is the host
 
 
 class RetainHandle(Tagged):
@@ -162,6 +192,7 @@ class RetainHandle(Tagged):
 
 class ReleaseHandle(Tagged):
     handle: int
+    stack: int = 0
 
 
 class Map(Tagged):
@@ -402,7 +433,8 @@ BlockEvent = (
 StreamEvent = CreateStream | TakeStream | DestroyStream
 OrderEvent = StreamEvent | RecordEvent | WaitEvent | DestroyEvent | Sync | EndSync
 GraphEvent = CreateGraph | DestroyGraph | LaunchGraph | Node | StrayNode | EndGraph
-CallEvent = Work | MemoryEvent | OrderEvent | GraphEvent | Sharing | Unjudged | Unwatched | Fault
+Remark = Unjudged | Unwatched | Fault | PoolSize | OutOfMemory | Exit
+CallEvent = Work | MemoryEvent | OrderEvent | GraphEvent | Sharing | Remark
 ProcessEvent = StartProcess | EndProcess | Window
 Event = CallEvent | BlockEvent | Measured | Caller | Ranges | Definition | ProcessEvent
 

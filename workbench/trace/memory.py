@@ -1,7 +1,10 @@
 """One process's allocations, mappings and accesses, as the checker's calls."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
+
+from msgspec.structs import replace
 
 from workbench.checker import calls
 from workbench.checker.bitmap import Bitmap
@@ -11,7 +14,7 @@ from workbench.checker.runs import Group, Runs, extent, scattered, size_of
 from workbench.trace import events
 from workbench.trace.addresses import PAGE, Addresses, AddressRange, Physical
 from workbench.trace.blocks import ProcessBlocks
-from workbench.trace.calls import Access, Call, CallKind
+from workbench.trace.calls import Access, Call, CallKind, Memory
 from workbench.trace.process import ON_HOST, Place, Process
 
 MODES = {
@@ -43,6 +46,7 @@ class ProcessMemory:
         self._addresses = Addresses()
         self.blocks = ProcessBlocks(process, self._addresses)
         self._handles: dict[int, list[Physical]] = {}  # once for each time that it is held
+        self._created = count(1)  # the driver gives out a handle's number again
         self._has_imports = False
         self._known: dict[object, Touched] = {}
         elsewhere = self._addresses.elsewhere
@@ -102,33 +106,48 @@ class ProcessMemory:
     def decode(self, event: Any, node: Place | None) -> None:
         process, addresses = self._process, self._addresses
         self._known.clear()
+        self.blocks.described.clear()
         match event:
             case events.Allocate(stack, kind, address, size, stream, registered, private, of_graph):
                 made = AddressRange(size, start=address, kind=kind, bindable=not of_graph)
                 made.pooled = bool(stream) or of_graph
                 made.registered, made.private = registered, private
-                self._allocate(made, stack, (node or process.place(stream)) if stream else ON_HOST)
+                place = (node or process.place(stream)) if stream else ON_HOST
+                device = process.device if event.device is None else event.device
+                pool = "graph" if of_graph else "stream" * made.pooled
+                memory = Memory(address, size, kind, device, size, pool=pool)
+                self._allocate(made, stack, place, None if kind == "mapped" else memory)
             case events.Free(stack, address, stream) if block := addresses.at(address):
                 place = node or process.place(stream)
-                if not block.freed:
-                    self._free(block, self._site("free", stack, place, address, block.size), place)
+                if not block.freed and (made_by := block.allocated):
+                    site = self._site("free", stack, place, address, block.size, made_by.memory)
+                    self._free(block, site, place)
             case events.ForgetFreed(address, size):
                 addresses.forget_freed(address, size)
-            case events.CreateHandle(handle):
-                self._handles[handle] = [self._create()]
+            case events.CreateHandle(handle, stack, size, device):
+                self._handles[handle] = [physical := self._create()]
+                if size:
+                    kind = "pinned" if device is None else "device"
+                    physical.memory = Memory(
+                        0, size, kind, device, size, handle=next(self._created)
+                    )
+                    self._tell("allocate", stack, physical)
             case events.RetainHandle(handle, address) if block := addresses.at(address):
                 offset = address - block.start
                 if mapped := block.mappings and block.mappings.throughout(offset, offset + 1):
                     self._handles.setdefault(handle, []).append(mapped[0])
                     mapped[0].holders += 1
-            case events.ReleaseHandle(handle) if handle in self._handles:
-                self._release(self._handles[handle].pop())
+            case events.ReleaseHandle(handle, stack) if handle in self._handles:
+                self._release(self._handles[handle].pop(), stack)
                 if not self._handles[handle]:
                     del self._handles[handle]
             case events.Map():
                 self._map(event)
             case events.Unmap(stack, address, size):
-                self._unmap(self._site("unmap", stack, ON_HOST, address, size), address, size)
+                memory = Memory(address, size, "device", process.device, size)
+                self._unmap(
+                    self._site("unmap", stack, ON_HOST, address, size, memory), address, size
+                )
             case events.ExportMemory(stack, address, name):
                 key, block = (process.boot, name), addresses.at(address)
                 if not block or block.freed:
@@ -155,18 +174,25 @@ class ProcessMemory:
             for physical in held:
                 self._release(physical)
 
-    def _site(self, mode: str, stack: int, place: Place, address: int, size: int) -> Call:
+    def _site(
+        self, mode: str, stack: int, place: Place, address: int, size: int, memory: Memory | None
+    ) -> Call:
         kind: CallKind = "free" if mode in ("free", "unmap") else "allocate"
-        return self._process.site(
-            kind, stack, place, (Access(mode, mode, ((address, size, 1, 0),)),)
-        )
+        accesses = (Access(mode, mode, ((address, size, 1, 0),)),)
+        return self._process.site(kind, stack, place, accesses, memory=memory)
 
-    def _allocate(self, block: AddressRange, stack: int, place: Place) -> None:
+    def _tell(self, kind: CallKind, stack: int, physical: Physical) -> None:
+        site = self._process.site(kind, stack, detail="physical", memory=physical.memory)
+        self._emit(calls.Note(site))
+
+    def _allocate(
+        self, block: AddressRange, stack: int, place: Place, memory: Memory | None = None
+    ) -> None:
         start, size, reserved = block.start, block.size, block.kind == "mapped"
         for old in self._addresses.alive_within(start, start + size):  # as a graph's, again
             self._forget(old, self._process.site("", stack))
         mode = "reserve" if reserved else "import" if block.original else "allocate"
-        block.allocated = site = self._site(mode, stack, place, start, size)
+        block.allocated = site = self._site(mode, stack, place, start, size, memory)
         block.mappings = RangeMap() if reserved else None
         self._addresses.add(block)
         kind: Any = block.kind
@@ -206,16 +232,22 @@ class ProcessMemory:
         self._emit(calls.CreateHandle(self._process.nowhere, physical := Physical(), 0))
         return physical
 
-    def _release(self, physical: Physical) -> None:
+    def _release(self, physical: Physical, stack: int | None = None) -> None:
+        """Without a stack, its process or its context has ended."""
         physical.holders -= 1
         if not physical.holders:
+            if physical.memory and stack is not None:
+                self._tell("free", stack, physical)
             self._emit(calls.ReleaseHandle(self._process.nowhere, physical))
 
     def _map(self, event: events.Map) -> None:
-        site = self._site("map", event.stack, ON_HOST, event.address, event.size)
         if event.handle not in self._handles:  # it came from a call that is unjudged
             self._handles[event.handle] = [self._create()]
         physical = self._handles[event.handle][-1]
+        address, size, kind = event.address, event.size, "pinned" if event.on_host else "device"
+        whole = physical.memory or Memory(0, 0, kind, self._process.device, 0)
+        memory = replace(whole, address=address, size=size, rounded=size)
+        site = self._site("map", event.stack, ON_HOST, address, size, memory)
         for block, runs in self._addresses.split(site.accesses[0].groups):
             if block.mappings:
                 block.on_host |= event.on_host
@@ -234,7 +266,7 @@ class ProcessMemory:
                 for run in scattered((start, end) for start, end, _ in mapped):
                     self._emit(calls.Unmap(site, block, *run))
                 for _, _, (physical,) in mapped:
-                    self._release(physical)
+                    self._release(physical, site.origin.number)
                 self.blocks.unmap(address, size, site)
 
 

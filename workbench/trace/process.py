@@ -13,7 +13,7 @@ from workbench.checker.clocks import StreamKind
 from workbench.checker.footprint import Id
 from workbench.trace import events
 from workbench.trace.addresses import AddressRange
-from workbench.trace.calls import UNKNOWN, Access, Call, CallKind, Frame, Origin, origin_of
+from workbench.trace.calls import UNKNOWN, Access, Call, CallKind, Frame, Memory, Origin, origin_of
 from workbench.trace.events import Damaged
 
 DEFAULT_STREAM = "the default stream"
@@ -82,7 +82,8 @@ class Process:
         self.emit = group.decoded.append
         self.pid: int | None = None
         self.rank: int | None = None
-        self.has_blocks = False
+        self.has_blocks = self.calls_only = False
+        self.padding = self.unseen_count = 0
         self.in_window = not start.window
         self.kernels: dict[int, str] = {}
         self.origins: dict[int, Origin] = {}
@@ -94,7 +95,7 @@ class Process:
         self._open: dict[int | None, tuple[str, ...]] = {}  # each thread's ranges
         self._thread: int | None = None
         self._time: float | None = None
-        self._device: int | None = None
+        self.device: int | None = None  # of the caller's context
         self._ranges: tuple[str, ...] | None = None
         self.nowhere = self.site("", 0)  # of what the checker must know, and nobody has called
 
@@ -112,10 +113,11 @@ class Process:
                 self.kernels[number] = name
             case events.StartProcess():
                 self.pid, self.rank, self.has_blocks = event.pid, event.rank, event.blocks
+                self.calls_only, self.padding = event.calls_only, event.padding
                 self.nowhere = self.site("", 0)
 
     def on_caller(self, caller: events.Caller, place: Place | None) -> None:
-        self._thread, self._device = caller.thread or None, caller.device
+        self._thread, self.device = caller.thread or None, caller.device
         self._time, self._ranges = (
             (self._epoch + caller.began) / 1e9,
             self._open.get(caller.thread, ()),
@@ -134,15 +136,17 @@ class Process:
         accesses: tuple[Access, ...] = (),
         detail: str = "",
         name: str = "",
+        memory: Memory | None = None,
     ) -> Call:
         origin, stream = self.origins.get(stack, UNKNOWN), place.stream
         return Call(
             kind, name if kind == "kernel" else name or origin.call,
             next(self.group.indexes) if kind else 0, origin,
             stream.number if stream else None, place.name,
-            self._device if not stream or stream.device is None else stream.device,
+            self.device if not stream or stream.device is None else stream.device,
             self.pid, self.index, self.rank, self._thread, self._time, self._ranges,
-            accesses, detail, place.launch, stream.made_at if stream else UNKNOWN,
+            accesses, detail, place.launch, stream.made_at if stream else UNKNOWN, memory,
+            self.unseen_count if self.in_window and not self.calls_only else None,
         )  # fmt: skip
 
     def place(self, stream: int) -> Place:
@@ -176,6 +180,7 @@ class Process:
         return stream
 
     def unseen(self, reason: str, stack: int, place: Place = ON_HOST) -> None:
+        self.unseen_count += reason not in calls.TOUCHES_NOTHING
         self.emit(calls.Unseen(self.site("", stack, place), reason, place.queue))
 
     def withdraw(self, name: bytes) -> None:

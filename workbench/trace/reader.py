@@ -23,6 +23,7 @@ from workbench.trace.process import Process, ProcessGroup
 
 _MOST_HELD = 400_000
 _AT_ONCE = frozenset((*get_args(events.Definition), events.StartProcess))
+_FREQUENT = frozenset((events.Caller, events.AllocateBlock, events.FreeBlock))
 _SHARING = frozenset(get_args(events.Sharing))
 
 
@@ -61,14 +62,16 @@ class Backlog:
     def add(self, arrived: list[events.Event]) -> None:
         held, unmeasured, recording = self.held, self._unmeasured, self._recording
         for event in arrived:
-            if type(event) is events.Measured:
+            if type(event) in _FREQUENT:
+                pass
+            elif type(event) is events.Measured:
                 if work := unmeasured.pop(event.number, None):
                     work.accesses, work.watched = file.accesses(event.accesses), event.watched
                     work.error, work.begun = event.error, event.begun
                     work.partial, work.loads_first = event.partial, event.loads_first
                     work.exchanges = event.exchanges
                 continue
-            if type(event) is events.Work:
+            elif type(event) is events.Work:
                 if event.number:
                     unmeasured[event.number] = event
             elif type(event) in _AT_ONCE:
@@ -201,11 +204,14 @@ class Recordings(Reader):
                 heapq.heappush(files, (recording.until, number, records))
             yield decoded
 
+    def calls(self) -> Iterator[Call]:
+        last = 0
+        for call in chain.from_iterable(self):
+            if call.site.index > last:  # one of the program's can be several of the checker's
+                last = call.site.index
+                yield call.site
+
 
 def read_recording(*paths: str | PathLike[str]) -> Iterator[Call]:
     """The calls of a recording, or of the recordings of one job, in the order that rules see."""
-    last = 0
-    for call in chain.from_iterable(Recordings(map(Path, paths))):
-        if call.site.index > last:  # one of the program's can be several of the checker's, or none
-            last = call.site.index
-            yield call.site
+    return Recordings(map(Path, paths)).calls()

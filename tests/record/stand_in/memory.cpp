@@ -69,6 +69,14 @@ u64 allocate(size_t size) {
   return address;
 }
 
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return *free = 3 << 20, *total = 1 << 30, CUDA_SUCCESS;
+}
+
+void fail_to_allocate(size_t size) {
+  call("cuMemAlloc_v2", [](void**) { return CUDA_ERROR_OUT_OF_MEMORY; }, &size, size);
+}
+
 u64 pinned(size_t size) {
   u64 address = take_from_host(size);
   tell_of_memory("cuMemHostAlloc", SANITIZER_CBID_RESOURCE_HOST_MEMORY_ALLOC, address, size);
@@ -114,9 +122,11 @@ void close_memory(u64 address) {
 // A page for each handle, whose number is its address.
 u64 mapped(size_t pages, bool on_host) {
   u64 size = pages * DEVICE_PAGE, start = on_host ? take_from_host(size) : take(size);
+  CUmemAllocationProp properties = {};
+  cuMemGetAllocationPropertiesFromHandle(&properties, start);
   call("cuMemAddressReserve", DOES(), &start, size);
   for (u64 at = start; at < start + size; at += DEVICE_PAGE) {
-    call("cuMemCreate", DOES(), &at);
+    call("cuMemCreate", DOES(), &at, DEVICE_PAGE, &properties);
     call("cuMemMap", DOES(), at, DEVICE_PAGE, u64(0), at);
   }
   call("cuMemSetAccess", DOES(), start, size);

@@ -41,7 +41,7 @@ def _function(name):
 
 
 empty, release, host_register = map(_function, ("allocate", "release", "host_register"))
-close_memory = _function("close_memory")
+close_memory, fail_to_allocate = map(_function, ("close_memory", "fail_to_allocate"))
 fill, discard, sync_memops = map(_function, ("fill", "discard", "sync_memops"))
 record, wait_event = map(_function, ("record", "wait_event"))
 wait, wait_for_event = _function("synchronize"), _function("synchronize_event")

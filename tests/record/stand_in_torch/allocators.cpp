@@ -12,7 +12,7 @@ size_t allocate(size_t), pinned(size_t);
 void *new_event(bool), record(void* event, void* stream), query_event(void*), any_call(const char*);
 }
 
-constexpr size_t SEGMENT = 1 << 20;
+constexpr size_t SEGMENT = 4 << 20, LARGE = 1 << 20;
 static std::function<void(const TraceEntry&)> tracker;
 
 static void tell(TraceEntry::Action action, size_t address, size_t size) {
@@ -48,7 +48,9 @@ static Cache device_cache = {{}, {}, {}, true}, pinned_cache = {{}, {}, {}, fals
 
 struct Device : CUDAAllocator {
   bool ready = false;
-  size_t next = 0;
+  size_t next = 0, end = 0;
+  DeviceStats stats = {};
+  DeviceStats getDeviceStats(int) override { return stats; }
   void init(int) override { ready = true; }
   bool initialized() override { return ready; }
   std::string name() override { return getenv("STAND_IN_BACKEND") ?: "native"; }
@@ -56,8 +58,12 @@ struct Device : CUDAAllocator {
     tracker = given;
   }
   DataPtr allocate(size_t size) override {
-    if (!next) tell(TraceEntry::SEGMENT_ALLOC, next = ::allocate(SEGMENT), SEGMENT);
-    size_t address = device_cache.take() ?: std::exchange(next, next + (size + 511) / 512 * 512);
+    if (!next) tell(TraceEntry::SEGMENT_ALLOC, next = ::allocate(SEGMENT), SEGMENT), end = next + SEGMENT;
+    size_t address = device_cache.take(), rounded = (size + 511) / 512 * 512;
+    if (!address && rounded > end - next) tell(TraceEntry::OOM, 0, size), abort();
+    if (size > LARGE && end - next - rounded <= LARGE) rounded = end - next;  // too little to split off
+    address = address ?: std::exchange(next, next + rounded);
+    stats.allocation[0].allocated++, stats.allocated_bytes[0].allocated += rounded;
     tell(TraceEntry::ALLOC, address, size);
     return {(void*)address, [](void* data) { device_cache.free(size_t(data)); }};
   }

@@ -5,6 +5,7 @@ The program may have any Python from 3.7 on, and need not have the workbench ins
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
@@ -22,6 +23,7 @@ def _shim() -> Any:
     shim = ctypes.PyDLL(os.environ["CUDA_INJECTION64_PATH"])
     shim.workbench_allocated.argtypes = [c_char_p, *[c_size_t] * 3, c_bool, c_void_p, c_bool]
     shim.workbench_freed.argtypes = [c_char_p, c_size_t, c_size_t]
+    shim.workbench_failed.argtypes = [c_char_p, c_size_t, c_void_p]
     shim.workbench_stream_taken.argtypes = [c_void_p]
     return shim
 
@@ -30,8 +32,6 @@ def _follow_cupy(cuda: Any) -> None:
     """A MemoryHook would hold for one thread only, and could add no padding."""
     import threading
 
-    if "WORKBENCH_RECORD_PATCHES" not in os.environ:  # --calls-only
-        return
     shim, lock, latest = _shim(), threading.RLock(), {}
     padding = int(os.environ["WORKBENCH_RECORD_PADDING"])
 
@@ -56,9 +56,14 @@ def _follow_cupy(cuda: Any) -> None:
 
     class MemoryPool(cuda.MemoryPool):  # type: ignore[misc]
         def malloc(self, size: int) -> Any:
-            pointer = super().malloc(size + padding if size > 0 else size)
+            stream = cuda.get_current_stream().ptr
+            try:
+                pointer = super().malloc(size + padding if size > 0 else size)
+            except MemoryError:
+                shim.workbench_failed(b"cupy", size, stream)
+                raise
             if size:
-                Block(pointer.mem, size, cuda.get_current_stream().ptr)
+                Block(pointer.mem, size, stream)
             return pointer
 
     class PinnedMemoryPool(cuda.PinnedMemoryPool):  # type: ignore[misc]
@@ -102,6 +107,28 @@ def _follow_cells(compiler: Any) -> None:
     compiler.CachingCompiler.cache = keep
 
 
+def _tell_of_uncaught() -> None:
+    """Whether it is for lack of memory. An error of CUDA's libraries may be, and says nothing."""
+    error = getattr(sys, "last_value", None)
+    if not isinstance(error, Exception):
+        return
+    import re
+    from contextlib import suppress
+    from traceback import format_exception_only
+
+    chain: dict[int, str] = {}
+    while error is not None and id(error) not in chain:
+        chain[id(error)] = "".join(format_exception_only(type(error), error))
+        error = error.__cause__ or error.__context__
+    text = "".join(chain.values())
+    lacks_memory = bool(re.search(r"(?i)out.?of.?memory|ALLOC_FAILED|RESOURCE_EXHAUSTED", text))
+    if lacks_memory or not re.search(
+        r"(?i)cu(da|blas|dnn|fft|solver|sparse).?(error|status)|nccl", text
+    ):
+        with suppress(KeyError, OSError):
+            _shim().workbench_uncaught(lacks_memory)
+
+
 class _AfterImport:
     """An entry of sys.meta_path."""
 
@@ -133,6 +160,7 @@ def _start() -> None:
         "torch.cuda.streams": _follow_torch_streams,
         "IPython.core.compilerop": _follow_cells,
     }
+    atexit.register(_tell_of_uncaught)
     sys.meta_path.insert(0, _AfterImport(hooks))
     # The program's own file of this name runs next.
     sys.path[:] = [each for each in sys.path if each != __file__.rpartition("/")[0]]

@@ -19,6 +19,7 @@ struct Listener {
   void (*heap)(const char* allocator, size_t address, size_t size);
   void (*allocated)(const Block& block);
   void (*freed)(const char* allocator, size_t address, size_t size);
+  void (*failed)(const char* allocator, size_t size, void* stream);
   void (*guarded)(size_t address);  // it was freed, and kept until other streams were done
   void (*allocating)(int more);     // the thread enters or leaves an allocator
 };

@@ -228,6 +228,7 @@ struct Frame {  // of Python's objects, which live until the call returns
 };
 std::vector<Frame> frames();
 int line(const Frame& frame);
+u64 instruction(const Frame& frame);  // its address, or 0 if that is not known
 u64 hash(char* string);
 std::string text(char* string);
 }

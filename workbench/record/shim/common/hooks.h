@@ -10,7 +10,7 @@ struct Hooks {
   void (*after_io)();
   bool (*before_retry)();                          // true if an EFAULT may have been our doing
   void (*hands_off)(size_t address, size_t size);  // these pages must stay as they are
-  void (*before_exit)();
+  void (*before_exit)(int status);
 };
 
 extern "C" void workbench_set_hooks(const Hooks* hooks);

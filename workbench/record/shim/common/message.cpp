@@ -6,7 +6,10 @@
 
 #include "common.h"
 
+constexpr auto TIME_GRAIN = 500us;
+
 static std::atomic<int> socket_to_checker = -1;
+static bool calls_only;
 
 static std::optional<u64> rank() {
   for (auto name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
@@ -28,7 +31,8 @@ bool Message::connect() {
     socket_to_checker = fcntl(low, F_DUPFD_CLOEXEC, 200);  // away from numbers that programs pick
   }
   close(low);
-  Message().note("start process", u64(getpid()), rank(), true).send();
+  calls_only = !getenv("WORKBENCH_RECORD_PATCHES");
+  Message().note("start process", u64(getpid()), rank(), true, calls_only, blocks::listener().padding).send();
   if (connected()) atexit(flush);
   return connected();
 }
@@ -74,15 +78,22 @@ void Message::queue(size_t most_unsent) {
   static thread_local u64 thread = syscall(SYS_gettid);
   static auto& lock = *new std::mutex;
   static auto& bytes = *new std::string;
+  static struct { u64 thread; std::optional<u64> device; Timer::time_point time; } latest;  // caller
   if (of_call && count) deferred::send();
   auto ranges = of_call ? nvtx::news() : std::nullopt;
   Message whole;
-  whole.header(0xdd, count + of_call + bool(ranges));
   std::lock_guard held(lock);
-  if (of_call) {
-    auto now = Timer::now();
-    auto [since, device] = calling.value_or(Calling{now, {}});
+  auto now = Timer::now();
+  auto [since, device] = calling.value_or(Calling{now, {}});
+  // With --calls-only, the recorder would otherwise spend much of its time on callers.
+  bool repeats = calls_only && most_unsent && !ranges && latest.thread == thread &&
+                 (!device || device == latest.device) && now - latest.time < TIME_GRAIN;
+  whole.header(0xdd, count + (of_call && !repeats) + bool(ranges));
+  if (of_call && !repeats) {
     whole.note("caller", thread, nanoseconds(since.time_since_epoch()), nanoseconds(now - since), device);
+    latest = {thread, device, now};
+  } else if (!of_call) {
+    latest = {};  // a late event brings its own
   }
   if (ranges) whole.note("nvtx", *ranges);
   u32 size = whole.body.size() + body.size();

@@ -8,28 +8,28 @@
 
 extern "C" {
 
-#define LEAVES(name, parameters, ...) \
-  name parameters {                   \
-    if (hooks) hooks->before_exit();  \
-    REAL(name)(__VA_ARGS__);          \
-    __builtin_unreachable();          \
+#define LEAVES(name, parameters, code, ...) \
+  name parameters {                         \
+    if (hooks) hooks->before_exit(code);    \
+    REAL(name)(__VA_ARGS__);                \
+    __builtin_unreachable();                \
   }
 
-void LEAVES(_exit, (int status), status)
-void LEAVES(_Exit, (int status) noexcept, status)
-void LEAVES(quick_exit, (int status) noexcept, status)
-void LEAVES(abort, () noexcept)
+void LEAVES(_exit, (int status), status, status)
+void LEAVES(_Exit, (int status) noexcept, status, status)
+void LEAVES(quick_exit, (int status) noexcept, status, status)
+void LEAVES(abort, () noexcept, EXIT_FAILURE)
 
 // The C library's own call of abort does not come here.
 void __assert_fail(const char* test, const char* file, unsigned line, const char* caller) noexcept {
-  if (hooks) hooks->before_exit();
+  if (hooks) hooks->before_exit(EXIT_FAILURE);
   REAL(__assert_fail)(test, file, line, caller);
   __builtin_unreachable();
 }
 
 #define EXECUTES(name, parameters, ...) \
   int name parameters noexcept {        \
-    if (hooks) hooks->before_exit();    \
+    if (hooks) hooks->before_exit(0);   \
     return REAL(name)(__VA_ARGS__);     \
   }
 

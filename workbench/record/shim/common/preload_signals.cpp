@@ -3,6 +3,7 @@
 #include "preload.h"
 
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 
@@ -22,7 +23,7 @@ void dispatch(int number, siginfo_t* info, void* context) {
   bool sent = info->si_code <= 0;
   if (action.sa_handler == SIG_IGN && sent) return;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-    hooks->before_exit();
+    hooks->before_exit(EXIT_FAILURE);
     action.sa_handler = SIG_DFL;
     REAL(sigaction)(number, &action, nullptr);
     if (sent || number == SIGTRAP) raise(number);  // a fault comes again by itself

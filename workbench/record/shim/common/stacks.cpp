@@ -9,6 +9,7 @@
 namespace stacks {
 
 constexpr size_t MOST_FRAMES = 96, MOST_NUMBERS = 1 << 18;
+constexpr u64 MIXER = 0x9E3779B97F4A7C15;
 
 struct Native {
   u32 number;
@@ -20,7 +21,8 @@ struct Native {
 static auto& lock = *new std::mutex;
 static auto& natives = *new std::unordered_map<u64, Native>;
 static auto& pythons = *new std::unordered_map<u64, u32>;  // by their hash
-static auto& installed = *new std::unordered_map<u64, bool>;  // files, likewise
+static auto& instructions = *new std::unordered_map<u64, u32>;  // the same, by their addresses
+static auto& installed = *new std::unordered_map<u64, bool>;  // files, by their hash
 static auto& kernels = *new std::unordered_map<std::string_view, u32>;
 static auto& numbers = *new std::unordered_map<std::string, u32>;
 static auto& latest_python = *new std::vector<u32>;
@@ -106,10 +108,9 @@ static bool is_installed(char* file) {
   return it->second;
 }
 
-static u32 python_frame(const python::Frame& frame) {
+static u32 python_line(const python::Frame& frame, u64 names) {
   int line = python::line(frame);
-  u64 names = python::hash(frame.file) * 31 + python::hash(frame.function);
-  u64 key = names * 0x9E3779B97F4A7C15 + line;
+  u64 key = names * MIXER + line;
   if (auto known = pythons.find(key); known != pythons.end()) return known->second;
   if (is_full()) return 0;
   std::string file = python::text(frame.file), function = python::text(frame.function);
@@ -117,7 +118,17 @@ static u32 python_frame(const python::Frame& frame) {
   return pythons[key] = last_number;
 }
 
-// A line is slow to look up, and a library's thread borrows only those of the user's code.
+// A line is slow to look up. An installed file does not change, so there the instruction tells it.
+static u32 python_frame(const python::Frame& frame) {
+  u64 names = python::hash(frame.file) * 31 + python::hash(frame.function);
+  u64 instruction = python::instruction(frame), key = (names + instruction) * MIXER;
+  if (auto known = instructions.find(key); known != instructions.end()) return known->second;
+  u32 number = python_line(frame, names);
+  if (instruction && instructions.size() < MOST_NUMBERS && is_installed(frame.file)) instructions[key] = number;
+  return number;
+}
+
+// A library's thread borrows only those of the user's code.
 static std::vector<u32> python_frames(bool only_to_borrow = false) {
   std::vector<u32> found;
   auto frames = python::frames();

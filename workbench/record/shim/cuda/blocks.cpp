@@ -1,5 +1,6 @@
 // The blocks that allocators hand out of the driver's memory. A block alone can be in no finding,
-// so its events go with the next call's. With --calls-only, blocks are not followed.
+// so its events go with the next call's. With --calls-only, blocks are not checked, so only
+// the frameworks' allocations and frees are sent.
 #include <unordered_set>
 
 #include "shim.h"
@@ -9,10 +10,12 @@ namespace blocks {
 constexpr u64 MOST_STACKS_OUTSIDE = 20000;
 
 static thread_local int in_allocator;
-static std::atomic<bool> follows_cupy;
+static std::atomic<bool> follows_cupy, pytorch_allocates;
 
-template <class Fill> static void tell(Fill fill) {
-  if (forked || !Message::connected() || !patching::wanted()) return;
+static bool is_frameworks(const char* allocator) { return *allocator == 't' || *allocator == 'c'; }
+
+template <class Fill> static void tell(Fill fill, bool with_calls_only = false) {
+  if (forked || !Message::connected() || !(with_calls_only || patching::wanted())) return;
   InShim ours;
   int error = errno;
   Message events;
@@ -48,34 +51,45 @@ static u32 stack_outside_window() {
   return count < MOST_STACKS_OUTSIDE ? count++, stacks::brief() : 0;
 }
 
+bool any_of_pytorch() { return pytorch_allocates; }
+
 static void allocated(const Block& block) {
+  if (*block.allocator == 't') pytorch_allocates.store(true, std::memory_order_relaxed);
   tell([&](Message& events) {
     if (capture_range::wanted() && !current_call) window::update();
     bool defers = window::defers();
     CUstream stream = CUstream(block.stream);
     u64 capture = defers ? 0 : block.has_stream ? captures::of(stream) : captures::of_thread();
-    auto event = [block, capture, stack = defers ? stack_outside_window() : stacks::here(""),
-                  id = stream ? streams::created(stream) : 0](Message& events) {
+    u32 stack = defers ? stack_outside_window() : patching::wanted() ? stacks::here("") : stacks::brief();
+    auto event = [block, capture, stack, id = stream ? streams::created(stream) : 0](Message& events) {
       set_known(block.allocator, block.address, true);
       events.add("allocate block", stack, block.allocator, block.address, block.size, block.padded, id,
                  capture, block.in_private_pool, block.written);
     };
     if (!defers) return event(events);
     deferred::begin(space_of(block.allocator), block.address, std::max(block.size, block.padded), event);
-  });
+  }, is_frameworks(block.allocator));
 }
 
 // A graph may be bound to a block that the checker knows, so the free of that always has its line.
 static void freed(const char* allocator, size_t address, size_t size) {
   tell([&](Message& events) {
     bool defers = window::defers(), matters = !defers || set_known(allocator, address, false);
-    auto event = [=, stack = matters ? stacks::brief() : stack_outside_window()](Message& events) {
+    u32 stack = !patching::wanted() ? 0 : matters ? stacks::brief() : stack_outside_window();
+    auto event = [=](Message& events) {
       set_known(allocator, address, false);
       events.add("free block", stack, allocator, address);
     };
     defers ? deferred::end(space_of(allocator), address, event) : event(events);
-    if (size && watch::any()) watch::freed({address, address + size});
-  });
+    if (size && patching::wanted() && watch::any()) watch::freed({address, address + size});
+  }, is_frameworks(allocator));
+}
+
+static void failed(const char* allocator, size_t size, void* stream) {
+  tell([&](Message&) {
+    u64 id = stream ? streams::created(CUstream(stream)) : 0;
+    out_of_memory::send(stacks::here(""), allocator, size, id, false);
+  }, true);
 }
 
 static void guarded(size_t address) {
@@ -98,7 +112,7 @@ void written(u64 address, u64 size) {
 const Listener& listener() {
   static const char* padding = getenv("WORKBENCH_RECORD_PADDING");
   static const Listener own = {padding ? strtoull(padding, nullptr, 10) : 0, heap, allocated, freed,
-                               guarded, [](int more) { in_allocator += more; }};
+                               failed, guarded, [](int more) { in_allocator += more; }};
   return own;
 }
 
@@ -118,7 +132,7 @@ static bool follows_jax() {
 void on_entry(Call& call) {
   bool allocates = call.is("cuMemAlloc") || call.is("cuMemHostAlloc") || call.is("cuMemHostRegister") ||
                    call.is("cuMemAddressReserve") || call.is("cuMemCreate");
-  if (!patching::wanted() || (!allocates && !call.is("cuDevice"))) return;
+  if (!allocates && !call.is("cuDevice")) return;
   bool follows_pytorch = pytorch::follow();
   if (!allocates) return;
   auto caller = stacks::caller(call.stack());
@@ -143,6 +157,10 @@ void workbench_allocated(const char* allocator, u64 address, u64 size, u64 padde
 
 void workbench_freed(const char* allocator, u64 address, u64 size) {
   blocks::freed(blocks::lasting(allocator), address, size);
+}
+
+void workbench_failed(const char* allocator, u64 size, void* stream) {
+  blocks::failed(blocks::lasting(allocator), size, stream);
 }
 
 void workbench_stream_taken(CUstream stream) {

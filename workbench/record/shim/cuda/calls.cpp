@@ -159,6 +159,7 @@ static void on_return(Call& call, CUresult result) {
   bool done = result == CUDA_SUCCESS || (fault && !call.launches.empty());
   if (done) on_success(call);
   else call.events = {};
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) out_of_memory::on_failure(call);
   captures::on_return(call, result == CUDA_SUCCESS);
   for (auto& task : call.afterwards) task();
   syncs::end(call, result == CUDA_SUCCESS);

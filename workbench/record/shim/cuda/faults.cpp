@@ -128,9 +128,10 @@ static void hands_off(size_t address, size_t size) {
     watch::avoid(common(pages, pages_of({each.start, each.end})));
 }
 
-static void before_exit() {
-  // After vfork, it is another's.
-  if (!in_shim && getpid() == process) footprints::finish(!current_call);
+static void before_exit(int status) {
+  if (in_shim || getpid() != process) return;  // after vfork, it is another's
+  footprints::finish(!current_call);
+  out_of_memory::before_exit(status);
 }
 
 void start() {

@@ -38,6 +38,8 @@ static void on_resource(Call& call, u32 id, const void* data) {
       auto& range = *(const Sanitizer_ResourceVirtualRange*)data;
       return memory::on_release({range.address, range.address + range.size});
     }
+    case SANITIZER_CBID_RESOURCE_MEMPOOL_DESTROYING:
+      return pools::on_destroy(*(const Sanitizer_ResourceMempoolData*)data);
     case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC ... SANITIZER_CBID_RESOURCE_MEMORY_FREE_ASYNC:
       return memory::on_resource(call, id, *(const Sanitizer_ResourceMemoryData*)data);
   }

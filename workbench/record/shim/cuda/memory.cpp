@@ -107,11 +107,14 @@ void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 st
       kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
   put(made);
   const char* word = kind == Kind::device ? "device" : kind == Kind::managed ? "managed" : "pinned";
-  auto event = [=, start = data.address, size = data.size, stack = call.stack(), on = call.in_window ? stream : 0,
-                of_graph = call.is("cuGraphLaunch")](Message& events) {
-    events.add("allocate", stack, word, start, size, on, registered, nccls, of_graph);
+  bool of_graph = call.is("cuGraphLaunch");
+  auto device = made.device < 0 ? std::nullopt : std::optional<u64>(made.device);
+  auto event = [=, start = data.address, size = data.size, stack = call.stack(),
+                on = call.in_window ? stream : 0](Message& events) {
+    events.add("allocate", stack, word, start, size, on, registered, nccls, of_graph, device);
   };
   if (!call.in_window) return deferred::begin(deferred::ALLOCATIONS, data.address, data.size, event);
+  if (stream && device) pools::on_allocation(call, *device, of_graph ? nullptr : data.memoryPool);
   call.queued |= stream != 0;
   event(call.events);
 }
@@ -216,20 +219,29 @@ void on_export(Call& call) {
   }
 }
 
+static bool is_on_host(CUmemLocation location) {
+  return location.type > CU_MEM_LOCATION_TYPE_DEVICE && location.type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
+}
+
+static void on_create(Call& call) {
+  CUmemLocation location = ARGUMENT(cuMemCreate, 2)->location;
+  auto device = is_on_host(location) ? std::nullopt : std::optional<u64>(location.id);
+  call.events.add("create handle", *ARGUMENT(cuMemCreate, 0), call.stack(), ARGUMENT(cuMemCreate, 1), device);
+}
+
 static void on_map(Call& call) {
   u64 address = ARGUMENT(cuMemMap, 0), size = ARGUMENT(cuMemMap, 1), handle = ARGUMENT(cuMemMap, 3);
   CUmemAllocationProp properties = {};
   CU(cuMemGetAllocationPropertiesFromHandle)(&properties, handle);
-  auto [type, id] = std::pair(properties.location.type, properties.location.id);
-  bool host = type > CU_MEM_LOCATION_TYPE_DEVICE && type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
+  bool host = is_on_host(properties.location);
   Allocation made = {address, address + size, host ? Kind::pinned : Kind::device};
-  made.mapped = true, made.handle = handle, made.device = host ? -1 : id;
+  made.mapped = true, made.handle = handle, made.device = host ? -1 : properties.location.id;
   made.is_private = stacks::caller(call.stack()).nccl;
   put(made);
   call.events.add("map", call.stack(), address, size, handle, host);
-  bool by_nccl = stacks::caller(call.stack()).vendor;  // which lets other ranks write to it
+  bool by_vendor = stacks::caller(call.stack()).vendor;  // NCCL lets other ranks write to it
   std::lock_guard held(lock);
-  if (by_nccl || shared_handles.count(handle)) share(call, made);
+  if (by_vendor || shared_handles.count(handle)) share(call, made);
 }
 
 // The CPU can touch a mapping only once it has been given access.
@@ -275,13 +287,15 @@ void on_return(Call& call) {
                     stacks::caller(call.stack()).nccl);
   } else if (call.name == "cuMemAddressFree") {
     call.events.add("free", call.stack(), ARGUMENT(cuMemAddressFree, 0), u64(0));
-  } else if (call.name == "cuMemCreate" || call.name == "cuMemImportFromShareableHandle") {
+  } else if (call.name == "cuMemCreate") {
+    on_create(call);
+  } else if (call.name == "cuMemImportFromShareableHandle") {
     call.events.add("create handle", *ARGUMENT(cuMemCreate, 0));
   } else if (call.name == "cuMemRetainAllocationHandle") {
     call.events.add("retain handle", *ARGUMENT(cuMemRetainAllocationHandle, 0),
                     u64(ARGUMENT(cuMemRetainAllocationHandle, 1)));
   } else if (call.name == "cuMemRelease") {
-    call.events.add("release handle", ARGUMENT(cuMemRelease, 0));
+    call.events.add("release handle", ARGUMENT(cuMemRelease, 0), call.stack());
     std::lock_guard held(lock);
     shared_handles.erase(ARGUMENT(cuMemRelease, 0));
   } else if (call.name == "cuMemMap") {

@@ -84,7 +84,19 @@ void on_return(Call& call);
 void on_context_end(Call& call, CUcontext context);
 }
 
+namespace pools {
+void on_allocation(Call& call, CUdevice device, CUmemoryPool pool);  // a graph's has none
+void on_destroy(const Sanitizer_ResourceMempoolData& data);
+}
+
+namespace out_of_memory {
+void send(u32 stack, const char* allocator, u64 size, u64 stream, bool on_host);
+void on_failure(Call& call);
+void before_exit(int status);
+}
+
 namespace blocks {
+bool any_of_pytorch();
 void on_entry(Call& call);
 const char* poller(Call& call);  // if the call is a library's bookkeeping, and no wait of the program's
 }

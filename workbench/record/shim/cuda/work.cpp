@@ -61,7 +61,7 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
   order::enqueue(stream.id);
   call.events.add("work", call.stack(), stream.id, "kernel", stacks::kernel(data.functionName),
                   Accesses(), number, early, WAITS[int(traits.grid_wait)]);
-  if (!number) return call.unjudged(patching::wanted() ? "not patched" : "calls only");
+  if (!number) return patching::wanted() ? call.unjudged("not patched") : void();
   call.launches.push_back({number, call.stack(), data.function, data.module, data.device,
                            arguments.pinned, tensor_maps::place(arguments.maps),
                            traits, patching::launches_kernels(data.module)});
@@ -70,7 +70,10 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
 // It can be in no finding, and the report names only the first, so the others need no stack.
 static void unmeasured_launch(Call& call, const Sanitizer_LaunchData& data) {
   static std::atomic<bool> any;
-  if (any.exchange(true)) stacks::note_python(), call.own_stack = 0, call.can_wait = true;
+  if (any.exchange(true)) {
+    call.own_stack = 0, call.can_wait = true;
+    if (!blocks::any_of_pytorch()) stacks::note_python();  // or they have shown where Python is
+  }
   launch(call, data, streams::of(data.context, data.hStream, data.stream), {}, {});
 }
 

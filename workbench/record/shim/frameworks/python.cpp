@@ -56,6 +56,12 @@ int line(const Frame& at) {
   return std::max(0, of_offset(at.code, offset));
 }
 
+u64 instruction(const Frame& at) {
+  static auto offset = symbol<int (*)(void*)>("PyUnstable_InterpreterFrame_GetLasti");
+  static int minor = find_layout()->minor;
+  return minor == 11 ? u64(field(at.frame, INSTRUCTION_3_11)) : offset ? u64(at.code) + offset(at.frame) : 0;
+}
+
 std::vector<Frame> frames() {
   static const auto layout = find_layout();
   static auto running = symbol<int (*)()>("Py_IsInitialized");

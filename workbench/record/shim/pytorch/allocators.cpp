@@ -17,7 +17,7 @@ using namespace c10::cuda::CUDACachingAllocator;
 using c10::Allocator;
 using c10::DataPtr;
 
-constexpr size_t LEAST_BLOCK = 512, LARGEST = size_t(1) << 56;
+constexpr size_t LEAST_BLOCK = 512, LARGEST_SMALL = 1 << 20, LARGEST = size_t(1) << 56;
 const blocks::Listener* shim;
 
 // A pointer to a virtual function holds its offset in the table, plus 1.
@@ -32,33 +32,63 @@ void replace(Object* object, Function*& real, Function* ours) {
 }
 
 struct Request {
-  size_t padding;
-  bool served = false;
+  size_t size;
+  blocks::Block served = {};
 };
 thread_local Request* request;
 thread_local size_t being_freed;
 
-struct Allocating : Request {
-  Request* outer = std::exchange(request, this);
-  explicit Allocating(size_t padding = 0) : Request{padding} { being_freed = 0, shim->allocating(1); }
+struct Allocating {
+  Allocating() { being_freed = 0, shim->allocating(1); }
   ~Allocating() { request = outer, shim->allocating(-1); }
+  Request* outer = request;
 };
 
 void on_entry(const TraceEntry& entry) {
   size_t address = entry.addr_, size = entry.size_;
   if (entry.action_ == TraceEntry::ALLOC && size) {
     bool in_pool = entry.mempool_ != decltype(entry.mempool_)();
+    blocks::Block block = {"torch", address, request ? request->size : size, (size + LEAST_BLOCK - 1) & -LEAST_BLOCK,
+                           true, entry.stream_, in_pool, !request};
     // With no request, torch.compile is restoring a graph's outputs from a checkpoint.
-    shim->allocated({"torch", address, size - (request ? request->padding : 0),
-                     (size + LEAST_BLOCK - 1) & -LEAST_BLOCK, true, entry.stream_, in_pool, !request});
-    if (request) request->served = true;
+    if (request) request->served = block;
+    else shim->allocated(block);
   } else if (entry.action_ == TraceEntry::FREE_REQUESTED) {
     shim->freed("torch", being_freed = address, 0);
   } else if (entry.action_ == TraceEntry::FREE_COMPLETED) {
     if (std::exchange(being_freed, 0) != address) shim->guarded(address);
   } else if (entry.action_ == TraceEntry::SEGMENT_ALLOC || entry.action_ == TraceEntry::SEGMENT_MAP) {
     shim->heap("torch", address, size);
+  } else if (entry.action_ == TraceEntry::OOM) {
+    shim->failed("torch", request ? request->size : size, entry.stream_);
   }
+}
+
+// How many blocks the current device has been given so far, and their bytes.
+std::pair<size_t, size_t> handed_out() {
+  auto stats = get()->getDeviceStats(c10::cuda::current_device());
+  return {stats.allocation[0].allocated, stats.allocated_bytes[0].allocated};
+}
+
+size_t address_of(void* made) { return size_t(made); }
+size_t address_of(const DataPtr& made) { return size_t(made.get()); }
+
+// A large block also gets a remainder that is too small to split off, which only the statistics show.
+template <class Allocate> auto serve(size_t size, size_t padding, Allocate allocate) {
+  Allocating scope;
+  Request own = {size};
+  request = &own;
+  bool large = size + padding > LARGEST_SMALL && get()->initialized();
+  auto before = large ? handed_out() : std::pair<size_t, size_t>();
+  auto made = allocate();
+  if (!size) return made;
+  if (!own.served.address) {  // caching is off
+    own.served = {"torch", address_of(made), size, size + padding};
+  } else if (auto after = large ? handed_out() : before; after.first == before.first + 1) {
+    own.served.padded = after.second - before.second;
+  }
+  shim->allocated(own.served);
+  return made;
 }
 
 void (*real_init)(CUDAAllocator*, int);
@@ -74,21 +104,16 @@ void track(CUDAAllocator* self) {
 void init(CUDAAllocator* self, int devices) { real_init(self, devices), track(self); }
 
 DataPtr allocate(Allocator* self, size_t size) {
-  Allocating own(size && size < LARGEST ? shim->padding : 0);
-  DataPtr made = real_allocate(self, size + own.padding);
-  // With caching off there is no entry, and the driver's allocation includes the padding.
-  if (own.padding && !own.served) shim->allocated({"torch", size_t(made.get()), size, size + own.padding});
-  return made;
+  size_t padding = size && size < LARGEST ? shim->padding : 0;
+  return serve(size, padding, [=] { return real_allocate(self, size + padding); });
 }
 
 void* raw_alloc(CUDAAllocator* self, size_t size) {
-  Allocating own;
-  return real_raw_alloc(self, size);
+  return serve(size, 0, [=] { return real_raw_alloc(self, size); });
 }
 
 void* raw_alloc_with_stream(CUDAAllocator* self, size_t size, cudaStream_t stream) {
-  Allocating own;
-  return real_raw_alloc_with_stream(self, size, stream);
+  return serve(size, 0, [=] { return real_raw_alloc_with_stream(self, size, stream); });
 }
 
 struct Pinned {
@@ -108,7 +133,7 @@ void free_pinned(void* context) {
 }
 
 DataPtr allocate_pinned(Allocator* self, size_t size) {
-  Allocating own;
+  Allocating scope;
   DataPtr made = real_allocate_pinned(self, size);
   Pinned block = {size_t(made.get()), size, made.get_deleter()};
   if (!made.get_context() || !made.compare_exchange_deleter(block.deleter, free_pinned)) return made;

@@ -36,14 +36,24 @@ struct Allocator {
   virtual DataPtr allocate(size_t size) = 0;
 };
 
+namespace cuda {
+inline int current_device() { return 0; }
+}
+
 namespace cuda::CUDACachingAllocator {
+
+struct DeviceStats {
+  struct {
+    size_t allocated;
+  } allocation[1], allocated_bytes[1];
+};
 
 struct TraceEntry {
 #if RELEASE == 2
   char added[24] = {};
-  enum Action { SEGMENT_MAP, SEGMENT_ALLOC, FREE_COMPLETED, FREE_REQUESTED, ALLOC };
+  enum Action { SEGMENT_MAP, SEGMENT_ALLOC, FREE_COMPLETED, FREE_REQUESTED, OOM, ALLOC };
 #else
-  enum Action { ALLOC, FREE_REQUESTED, FREE_COMPLETED, SEGMENT_ALLOC, SEGMENT_MAP };
+  enum Action { ALLOC, FREE_REQUESTED, FREE_COMPLETED, SEGMENT_ALLOC, SEGMENT_MAP, OOM };
 #endif
   Action action_;
   size_t addr_, size_;
@@ -62,6 +72,7 @@ struct CUDAAllocator : Allocator {
   virtual void init(int devices) = 0;
   virtual bool initialized() = 0;
   virtual void attachAllocatorTraceTracker(std::function<void(const TraceEntry&)>) = 0;
+  virtual DeviceStats getDeviceStats(int device) = 0;
   virtual std::string name() = 0;
 };
 
