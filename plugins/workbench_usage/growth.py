@@ -24,6 +24,7 @@ class Progress(NamedTuple):
 
     rounds: int
     visits: int
+    firsts: int
     kernels: int
     frees: int
     time: float | None
@@ -38,6 +39,7 @@ class Loop:
     first_is_block: bool = False
     rounds: int = 0
     visits: int = 0  # those rounds before which some other place allocated
+    firsts: int = 0  # how often its first stack has allocated
 
 
 @dataclass(eq=False, slots=True)
@@ -45,7 +47,7 @@ class Holder:
     """One line of the user's within one loop, and what it holds."""
 
     loop: Loop
-    call: Call  # the latest allocation that began a round
+    call: Call  # its latest allocation
     bytes: int = 0
     blocks: int = 0
     kept: int = 0
@@ -58,12 +60,12 @@ class Holder:
     _lows: list[Amounts] = field(default_factory=list)
     _highs: list[Amounts] = field(default_factory=list)
     _starts: list[Progress] = field(default_factory=list)
-    _last: tuple[int, int, int, int, float | None] = (0, 0, 0, 0, None)
+    _last: tuple[int, int, int, int, int, float | None] = (0, 0, 0, 0, 0, None)
 
     def sample(self, call: Call, kernels: int, frees: int) -> None:
         """As a round begins."""
-        self.call, self.round = call, self.loop.rounds
-        self._last = self._samples, self.loop.visits, kernels, frees, call.time
+        self.round = self.loop.rounds
+        self._last = self._samples, self.loop.visits, self.loop.firsts, kernels, frees, call.time
         now = self.bytes, self.blocks, self.kept, self.segments
         if not self._samples % self._width:
             if len(self._lows) == _MOST_BUCKETS:
@@ -105,19 +107,19 @@ class Holder:
         if not in_use + unused or not self._goes_on(kernels, is_held=2 * at_end >= in_use):
             return None
         first, start, last = self._starts[0], self._starts[warm], Progress(*self._last)
-        # The gains are measured from the start of one bucket to the start of the last.
-        end = self._starts[-1]
-        whole = (last.rounds + 1) / (end.rounds - start.rounds)
-        in_use = min(round(in_use * whole), max(used.most, at_end))
-        unused = min(round(unused * whole), max(kept.most, self.kept))
-        rounds = _rounds(first, last)
-        seconds = (last.time - start.time) if last.time and start.time else None
-        share = (last.rounds - start.rounds) / (last.rounds + 1)
-        total = (used.gain * bool(in_use) + kept.gain * bool(unused)) * whole
+        # The gains are from the end of the warm-up to the start of the last bucket.
+        samples = self._starts[-1].rounds - start.rounds
+        gain, whole, rounds = in_use + unused, self._samples / samples, _rounds(first, last)
+        seconds = (self._starts[-1].time or 0) - (start.time or 0)
         return Growth(
-            self.call, in_use, unused, round(blocks.gain * whole), rounds, total / rounds,
-            total * share / seconds if seconds else None,
-        )  # fmt: skip
+            self.call,
+            round(min(in_use * whole, used.most + in_use / samples)),
+            round(min(unused * whole, kept.most + unused / samples)),
+            round(blocks.gain * whole),
+            rounds,
+            gain * whole / rounds,
+            gain / seconds if seconds > 0 else None,
+        )
 
     def _goes_on(self, kernels: int, *, is_held: bool) -> bool:
         """A loop that sets the program up is followed by more work than it does itself."""
@@ -133,8 +135,8 @@ class Holder:
 
 def _rounds(first: Progress, last: Progress) -> int:
     """A line that allocates several times in a row does so in one step of the program's."""
-    visits = last.visits - first.visits + 1
-    return visits if visits >= LEAST_ROUNDS else last.rounds + 1
+    counts = last.visits - first.visits + 1, last.firsts - first.firsts + 1
+    return next((each for each in counts if each >= LEAST_ROUNDS), last.rounds + 1)
 
 
 class _Series:
@@ -181,7 +183,10 @@ class Growth(NamedTuple):
 def by_line(holders: list[Holder], kernels: int) -> list[Growth]:
     """Largest first. A line can be in several loops."""
     lines: dict[str, list[Growth]] = {}
-    for growth in filter(None, (each.growth(kernels) for each in holders)):
+    found = list(filter(None, (each.growth(kernels) for each in holders)))
+    # A leak at one line leaves fragments in the segments of others.
+    least = sum(each.in_use for each in found) / 4
+    for growth in (each for each in found if each.in_use or each.kept > least):
         lines.setdefault(line_of(growth.call.origin), []).append(growth)
     return sorted(map(_summed, lines.values()), key=lambda each: -each.bytes)
 

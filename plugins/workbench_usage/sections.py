@@ -121,7 +121,7 @@ def _waste(part: Part, few: int) -> Section:
         return Section("waste: none that would lower the peak by 1%", [])
     more = f", the first {few} of {len(rows)}" * (len(rows) > few)
     lines = list(map(_wasted, rows[:few]))
-    return Section(f"waste{more}:", lines, words.fix_of_waste(rows[0].when, lines[0].inside))
+    return Section(f"waste{more}:", lines, words.fix_of_waste(rows[0].when, rows[0].call.origin))
 
 
 def _wasted(row: Wasted) -> Line:

@@ -123,11 +123,13 @@ class Process:
     def _enter(self, call: Call, ledger: Ledger, holder: Holder, *, counts: bool = True) -> bool:
         """Before an allocation is counted. It tells whether that begins a round."""
         loop, is_block = holder.loop, call.detail == "block"
+        holder.call = call
         if call.thread is None and call.time is not None:
             self.has_windows = True  # outside them, only what lasted is recorded
             return False
         if not loop.first or is_block > loop.first_is_block:
             loop.first, loop.first_is_block = call.origin, is_block
+        loop.firsts += call.origin is loop.first
         if not counts:
             return False
         comes_back, by = ledger.loop is not loop, loop.rounds_by

@@ -36,18 +36,20 @@ class Uses:
     first: Use | None = None
     last: Use | None = None
 
-    def touch(self, start: int, size: int, rows: int, pitch: int) -> None:
-        """From the start of the allocation, which the rows may go past on either side."""
+    def touch(self, start: int, size: int, rows: int, pitch: int) -> bool:
+        """From the start of the allocation. The rows may go past it, and may miss it altogether."""
         touched, unit, limit = self.touched, self.unit, self.allocation.memory.size
-        assert touched is not None
+        pitch = pitch or size
+        end = min(start + (rows - 1) * pitch + 1, limit)
+        starts = range(start + max(0, -(start + size) // pitch + 1) * pitch, end, pitch)
+        if touched is None or not starts:
+            return bool(starts)
         if pitch - size < unit:  # no unit lies between two rows
-            size, rows = (rows - 1) * pitch + size, 1
-        skipped = max(0, -(start + size) // pitch + 1) if rows > 1 else 0
-        for at in range(
-            start + skipped * pitch, min(start + (rows - 1) * pitch + 1, limit), pitch or 1
-        ):
+            size, starts = starts[-1] - starts[0] + size, starts[:1]
+        for at in starts:
             low, high = max(at, 0) // unit, -(-min(at + size, limit) // unit)
             touched[low:high] = b"\1" * (high - low)
+        return True
 
     @property
     def untouched(self) -> int:
@@ -104,9 +106,9 @@ class Waste:
                 if len(hits) != 1 or not hits[0][0] <= start < end <= hits[0][1]:
                     hits = process.live.within(start, end)
                 for low, _, uses in hits:
-                    used[low] = uses
-                    if uses.touched is not None:
-                        uses.touch(start - low, size, rows, pitch)
+                    is_known = uses.touched is None and low in used
+                    if not is_known and uses.touch(start - low, size, rows, pitch):
+                        used[low] = uses
         for uses in used.values():
             uses.last = Use(uses.allocation.ledger.clock, process.work, call)
             uses.first = uses.first or uses.last
@@ -121,7 +123,7 @@ class Waste:
             if allocation.in_use:
                 self._end(uses, allocation.ledger.clock - 1)
         elif sign > 0 and allocation.in_use and _can_be_judged(allocation):
-            unit = max(_LEAST_UNIT, -(-memory.size // _MOST_UNITS))
+            unit = max(_LEAST_UNIT, 1 << (memory.size // _MOST_UNITS).bit_length())
             born = Use(allocation.since, process.work, allocation.call)
             uses = Uses(allocation, born, unit, bytearray(-(-memory.size // unit)))
             self._uses[allocation] = uses

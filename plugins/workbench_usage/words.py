@@ -1,8 +1,8 @@
 """The wording that the finding and the reports share."""
 
-from workbench import counted, rough_size
+from workbench import Origin, counted, rough_size
 from workbench_usage.growth import Growth
-from workbench_usage.stacks import WORKSPACE
+from workbench_usage.stacks import WORKSPACE, inside
 
 UNTOUCHED, BEFORE, AFTER = "untouched", "before its first use", "after its last use"
 
@@ -30,13 +30,13 @@ def fix(growth: Growth) -> str:
     return f"free what {place} allocates in each round, or allocate it once"
 
 
-def fix_of_waste(when: str, inside: str) -> str:
-    if inside == WORKSPACE:
+def fix_of_waste(when: str, origin: Origin) -> str:
+    if inside(origin) == WORKSPACE:
         return (
             "set CUBLAS_WORKSPACE_CONFIG=:4096:2 for 8 MiB, and check that no product gets slower"
         )
     return {
         UNTOUCHED: "allocate only what is used",
         BEFORE: "allocate it just before its first use",
-        AFTER: "free it after its last use, as with del",
+        AFTER: "free it after its last use" + ", as with del" * (".py:" in origin.place),
     }[when]

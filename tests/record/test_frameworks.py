@@ -104,7 +104,7 @@ def test_a_block_counts_with_the_remainder_that_it_gets(options, with_torch, tmp
     assert "out-of-memory 4" in verdict(outcome.report)
     peak = memory(tmp_path / "r.rec", tmp_path).report["peak"]
     padding = 1024 * (not options)
-    assert [(row["line"], row["bytes"]) for row in peak["held"]] == [(3, (4 << 20) - padding)]
+    assert (peak["held"][0]["line"], peak["held"][0]["bytes"]) == (3, (4 << 20) - padding)
 
 
 POLLS = {

@@ -104,10 +104,10 @@ def test_acting_on_real_waste_saves_what_was_said(tmp_path):
     before, after = (
         memory(recording_of(f"sound_waste{n}"), tmp_path).report for n in ("", "-fixed")
     )
-    assert rows(before["untouched"], "saves") == [(8, 32 * MIB, 32 * MIB)]
+    assert rows(before["untouched"], "saves") == [(7, 32 * MIB, 32 * MIB)]
     assert rows(before["idle"], "saves", "when")[:2] == [
-        (11, 48 * MIB, 48 * MIB, "after its last use"),
-        (10, 16 * MIB, 16 * MIB, "before its first use"),
+        (10, 48 * MIB, 48 * MIB, "after its last use"),
+        (9, 16 * MIB, 16 * MIB, "before its first use"),
     ]
     assert before["peak"]["bytes"] - after["peak"]["bytes"] == (32 + 48 + 16) * MIB
 
@@ -309,6 +309,29 @@ def test_what_may_have_been_touched_unseen_is_no_waste(between, tmp_path):
     outcome = memory(run.saved(tmp_path), tmp_path)
     assert outcome.report["idle"] == [] and outcome.report["peak"]["unjudged"] >= 8 * MIB
     assert "is unjudged" in outcome.output
+
+
+def test_rows_that_lie_on_both_sides_of_a_block_are_no_use_of_it(tmp_path):
+    run = Run()
+    first, between, last = (run.malloc(line) for line in (1, 2, 3))
+    run.launch(between)
+    run.launch(times=10)
+    run.free(run.malloc(4))
+    run.launch((first, MIB, 2, last - first))
+    idle = [(row["line"], row["when"].split()[0]) for row in run.report(tmp_path)["idle"]]
+    assert sorted(idle) == [(1, "before"), (2, "after"), (3, "before")]
+
+
+def test_a_graphs_allocation_has_its_own_line_after_one_launch(tmp_path):
+    run, at = Run(), 1 << 30
+    announced, own = (e.Allocate(line, "device", at, MIB, 1, of_graph=True) for line in (9, 2))
+    run.add(
+        e.CreateGraph(1, [[], [0]]), e.LaunchGraph(1, 1, 9), announced, e.Node(0), own, e.Node(1)
+    )
+    run.launch(at)
+    run.add(e.EndGraph(), e.Work(5, 1, "kernel", 0, [e.Access("read", ((at, 8, 1, 0),))], 0))
+    assert rows(run.report(tmp_path)["peak"]["held"]) == [(2, MIB)]
+    assert verdict(check(run.saved(tmp_path), tmp_path).report) == []
 
 
 class Page(HTMLParser):

@@ -279,6 +279,13 @@ class Decoder:
         site = self._process.site("graph", launch.stack, place)
         name = IN_GRAPH + place.name
         self._emit(calls.LaunchNodes(site, graph, place.queue))
+        if strays := self._nodes.pop(None, []):
+            # A first launch announces what outlives it twice: ahead of all nodes, and in its node.
+            inside = (event for own in self._nodes.values() for event in own)
+            made = {event.address for event in inside if type(event) is events.Allocate}
+            self._nodes[None] = [
+                e for e in strays if type(e) is not events.Allocate or e.address not in made
+            ]
         if graph and place.stream:
             taken = {0} | {body for node, body in graph.bodies.items() if self._has_run(node)}
             for step in graph.launch(site, place.stream):

@@ -8,7 +8,7 @@
 
 namespace stacks {
 
-constexpr size_t MOST_FRAMES = 96, MOST_NUMBERS = 1 << 18;
+constexpr size_t MOST_FRAMES = 96, MOST_NUMBERS = 1 << 18, MOST_UNWOUND = 1 << 14, MOST_ALIKE = 256;
 constexpr u64 MIXER = 0x9E3779B97F4A7C15;
 
 struct Native {
@@ -83,14 +83,21 @@ static Native native(u64 pc) {
   return natives[pc] = made;
 }
 
+// Where a frame's return address lies, and what it is.
+struct Slot {
+  const u64* at;
+  u64 address;
+};
+
 // Calls `visit` for each frame, from the one at `from` if that is given, until it returns false.
-static void unwind(u64 from, std::function<bool(const Native&)> visit) {
+static void unwind(u64 from, std::function<bool(const Native&)> visit, std::vector<Slot>* slots = nullptr) {
   size_t seen = 0;
   std::function<bool(_Unwind_Context*)> step = [&](_Unwind_Context* context) {
     int exact;
     u64 pc = _Unwind_GetIPInfo(context, &exact);
     if (from && pc != from) return true;
     from = 0;
+    if (slots && pc) slots->push_back({exact ? nullptr : (const u64*)_Unwind_GetCFA(context) - 1, pc});
     return pc && seen++ < MOST_FRAMES && visit(native(pc - !exact));
   };
   _Unwind_Backtrace(
@@ -99,6 +106,55 @@ static void unwind(u64 from, std::function<bool(const Native&)> visit) {
         return more ? _URC_NO_REASON : _URC_END_OF_STACK;
       },
       &step);
+}
+
+struct Unwound {
+  std::vector<u32> frames;
+  Caller caller;
+  bool in_python;  // it ends where Python's frames begin
+  std::vector<Slot> slots;
+  bool is_current() const {
+    return std::all_of(slots.begin(), slots.end(), [](Slot each) { return each.at && *each.at == each.address; });
+  }
+};
+
+static Unwound unwound(u64 from, bool in_python) {
+  Unwound made = {{}, {}, in_python, {}};
+  bool for_user = false;
+  auto visit = [&](const Native& frame) {
+    for (auto part : {&Caller::nccl, &Caller::vendor, &Caller::pytorch, &Caller::cupy_pool,
+                      &Caller::xla, &Caller::watchdog}) {
+      made.caller.*part |= frame.caller.*part;
+    }
+    for_user |= frame.for_user;
+    if (frame.interpreter && in_python) return false;
+    if (frame.number) made.frames.push_back(frame.number);
+    return true;
+  };
+  unwind(from, visit, &made.slots);
+  made.caller.nccl &= !for_user;
+  return made;
+}
+
+// Unwinding is slow. If every return address lies where it lay before, the stack is the same.
+[[gnu::noinline]] static Unwound native_stack(bool in_python) {
+  static auto& own_lock = *new std::mutex;
+  static auto& known = *new std::unordered_multimap<const void*, Unwound>;  // by where each ends
+  const void* end = __builtin_frame_address(0);
+  {
+    std::lock_guard held(own_lock);
+    for (auto [it, last] = known.equal_range(end); it != last; ++it) {
+      auto& each = it->second;
+      if (each.in_python == in_python && each.is_current()) return {each.frames, each.caller, in_python, {}};
+    }
+  }
+  Unwound made = unwound(0, in_python);
+  auto& slots = made.slots;  // of which those of the frames that have just returned say nothing
+  slots.erase(slots.begin(), std::find_if(slots.begin(), slots.end(), [=](Slot each) { return each.at > end; }));
+  std::lock_guard held(own_lock);
+  if (known.size() >= MOST_UNWOUND) known.clear();
+  if (!slots.empty() && made.is_current() && known.count(end) < MOST_ALIKE) known.emplace(end, made);
+  return made;
 }
 
 static bool is_installed(char* file) {
@@ -142,20 +198,11 @@ static std::vector<u32> python_frames(bool only_to_borrow = false) {
 }
 
 static u32 capture(const char* call, u64 from, bool brief = false) {
-  std::vector<u32> frames, other_thread, scripted = python_frames();
-  Caller caller;
-  bool for_user = false;
-  auto visit = [&](const Native& frame) {
-    for (auto part : {&Caller::nccl, &Caller::vendor, &Caller::pytorch, &Caller::cupy_pool,
-                      &Caller::xla, &Caller::watchdog}) {
-      caller.*part |= frame.caller.*part;
-    }
-    for_user |= frame.for_user;
-    if (frame.interpreter && !scripted.empty()) return false;
-    if (frame.number) frames.push_back(frame.number);
-    return true;
-  };
-  if (!brief || (scripted.empty() && !borrowing)) unwind(from, visit);
+  std::vector<u32> other_thread, scripted = python_frames();
+  Unwound native = {};
+  if (from) native = unwound(from, !scripted.empty());
+  else if (!brief || (scripted.empty() && !borrowing)) native = native_stack(!scripted.empty());
+  auto& frames = native.frames;
   frames.insert(frames.end(), scripted.begin(), scripted.end());
   if (scripted.empty() || borrowing) {
     std::lock_guard held(lock);
@@ -164,9 +211,8 @@ static u32 capture(const char* call, u64 from, bool brief = false) {
   std::string key = std::string("s") + call + '\0';
   for (auto& part : {frames, other_thread}) key.append((char*)part.data(), part.size() * 4) += '|';
   u32 number = number_of(key, "stack", call, frames, other_thread);
-  caller.nccl &= !for_user;
   std::lock_guard held(lock);
-  if (number) callers[number] = caller;
+  if (number) callers[number] = native.caller;
   return number;
 }
 
