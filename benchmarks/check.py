@@ -1,4 +1,4 @@
-"""How the time of `workbench check` grows with a recording. It needs no GPU.
+"""How the time of `workbench check` and `memory` grows with a recording. It needs no GPU.
 
 It exits 1 if a target is missed.
 """
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 from msgspec import Raw, msgpack
@@ -19,6 +20,7 @@ from workbench.findings.verdict import Verdict
 from workbench.trace import events as e
 from workbench.trace.file import Writer, records
 from workbench.trace.reader import Recordings
+from workbench_usage.analysis import analysed
 
 TRAINING = Path(__file__).parents[1] / "tests/recordings/sound_training.rec"
 IN, OUT, KIB = 1 << 32, 1 << 33, 1 << 10
@@ -180,6 +182,34 @@ def growth(table, folder):
         table.add(f"{10 * count:,} {noun}", large, "s", f"{count:,}", small, None, 12)
 
 
+def leaking(steps):
+    """Each step has a temporary, and keeps a block of which it touches only a part."""
+    yield from (e.StartProcess(1, None, True), *streams(1))
+    for n in range(steps):
+        yield from (e.AllocateBlock(2, "torch", OUT, KIB), kernel(2, 1, ("write", OUT, KIB)))
+        yield e.AllocateBlock(1, "torch", kept := IN + n * 2 * KIB, 2 * KIB)
+        yield from (kernel(1, 1, ("write", kept, KIB)), e.FreeBlock(2, "torch", OUT))
+
+
+def memory(table, folder):
+    def analysing(steps):
+        path = recording(folder / f"{steps}.rec", leaking(steps))
+        return lambda: analysed(Recordings([path]).calls()).parts[0].growth[0]
+
+    def megabytes(work):
+        tracemalloc.start()
+        work()
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most / 1e6
+
+    runs = analysing(5000), analysing(50_000)
+    large, small = in_turns(*runs)
+    table.add("`memory` of 50,000 steps that leak", large, "s", "5,000", small, None, 12)
+    small, large = map(megabytes, runs)
+    table.add("the memory that it takes", large, "MB", "5,000", small, None, 12)
+
+
 def whole_commands(table, folder):
     windows = (recording(folder / f"{n}.rec", sliding_window(n)) for n in (2000, 20_000))
     large, small = in_turns(*map(command, windows))
@@ -197,5 +227,6 @@ if __name__ == "__main__":
     results = Table()
     with tempfile.TemporaryDirectory() as scratch:
         growth(results, Path(scratch))
+        memory(results, Path(scratch))
         whole_commands(results, Path(scratch))
     sys.exit(results.finish())

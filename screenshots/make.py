@@ -1,6 +1,6 @@
 """Make the screenshots by pressing keys in the real app: python screenshots/make.py
 
-It needs the font DejaVu Sans Mono. The GPU pictures are drawn from gpu-run.jsonl, which
+It needs Chromium and the font DejaVu Sans Mono. The GPU pictures are drawn from gpu-run.jsonl, which
 `workbench run --save` wrote on a real GPU, and from a recording; the others run on the simulator.
 """
 
@@ -9,6 +9,8 @@ import contextlib
 import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -65,6 +67,21 @@ async def shoot(
     print(f"screenshots/{name}.png")
 
 
+def memory_report() -> None:
+    recording, page = (
+        HERE.parent / "tests/recordings/memory/torch_kept_graph.rec",
+        Path("page.html"),
+    )
+    subprocess.run(
+        [sys.executable, "-m", "workbench", "memory", recording, "--html", page], check=True
+    )
+    browser = ["chromium", "--headless", "--hide-scrollbars", *["--no-sandbox"] * (not os.getuid())]
+    picture = f"--screenshot={HERE}/memory-report.png"
+    subprocess.run(
+        [*browser, "--window-size=1200,740", picture, page.absolute().as_uri()], check=True
+    )
+
+
 async def main() -> None:
     def live() -> Workbench:
         return Workbench([Path(folder) for folder in ("mine", "hazards", "streams", "vmm")], "sim")
@@ -95,3 +112,4 @@ if __name__ == "__main__":
         shutil.copytree(bundled_folder(), ".", dirs_exist_ok=True)
         shutil.copytree(HERE / "mine", "mine")
         asyncio.run(main())
+        memory_report()

@@ -147,3 +147,10 @@ def test_the_tutorial_shows_its_example_as_it_is():
     assert script == (example / "train.py").read_text()
     assert report in cli("check", example / "train.rec").output
     assert bug in reduced(example / "train.rec")[0]
+
+
+def test_the_page_on_memory_shows_real_reports():
+    shown = [text for kind, text in blocks(ROOT / "docs/memory.md") if kind == "text"]
+    runs = ("memory", "sound_waste"), ("check", "torch_kept_graph")
+    for text, (command, name) in zip(shown, runs, strict=True):
+        assert text in cli(command, ROOT / f"tests/recordings/memory/{name}.rec").output

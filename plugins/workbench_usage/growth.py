@@ -52,6 +52,7 @@ class Holder:
     blocks: int = 0
     kept: int = 0
     segments: int = 0
+    pool_growth: int = 0  # by how much its allocations have made the driver's pools grow
     # Its bytes before the frees that have come since the kernel of this number.
     held: tuple[int, int] = (-1, 0)
     round: int = 0  # of its loop, at the latest sample
@@ -62,11 +63,11 @@ class Holder:
     _starts: list[Progress] = field(default_factory=list)
     _last: tuple[int, int, int, int, int, float | None] = (0, 0, 0, 0, 0, None)
 
-    def sample(self, call: Call, kernels: int, frees: int) -> None:
+    def sample(self, call: Call, kernels: int, frees: int, in_pools: int) -> None:
         """As a round begins."""
         self.round = self.loop.rounds
         self._last = self._samples, self.loop.visits, self.loop.firsts, kernels, frees, call.time
-        now = self.bytes, self.blocks, self.kept, self.segments
+        now = self.bytes, self.blocks, self.kept + in_pools, self.segments
         if not self._samples % self._width:
             if len(self._lows) == _MOST_BUCKETS:
                 self._halve()
@@ -115,7 +116,7 @@ class Holder:
             self.call,
             round(min(in_use * whole, used.most + in_use / samples)),
             round(min(unused * whole, kept.most + unused / samples)),
-            round(blocks.gain * whole),
+            round(blocks.gain * whole) * bool(in_use),
             rounds,
             gain * whole / rounds,
             gain / seconds if seconds > 0 else None,

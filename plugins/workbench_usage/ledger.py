@@ -62,6 +62,8 @@ class Ledger:
         self.failure: Moment | None = None  # the latest
         self._pools: dict[Memory, int] = {}  # the driver's, each without its size
         self._own = self._pooled = 0  # bytes that the driver gave directly, and from its pools
+        self._pool_growth = 0
+        self._pool_user: Holder | None = None  # the latest
         self._observers = observers
         self._latest: Call | None = None  # allocation, if the peaks have yet to be compared with it
         self.peak = self.most_reserved = self.now(first)
@@ -80,6 +82,8 @@ class Ledger:
 
     def add(self, allocation: Allocation) -> None:
         self._latest = allocation.call
+        if allocation.memory.pool:
+            self._pool_user = allocation.holder
         self.live[allocation] = None
         allocation.since = self.clock + 1
         self._change(allocation, 1)
@@ -101,10 +105,19 @@ class Ledger:
     def resize_pool(self, pool: Memory) -> None:
         """A moment keeps the sizes that it was given."""
         key = Memory(pool.address, 0, pool.kind, pool.device, 0, pool=pool.pool)
+        if (more := pool.size - self._pools.get(key, 0)) > 0 and self._pool_user:
+            self._pool_user.pool_growth += more
+            self._pool_user.segments += 1
+            self._pool_growth += more
         self._pools = {
             each: size for each, size in (self._pools | {key: pool.size}).items() if size
         }
         self._reserve(0, pooled=True)
+
+    def unused_in_pools(self, holder: Holder) -> int:
+        """Its share, by how much of their growth it caused."""
+        unused = self.reserved - self._own - self._pooled
+        return holder.pool_growth and unused * holder.pool_growth // self._pool_growth
 
     def _reserve(self, size: int, *, pooled: bool) -> None:
         self._own, self._pooled = self._own + size * (not pooled), self._pooled + size * pooled

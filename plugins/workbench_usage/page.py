@@ -41,12 +41,13 @@ class Node:
     colour: str
     source: str = ""
     bytes: int = 0
-    children: "dict[tuple[str, str], Node]" = field(default_factory=dict)
+    children: "dict[tuple[str, str, str], Node]" = field(default_factory=dict)
 
     def add(self, path: "list[Node]", size: int) -> None:
         self.bytes += size
         if path:
-            self.children.setdefault((path[0].name, path[0].colour), path[0]).add(path[1:], size)
+            key = path[0].name, path[0].colour, path[0].source
+            self.children.setdefault(key, path[0]).add(path[1:], size)
 
 
 def page(analysis: Analysis, sections: list[Section]) -> str:
@@ -134,11 +135,13 @@ def _flames(peak: Snapshot, colours: dict[str, str]) -> Node:
                 colour = (
                     colours.get(stacks.line_of(origin), "rest") if frame == origin.own else colour
                 )
-                place = (
-                    f"{frame.file if frame.users else frame.file.rpartition('/')[2]}:{frame.line}"
-                )
+                place = f"{frame.file.rpartition('/')[2]}:{frame.line}"
                 name = f"{place} {frame.function}" if frame.line else frame.function
-                path.append(Node(name, colour + " library" * (not frame.users), frame.text))
+                path.append(
+                    Node(
+                        name, colour + " library" * (not frame.users), f"{frame.file}\n{frame.text}"
+                    )
+                )
             root.add(
                 [Node("in use", "rest"), *(path or [Node(stacks.line_of(origin), "rest")])],
                 row.bytes,

@@ -13,7 +13,7 @@ _LIBRARY = re.compile(
 _ALLOCATORS = {"libc10_cuda": "PyTorch", "cupy/cuda/memory.": "CuPy"}
 # Each call of these goes over a model's layers or parameters, which is no loop of the program's.
 _OVER_A_MODEL = re.compile(r"(^|/)torch/(nn/modules/module\.py|optim/|serialization\.py)")
-_COMPREHENSION = re.compile(r"[(\[{].*\bfor\b.+\bin\b")
+_COMPREHENSION = re.compile(r"[^#]*[(\[{][^#]*\bfor\b[^#]+\bin\b")
 _WORKSPACE = re.compile(r"at::cuda::get(CurrentCUDABlasHandle|CUDABlasLtWorkspace)")
 _OF_PYTORCH = re.compile(r"(^|/)torch/")
 
@@ -31,8 +31,12 @@ def loop_of(origin: Origin) -> LoopKey:
     for at, frame in enumerate(lined):
         if _OVER_A_MODEL.search(frame.file) or frame.function == "from_pretrained":
             return LoopKey(lined[:at], "first" * frame.function.endswith("_call_impl"))
-    builds_list = lined and lined[-1].users and _COMPREHENSION.search(lined[-1].text)
+    builds_list = lined and lined[-1].users and _COMPREHENSION.match(lined[-1].text)
     return LoopKey(lined or origin.frames, "" if builds_list else "each")
+
+
+def is_compiling(origin: Origin) -> bool:
+    return _runs_in(origin, "torch/_dynamo/convert_frame.py")
 
 
 def line_of(origin: Origin) -> str:
@@ -50,6 +54,7 @@ def _runs_in(origin: Origin, file: str) -> bool:
     return any(file in frame.file for frame in origin.frames if not frame.users)
 
 
+@lru_cache(1 << 12)
 def library_of(origin: Origin) -> str:
     """The one of NVIDIA's that allocates for itself. It may be linked into the program."""
     names = (
@@ -61,6 +66,7 @@ def library_of(origin: Origin) -> str:
     return next((f"lib{found[1]}" for found in map(_LIBRARY.match, names) if found), "")
 
 
+@lru_cache(1 << 12)
 def framework_of(origin: Origin) -> str:
     """The one whose caching allocator calls the driver."""
     return next((name for file, name in _ALLOCATORS.items() if _runs_in(origin, file)), "")

@@ -127,7 +127,9 @@ class Process:
         if call.thread is None and call.time is not None:
             self.has_windows = True  # outside them, only what lasted is recorded
             return False
-        if not loop.first or is_block > loop.first_is_block:
+        # Neither a segment nor what torch.compile tries out will come again.
+        is_first = not loop.first or is_block > loop.first_is_block
+        if is_first and not stacks.is_compiling(call.origin):
             loop.first, loop.first_is_block = call.origin, is_block
         loop.firsts += call.origin is loop.first
         if not counts:
@@ -138,7 +140,7 @@ class Process:
         loop.visits += comes_back
         loop.rounds += begins
         if holder.round != loop.rounds:
-            holder.sample(call, self.kernels, ledger.frees)
+            holder.sample(call, self.kernels, ledger.frees, ledger.unused_in_pools(holder))
         return begins
 
     def _allocate(self, call: Call, memory: Memory) -> Allocation:

@@ -263,6 +263,16 @@ def test_sizes_that_vary_at_random_are_no_growth(tmp_path):
         run = Run()
 
 
+@pytest.mark.parametrize("frees", [True, False])
+def test_the_drivers_pool_grows_where_it_keeps_what_is_freed(frees, tmp_path):
+    run = Run()
+    for number in range(1, 13):
+        run.add(e.Allocate(1, "device", at := number << 30, MIB, 1), e.PoolSize(9, number * MIB, 0))
+        run.launch(at)
+        run.add(*[e.Free(2, at, 1)] * frees)
+    assert rows(run.report(tmp_path)["growth"], "kept") == [(1, 12 * MIB, 12 * MIB * frees)]
+
+
 def test_a_list_that_one_line_builds_is_no_growth(tmp_path):
     run = Run(text="tables = [make() for _ in range(20)]")
     for _ in range(20):

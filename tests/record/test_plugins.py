@@ -1,5 +1,6 @@
 """Plugins' rules, and `read_recording`."""
 
+import json
 import os
 from xml.etree import ElementTree
 
@@ -172,3 +173,29 @@ def test_a_finding_names_its_memory_and_its_library(tmp_path):
     assert 0 <= memory["offset"] < memory["size"] == freed["bytes"]
     (finding,) = check(RECORDINGS / "triton_int32_offset.rec", tmp_path).report["findings"]
     assert finding["sites"][0]["library"]["file"].startswith("triton/")
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_a_package_adds_a_command(broken, tmp_path):
+    example = (ROOT / "docs/rules.md").read_text().partition("## A command")[2].split("```")[1]
+    write(tmp_path, example.removeprefix("python") + "1 / 0" * broken, "my_plugin.py")
+    (site := tmp_path / "mine-1.dist-info").mkdir()
+    write(site, "Metadata-Version: 2.1\nName: mine\nVersion: 1", "METADATA")
+    write(site, "[gpu_workbench.commands]\nlaunches = my_plugin:launches", "entry_points.txt")
+    options = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}, "cwd": tmp_path}
+    assert "\n  launches " in cli("--help", **options).output
+    outcome = cli("launches", HANDOFF, "--most", 2, "--json", "r.json", **options)
+    if broken:
+        assert outcome.code == 2 and "did not load: ZeroDivisionError" in outcome.output
+    else:
+        assert outcome.code == 1 and "1 at handoff.cu:6" in outcome.output
+        assert sum(json.loads((tmp_path / "r.json").read_text())["lines"].values()) == 3
+
+
+@pytest.mark.parametrize(
+    ("related", "words"),
+    [("[('near', call, 'a note')]", "a note\n  wrong\n  fix: undo"), ("[5]", "plugin-error")],
+)
+def test_a_rule_can_name_other_lines_and_a_fix(related, words, tmp_path):
+    body = f"import workbench; return workbench.RuleResult('wrong', call, 'undo', {related})"
+    assert words in check(HANDOFF, tmp_path, *with_rule(body, tmp_path)).output

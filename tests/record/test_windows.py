@@ -264,6 +264,7 @@ def test_a_wait_outside_another_ranks_window_raises_no_alarm(
     outcome = record(both, *PROFILER, env={"FIRST": first, "SECOND": second})
     assert verdict(outcome.report) == expected
     assert f"on {'ranks 0 and 1' if second else 'rank 0'} (" in outcome.output
+    assert ("the window never opened on rank 1" in outcome.output) == (not second)
 
 
 @pytest.mark.parametrize(

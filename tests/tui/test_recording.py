@@ -7,6 +7,7 @@ from marked import BUGS, RECORDINGS, RUNS, SOURCES
 from recorded import BEFORE, START, A, recording, unfinished, work
 from terminal import using
 from workbench.findings.verdict import Verdict
+from workbench.plugins import Plugins
 from workbench.trace import events as e
 from workbench.trace.file import records
 from workbench.trace.reader import Recordings
@@ -53,6 +54,14 @@ async def test_a_recorded_graph_opens_into_its_nodes():
 async def test_a_finding_in_a_tensor_is_shown_with_its_life(run, texts):
     async with using(RecordingViewer(RECORDINGS / f"{run}.rec"), (200, 50)) as user:
         await user.sees(*texts)
+
+
+async def test_running_out_of_memory_is_shown_with_what_grows():
+    verdict = Verdict(rules=Plugins().rules)
+    async with using(
+        RecordingViewer(RECORDINGS / "memory/torch_kept_graph.rec", verdict), (200, 50)
+    ) as user:
+        await user.sees("holds 764 MiB", "grows 17.33 MiB", "largest free block", "fix: drop what")
 
 
 async def test_a_kernels_fault_is_shown_with_its_address():

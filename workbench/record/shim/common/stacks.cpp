@@ -21,8 +21,7 @@ struct Native {
 static auto& lock = *new std::mutex;
 static auto& natives = *new std::unordered_map<u64, Native>;
 static auto& pythons = *new std::unordered_map<u64, u32>;  // by their hash
-static auto& instructions = *new std::unordered_map<u64, u32>;  // the same, by their addresses
-static auto& installed = *new std::unordered_map<u64, bool>;  // files, by their hash
+static auto& installed = *new std::unordered_map<u64, bool>;  // files, likewise
 static auto& kernels = *new std::unordered_map<std::string_view, u32>;
 static auto& numbers = *new std::unordered_map<std::string, u32>;
 static auto& latest_python = *new std::vector<u32>;
@@ -160,12 +159,16 @@ static Unwound unwound(u64 from, bool in_python) {
 static bool is_installed(char* file) {
   if (installed.size() >= MOST_NUMBERS) installed.clear();
   auto [it, made] = installed.try_emplace(python::hash(file));
-  if (made) it->second = python::text(file).find("/site-packages/") != std::string::npos;
+  if (made) {
+    std::string path = python::text(file);
+    it->second = path.find("/site-packages/") != path.npos || path.find("/dist-packages/") != path.npos;
+  }
   return it->second;
 }
 
-static u32 python_line(const python::Frame& frame, u64 names) {
+static u32 python_line(const python::Frame& frame) {
   int line = python::line(frame);
+  u64 names = python::hash(frame.file) * 31 + python::hash(frame.function);
   u64 key = names * MIXER + line;
   if (auto known = pythons.find(key); known != pythons.end()) return known->second;
   if (is_full()) return 0;
@@ -174,13 +177,15 @@ static u32 python_line(const python::Frame& frame, u64 names) {
   return pythons[key] = last_number;
 }
 
-// A line is slow to look up. An installed file does not change, so there the instruction tells it.
+// A line is slow to look up. An installed file's code stays, so there the instruction tells it.
 static u32 python_frame(const python::Frame& frame) {
-  u64 names = python::hash(frame.file) * 31 + python::hash(frame.function);
-  u64 instruction = python::instruction(frame), key = (names + instruction) * MIXER;
-  if (auto known = instructions.find(key); known != instructions.end()) return known->second;
-  u32 number = python_line(frame, names);
-  if (instruction && instructions.size() < MOST_NUMBERS && is_installed(frame.file)) instructions[key] = number;
+  static struct { u64 key; u32 number; } recent[1 << 12];
+  u64 instruction = python::instruction(frame);
+  u64 key = ((instruction * MIXER + u64(frame.file)) * MIXER + u64(frame.function)) * MIXER;
+  auto& known = recent[key >> 52];
+  if (instruction && known.key == key) return known.number;
+  u32 number = python_line(frame);
+  if (is_installed(frame.file)) known = {key, number};
   return number;
 }
 
@@ -188,6 +193,7 @@ static u32 python_frame(const python::Frame& frame) {
 static std::vector<u32> python_frames(bool only_to_borrow = false) {
   std::vector<u32> found;
   auto frames = python::frames();
+  found.reserve(frames.size());
   std::lock_guard held(lock);
   for (auto& frame : frames) {
     if (!only_to_borrow || !is_installed(frame.file)) found.push_back(python_frame(frame));
@@ -203,16 +209,20 @@ static u32 capture(const char* call, u64 from, bool brief = false) {
   if (from) native = unwound(from, !scripted.empty());
   else if (!brief || (scripted.empty() && !borrowing)) native = native_stack(!scripted.empty());
   auto& frames = native.frames;
+  size_t native_frames = frames.size();
   frames.insert(frames.end(), scripted.begin(), scripted.end());
   if (scripted.empty() || borrowing) {
     std::lock_guard held(lock);
     other_thread = latest_python;
   }
-  std::string key = std::string("s") + call + '\0';
-  for (auto& part : {frames, other_thread}) key.append((char*)part.data(), part.size() * 4) += '|';
+  std::string key;
+  key.reserve(64 + 4 * (frames.size() + other_thread.size()));
+  key.append("s").append(call) += '\0';
+  for (auto* part : {&frames, &other_thread}) key.append((char*)part->data(), part->size() * 4) += '|';
   u32 number = number_of(key, "stack", call, frames, other_thread);
+  if (!number || native_frames == 0) return number;
   std::lock_guard held(lock);
-  if (number) callers[number] = native.caller;
+  callers[number] = native.caller;
   return number;
 }
 

@@ -68,15 +68,18 @@ std::vector<Frame> frames() {
   static auto this_thread = symbol<char* (*)()>("PyGILState_GetThisThreadState");
   static auto code_type = symbol<char*>("PyCode_Type");
   static auto compare = symbol<int (*)(void*, const char*)>("PyUnicode_CompareWithASCIIString");
+  static std::atomic<char*> entry;  // the code with which 3.12 enters the interpreter
   std::vector<Frame> found;
   char* thread = layout && running() ? this_thread() : nullptr;
   char* frame = thread ? field(thread, layout->frame) : nullptr;
   if (frame && layout->current >= 0) frame = field(frame, layout->current);
+  if (frame) found.reserve(64);
   for (; frame && found.size() < MOST_FRAMES; frame = field(frame, layout->previous)) {
     char* code = (char*)(u64(field(frame, layout->code)) & ~7ull);  // 3.14 tags it
     if (!code || field(code + layout->header, OB_TYPE) != code_type) continue;
     char* file = field(code + layout->header, layout->file);
-    if (!compare(file, "<shim>")) continue;  // 3.12's entry into the interpreter
+    if (layout->minor == 12 && !entry && !compare(file, "<shim>")) entry = code;
+    if (code == entry) continue;
     found.push_back({frame, code, file, field(code + layout->header, layout->name)});
   }
   return found;
