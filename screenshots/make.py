@@ -1,7 +1,7 @@
 """Make the screenshots by pressing keys in the real app: python screenshots/make.py
 
-It needs Chromium and the font DejaVu Sans Mono. The GPU pictures are drawn from gpu-run.jsonl, which
-`workbench run --save` wrote on a real GPU, and from a recording; the others run on the simulator.
+It needs Chromium and the font DejaVu Sans Mono. The GPU pictures are drawn from recordings and
+from gpu-run.jsonl, which `workbench run --save` wrote on a real GPU. The others are simulated.
 """
 
 import asyncio

@@ -1,43 +1,15 @@
 """From a recording's calls to a ledger for each process and GPU."""
 
-from bisect import bisect_right, insort
 from collections.abc import Iterator
-from typing import Generic, TypeVar
 
 from workbench import Call, Memory, Origin
 from workbench_usage import growth, stacks
 from workbench_usage.growth import Growth, Holder, Loop
 from workbench_usage.ledger import Allocation, Ledger, Observer
+from workbench_usage.ranges import Ranges
 
-Value = TypeVar("Value")
 # A program's own blocks lie in memory that is in use anyway, and a graph's exist only at launch.
 _CACHING = ("torch", "cupy")
-
-
-class Ranges(Generic[Value]):
-    """Values by ranges of addresses that do not overlap."""
-
-    def __init__(self) -> None:
-        self._starts: list[int] = []
-        self._items: dict[int, tuple[int, int, Value]] = {}
-
-    def add(self, start: int, end: int, value: Value) -> None:
-        if start not in self._items:
-            insort(self._starts, start)
-        self._items[start] = start, end, value
-
-    def remove(self, start: int) -> None:
-        if self._items.pop(start, None):
-            del self._starts[bisect_right(self._starts, start) - 1]
-
-    def within(self, start: int, end: int) -> list[tuple[int, int, Value]]:
-        starts, items = self._starts, self._items
-        at = bisect_right(starts, start)
-        if at and (first := items[starts[at - 1]])[1] > start:
-            if first[1] >= end:
-                return [first]
-            at -= 1
-        return [items[each] for each in starts[at : bisect_right(starts, end - 1, at)]]
 
 
 class Process:

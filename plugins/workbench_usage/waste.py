@@ -11,7 +11,7 @@ from workbench import Call
 from workbench_usage import stacks
 from workbench_usage.history import Numbers
 from workbench_usage.ledger import Allocation, Ledger
-from workbench_usage.usage import Ranges
+from workbench_usage.ranges import Ranges
 from workbench_usage.words import AFTER, BEFORE, UNTOUCHED
 
 _WORK = ("kernel", "copy", "fill", "cpu", "wait")

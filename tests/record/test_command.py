@@ -277,3 +277,15 @@ def test_a_race_is_still_found_when_no_more_lines_are_kept(record):
     outcome = record(endless)
     assert outcome.code == 1, outcome.output
     assert lines(outcome) == [[None, None]]
+
+
+def test_an_unmeasured_launch_still_orders_other_work(record):
+    text = """
+        fill(a, 64, s); launch(s, attribute=(START_EVENT, e := event())); wait_event(t, e)
+        copy(b, a, 64, t)
+        fill(b, 64, s)
+    """
+    assert verdict(record(text, "--calls-only").report) == [
+        "stream-race 4 5",
+        "unjudged calls only",
+    ]

@@ -88,7 +88,8 @@ class Checker:
         found: list[Hazard | Unjudged] = []
         if type(call) is Work:
             if call.unmeasured:  # no rule can judge it, but it orders other work
-                state.clocks.advance(state.streams[call.stream])
+                if queue := state.streams.get(call.stream):
+                    work.start(state, queue, call)
                 state.process.epoch += 1
                 return [Unjudged("calls only", call.site)]
             call = work.queued(state, call)

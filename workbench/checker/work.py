@@ -34,7 +34,7 @@ def queued(state: State, work: Work) -> Work:
     elif footprints and not footprints[0].mode.touches:  # nothing overlaps an allocation
         return replace(work, clock=state.clocks.advance(queue))
     else:
-        clock = _start(state, queue, work)
+        clock = start(state, queue, work)
     block_work.refresh(state, work)
     if not work.fault:
         if work.anywhere or (state.process.anywhere and (footprints or work.flags)):
@@ -44,7 +44,7 @@ def queued(state: State, work: Work) -> Work:
     return replace(work, clock=clock)
 
 
-def _start(state: State, queue: Queue, work: Work) -> Clock:
+def start(state: State, queue: Queue, work: Work) -> Clock:
     """With a programmatic launch, or in a batch of copies, work may overlap the work before it."""
     clocks, awaited = state.clocks, list[Clock]()
     if queue.triggered and work.by_kernel:

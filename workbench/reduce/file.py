@@ -46,9 +46,8 @@ class Reduced(NamedTuple):
 
 def pair_for(recording: Path, finding: Finding) -> Pair:
     if finding.kind not in _WRITERS or not finding.sites[-1].footprint:
-        raise NotReducible(
-            f"{'an' if finding.kind[0] in 'aeiou' else 'a'} {finding.kind} cannot be written as a scenario"
-        )
+        article = "an" if finding.kind[0] in "aeiou" else "a"
+        raise NotReducible(f"{article} {finding.kind} cannot be written as a scenario")
     pairs = list(_WRITERS[finding.kind](excerpt_of(finding, Recordings([recording]))))
     return next((pair for pair in pairs if len(pair.bug) <= _MOST_STEPS), pairs[-1])
 

@@ -75,7 +75,9 @@ class Decoder:
         if is_kernel and process.calls_only and place.stream:
             name = process.kernels.get(event.kernel, "")
             site = process.site("kernel", event.stack, place, (), "kernel", name)
-            self._emit(calls.Work(site, place.queue, unmeasured=True))
+            self._emit(
+                calls.Work(site, place.queue, by_kernel=True, grid_wait="first", unmeasured=True)
+            )
             return
         if not event.error:
             accesses, footprints, flags = memory.touched(event, "" if is_kernel else place.doubt)
