@@ -5,6 +5,7 @@ import random
 import pytest
 
 from checking import check, reduced, saved
+from marked import RECORDINGS
 from recorded import BEFORE, RESERVED, START, lines, work
 from standing_in import verdict
 from support import cli, write
@@ -378,3 +379,8 @@ def test_cudnns_conversions_carry_unwritten_bytes_along(kernel, before, then, wa
     converts = e.Work(3, 3, "kernel", 1, copy(3, X, Y).accesses, 0)
     events = [new(1), new(2, Y), writes(2, Y), *before, converts, *then]
     assert judged(events, tmp_path, e.Kernel(1, kernel)) == wanted
+
+
+def test_a_real_convolution_whose_output_is_converted_first_is_correct(tmp_path):
+    """It is of tests/hardware/programs/jax_convolution.py."""
+    assert check(RECORDINGS / "jax_convolution.rec", tmp_path).report["findings"] == []
