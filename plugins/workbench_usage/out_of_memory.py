@@ -26,9 +26,10 @@ def explained(process: Process) -> RuleResult:
 
 def _message(then: Snapshot, request: Memory) -> str:
     what = f"a request for {rough_size(request.size)}" if request.size else then.call.name
-    where = "of pinned memory" if request.kind == "pinned" else f"on GPU {request.device or 0}"
+    gpu = f" on GPU {request.device or 0}" * bool(request.total)  # or there is no context yet
+    where = " of pinned memory" if request.kind == "pinned" else gpu
     parts = [
-        f"{what} {where} failed, with {rough_size(then.bytes)} in use "
+        f"{what}{where} failed, with {rough_size(then.bytes)} in use "
         f"of {rough_size(then.reserved)} reserved"
     ]
     if then.call.detail == "block":

@@ -426,3 +426,12 @@ def test_an_allocation_that_fails_outside_a_window_is_found(record):
     assert (
         verdict(outcome.report) == ["out-of-memory 4"] and "holds   program.py:3" in outcome.output
     )
+
+
+def test_a_gpu_with_no_room_for_a_context(tmp_path):
+    run = Run()
+    run.add(e.Caller(1, 0, 0), e.OutOfMemory(1, "", 0, 0, False, 0, 0), e.Exit(""))
+    made = run.saved(tmp_path)
+    (finding,) = check(made, tmp_path).report["findings"]
+    assert "nvidia-smi" in finding["hint"] and "GPU 0" not in finding["message"]
+    assert finding["hint"] in memory(made, tmp_path, "--html", tmp_path / "page.html").output

@@ -200,3 +200,10 @@ async def test_a_damaged_recording_ends_the_viewer_with_the_reason(tmp_path):
     async with using(app := RecordingViewer(path)) as user:
         await user.sees_it_exit()
     assert app.failure == "it is cut short"
+
+
+async def test_a_failure_before_any_other_call_is_shown(tmp_path):
+    events = [e.OutOfMemory(0, "", 0, 0, False, 0, 0), e.Exit(""), e.EndProcess()]
+    made = saved([START, e.Events(0, events), e.End(1)], tmp_path)
+    async with using(RecordingViewer(made, Verdict(rules=Plugins().rules))) as user:
+        await user.sees("out-of-memory", "no room")
