@@ -89,8 +89,8 @@ class Holder:
     def repeats(self) -> bool:
         return self._samples >= LEAST_ROUNDS
 
-    def growth(self, kernels: int) -> "Growth | None":
-        """`kernels` is how many the process has launched in all."""
+    def growth(self, kernels: int, peak: int) -> "Growth | None":
+        """The process has launched this many kernels in all, and had this much in use."""
         if not self.repeats:
             return None
         warm = max(1, len(self._lows) // 4 - 1)
@@ -101,9 +101,8 @@ class Holder:
             )
         )
         in_use = used.gain * ((blocks.rises and used.rises) or used.rises_steadily)
-        # How much pinned memory is cached depends on how far the host happens to run ahead.
-        on_gpu = self.call.memory and self.call.memory.kind != "pinned"
-        unused = kept.gain * bool(on_gpu and segments.rises and kept.rises and kept.gain > in_use)
+        is_cached = segments.rises and kept.rises and kept.gain > in_use
+        unused = kept.gain * (is_cached and not self._is_timing(kept, peak))
         at_end = self.held[1] if self.held[0] == kernels else self.bytes
         if not in_use + unused or not self._goes_on(kernels, is_held=2 * at_end >= in_use):
             return None
@@ -121,6 +120,12 @@ class Holder:
             gain * whole / rounds,
             gain / seconds if seconds > 0 else None,
         )
+
+    def _is_timing(self, kept: "_Series", peak: int) -> bool:
+        """A pinned cache and the driver's pools also grow when the host happens to run ahead."""
+        if self.pool_growth:
+            return not kept.rises_steadily or 2 * kept.gain < peak
+        return not self.call.memory or self.call.memory.kind == "pinned"
 
     def _goes_on(self, kernels: int, *, is_held: bool) -> bool:
         """A loop that sets the program up is followed by more work than it does itself."""
@@ -181,10 +186,10 @@ class Growth(NamedTuple):
         return self.in_use + self.kept
 
 
-def by_line(holders: list[Holder], kernels: int) -> list[Growth]:
+def by_line(holders: list[Holder], kernels: int, peak: int) -> list[Growth]:
     """Largest first. A line can be in several loops."""
     lines: dict[str, list[Growth]] = {}
-    found = list(filter(None, (each.growth(kernels) for each in holders)))
+    found = list(filter(None, (each.growth(kernels, peak) for each in holders)))
     # A leak at one line leaves fragments in the segments of others.
     least = sum(each.in_use for each in found) / 4
     for growth in (each for each in found if each.in_use or each.kept > least):

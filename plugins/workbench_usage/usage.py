@@ -28,7 +28,7 @@ class Process:
         self._holders: dict[tuple[Origin, Ledger], Holder] = {}
 
     def growth(self, ledger: Ledger) -> list[Growth]:
-        return growth.by_line(list(ledger.holders.values()), self.kernels)
+        return growth.by_line(list(ledger.holders.values()), self.kernels, ledger.peak.amounts[0])
 
     def add(self, call: Call) -> None:
         kind, memory = call.kind, call.memory

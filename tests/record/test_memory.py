@@ -273,6 +273,15 @@ def test_the_drivers_pool_grows_where_it_keeps_what_is_freed(frees, tmp_path):
     assert rows(run.report(tmp_path)["growth"], "kept") == [(1, 12 * MIB, 12 * MIB * frees)]
 
 
+def test_a_pool_that_creeps_up_under_a_large_program_is_no_growth(tmp_path):
+    (run := Run()).malloc(3, 3200 * MIB)
+    for number in range(1, 9):
+        run.add(e.Allocate(1, "device", 1 << 30, MIB, 1), e.PoolSize(9, number * 32 * MIB, 0))
+        run.launch(1 << 30)
+        run.add(e.Free(2, 1 << 30, 1))
+    assert run.report(tmp_path)["growth"] == []
+
+
 def test_a_list_that_one_line_builds_is_no_growth(tmp_path):
     run = Run(text="tables = [make() for _ in range(20)]")
     for _ in range(20):
