@@ -39,6 +39,8 @@ class Process:
         elif kind == "exit":
             self.died = call.detail == "out of memory" or bool(self._failing and not call.detail)
             self.died &= bool(self.failed)
+        elif kind == "window":
+            self.has_windows = True
         elif not memory:
             pass
         elif call.detail == "block" and kind != "out-of-memory":
@@ -97,7 +99,7 @@ class Process:
         loop, is_block = holder.loop, call.detail == "block"
         holder.call = call
         if call.thread is None and call.time is not None:
-            self.has_windows = True  # outside them, only what lasted is recorded
+            self.has_windows = True  # outside one, only what lasted is recorded
             return False
         # Neither a segment nor what torch.compile tries out will come again.
         is_first = not loop.first or is_block > loop.first_is_block

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 from html.parser import HTMLParser
 from itertools import count
 
@@ -444,3 +445,17 @@ def test_a_gpu_with_no_room_for_a_context(tmp_path):
     (finding,) = check(made, tmp_path).report["findings"]
     assert "nvidia-smi" in finding["hint"] and "GPU 0" not in finding["message"]
     assert finding["hint"] in memory(made, tmp_path, "--html", tmp_path / "page.html").output
+
+
+def test_a_leak_after_the_only_window_is_said_to_be_unwatched(environment, tmp_path):
+    text = """
+        from stand_in import *
+        any_call("cuProfilerStart"); s = stream()
+        for _ in range(9): launch(s, writes(a := empty(64))); release(a)
+        any_call("cuProfilerStop")
+        for _ in range(20): launch(s); empty(MIB)
+    """
+    options = "--capture-range", "profiler", "--save", "r.rec"
+    program = sys.executable, write(tmp_path, text, "program.py")
+    cli("record", *options, "--", *program, env=environment, cwd=tmp_path)
+    assert "only the windows were watched" in memory(tmp_path / "r.rec", tmp_path).output

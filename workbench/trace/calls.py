@@ -10,7 +10,7 @@ from workbench.checker.runs import Group, Rows, Run, size_of
 
 CallKind = Literal[
     "kernel", "copy", "fill", "cpu", "allocate", "free", "record", "wait", "sync", "query", "graph",
-    "pool", "export", "out-of-memory", "exit",
+    "pool", "export", "out-of-memory", "exit", "window",
     "",  # the decoder's own, which is no call of the program's
 ]  # fmt: skip
 

@@ -159,7 +159,8 @@ class Decoder:
         process.unseen_count += 1
         awaited = {process, *(sharer for each in shared for sharer in each.sharers)}
         contexts = tuple(context for each in awaited for context in each.contexts.values())
-        self._emit(calls.PassEdge(process.site("", 0), event.opens, contexts))
+        site = process.site("window", 0, detail="open" if event.opens else "close")
+        self._emit(calls.PassEdge(site, event.opens, contexts))
         for each in shared:
             self._emit(calls.ShareEvent(process.nowhere, each, each.is_known))
 
