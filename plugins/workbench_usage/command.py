@@ -32,7 +32,6 @@ def memory(calls: Iterator[Call], max_growth: int | None, top: int, stacks: bool
     """Show who holds a recording's GPU memory at its peak, what grows, and what is wasted."""
     from workbench_usage.analysis import analysed
     from workbench_usage.as_json import as_json
-    from workbench_usage.page import page
     from workbench_usage.sections import sections
     from workbench_usage.text import text
 
@@ -44,5 +43,10 @@ def memory(calls: Iterator[Call], max_growth: int | None, top: int, stacks: bool
     failed = max_growth is not None and grown > max_growth
     if max_growth is not None and failed:
         lines.append(f"{rough_size(grown)} of growth is over the limit of {rough_size(max_growth)}")
-    html = page(analysis, list(sections(analysis, max(top, _ON_THE_PAGE))))
+
+    def html() -> str:
+        from workbench_usage.page import page
+
+        return page(analysis, list(sections(analysis, max(top, _ON_THE_PAGE))))
+
     return Report(lines, as_json(analysis), html, failed, empty=not analysis.parts)

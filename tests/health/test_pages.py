@@ -1,35 +1,16 @@
 """`--html`, `--prometheus`, and the odd node out."""
 
 import json
-from html.parser import HTMLParser
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodes import accept, in_process, node
+from pages import Page
 from support import ROOT, cli, cli_run, write
 
 NAME = '<script>alert(1)</script>"} 1\nworkbench_fake 1 \\ &amp; {{ 7 * 7 }} é'
 SHOWN = NAME.replace("\n", "\\n")
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
-
-    def is_inert(self):
-        """It runs nothing, and loads nothing."""
-        active = self.attributes & {"src", "href", "onerror"} | self.tags & {"script", "img", "a"}
-        return not active and "url(" not in self.text
 
 
 def metrics(path):

@@ -3,13 +3,13 @@
 import json
 import random
 import sys
-from html.parser import HTMLParser
 from itertools import count
 
 import pytest
 
 from checking import check, memory, saved
 from marked import JOBS, MEMORY_RUNS, RECORDINGS, assert_memory_as_marked, recording_of
+from pages import Page
 from recorded import START, lines
 from standing_in import verdict
 from support import cli, write
@@ -354,25 +354,11 @@ def test_a_graphs_allocation_has_its_own_line_after_one_launch(tmp_path):
     assert verdict(check(run.saved(tmp_path), tmp_path).report) == []
 
 
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.attributes, self.text = [], set(), ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
-
-
 def test_users_text_stays_text_and_the_page_loads_nothing(tmp_path):
     text = '"><img src=x onerror=alert(1)>\x1b[2J'
     leak(run := Run(text=text), 20)
     outcome = memory(run.saved(tmp_path), tmp_path, "--html", tmp_path / "page.html", "--stacks")
-    page = Page((tmp_path / "page.html").read_text())
+    page = Page(tmp_path / "page.html")
     assert text in page.text and "a.py:1 main" in page.text and "\x1b" not in outcome.output
     assert "polygon" in page.tags and not {"src", "href", "onerror"} & page.attributes
 

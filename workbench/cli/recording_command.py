@@ -32,7 +32,7 @@ class Report:
 
     lines: Sequence[str]
     json: Mapping[str, Any]
-    html: str = ""  # a whole page
+    html: Callable[[], str] = str  # gives a whole page, if one is asked for
     failed: bool = False
     empty: bool = False  # the recording has nothing that the command looks at
 
@@ -43,18 +43,20 @@ class _Outputs(Outputs):
         asked = filter(given.get, _FORMATS)
         super().__init__({option: Output(given[option], _FORMATS[option]) for option in asked})
 
-    def write(self, option: str, data: Mapping[str, Any], page: str) -> None:
+    def write(self, option: str, data: Mapping[str, Any], page: Callable[[], str]) -> None:
         """Each starts in such a way that a later run knows that it may replace the file."""
         if option == "json":
             text = json.dumps({"format": 1, "command": self._command, **data}, indent=1) + "\n"
         else:
             text = "<!doctype html><!-- gpu-workbench -->" + re.sub(
-                "(?i)^<!doctype html>", "", page
+                "(?i)^<!doctype html>", "", page()
             )
         self.by_option[option].write(text)
 
     def write_error(self, option: str, kind: str, message: str) -> None:
-        self.write(option, {"error": message}, f'<meta charset="utf-8"><p>{html.escape(message)}')
+        self.write(
+            option, {"error": message}, lambda: f'<meta charset="utf-8"><p>{html.escape(message)}'
+        )
 
 
 def recording_command(
