@@ -1,32 +1,23 @@
-"""Chrome's trace JSON, for Perfetto: a process for each case, and a track for each stream."""
+"""A run as a trace: a process for each case, and a track for each stream."""
 
-import itertools
-import json
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from workbench.base.files import Output
+from workbench.base.trace_file import Point, TraceFile
 from workbench.runner.events import CaseStarted, Event, MachineData, StepFinished
 from workbench.runner.rows import row_title
 
 _ORDER = "simulated: the axis shows order, not time"
 _TIME = "the host's clock: work is drawn when it was queued, except on tracks marked device time"
-_TICK = 1_000_000  # all times here are whole nanoseconds, so that slices nest exactly
+_TICK = 1_000_000  # nanoseconds
 _HOST = None
 _SYNCS = ("sync", "device-sync", "event-sync")
-_Point = tuple[int, int]  # a track and a time
 
 
 class TraceReport:
     def __init__(self, output: Output) -> None:
-        self._output = output
-        # A long loop makes more entries than memory should hold.
-        self._entries = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed when the run ends
-        self._comma = ""
-        self._lost = False
-        self._ids = itertools.count(1)
+        self._file = TraceFile(output)
         self._machines: list[MachineData] = []
         self._case: _CaseTrace | None = None
 
@@ -36,50 +27,31 @@ class TraceReport:
                 self._machines = event.get("machines", [event["machine"]])
             case "case_started":
                 origin = self._case.end + _TICK if self._case else 0
-                self._case = _CaseTrace(event, origin, self._ids, self._write)
+                self._case = _CaseTrace(event, origin, self._file)
             case "step" if self._case:
                 self._case.step(event)
-            case "run_finished" if not self._lost:
+            case "run_finished" if not self._file.lost:
                 self._finish(event["interrupted"])
-
-    def _write(self, entry: dict[str, Any]) -> None:
-        try:
-            self._entries.write(f"{self._comma}\n{json.dumps(entry)}")
-        except OSError:
-            self._lost = True
-            with self._output.naming_errors(), self._entries:
-                raise
-        self._comma = ","
 
     def _finish(self, interrupted: bool) -> None:
         axes = {_ORDER if machine["simulated"] else _TIME for machine in self._machines}
         about = {"axis": "; ".join(sorted(axes)), "interrupted": interrupted}
-        with self._output.naming_errors(), self._entries, self._output.open() as file:
-            self._entries.seek(0)
-            file.write('{"traceEvents": [')
-            shutil.copyfileobj(self._entries, file)
-            file.write(f'\n],\n"otherData": {json.dumps(about | {"machines": self._machines})}}}\n')
+        self._file.finish(about | {"machines": self._machines})
 
 
 class _CaseTrace:
-    def __init__(
-        self,
-        event: CaseStarted,
-        origin: int,
-        ids: Iterator[int],
-        write: Callable[[dict[str, Any]], None],
-    ) -> None:
+    def __init__(self, event: CaseStarted, origin: int, file: TraceFile) -> None:
         self.end = self._origin = origin
-        self._ids, self._write, self._pid = ids, write, next(ids)
+        self._file = file
         self._simulated = event["machine"]["simulated"]
         self._streams: dict[int, dict[str, Any]] = {}
         self._tracks: dict[tuple[int | None, str], int] = {}
         self._used: dict[str, int] = {}
-        self._records: dict[int, _Point] = {}  # of each event, the latest
-        self._latest: dict[int, _Point] = {}  # of each stream, unless the host has waited since
+        self._records: dict[int, Point] = {}  # of each event, the latest
+        self._latest: dict[int, Point] = {}  # of each stream, unless the host has waited since
         self._names: dict[int, str] = {}  # of each step that has queued work
         name = f"{event['heading']['file']}: {row_title(event['heading'])}"
-        self._add("M", "process_name", 0, 0, args={"name": name + f" ({_ORDER})" * self._simulated})
+        self._pid = file.process(name + f" ({_ORDER})" * self._simulated)
         self._follow(event["changed"], origin)
 
     def step(self, event: StepFinished) -> None:
@@ -114,7 +86,7 @@ class _CaseTrace:
         track = (
             self._track(_HOST) if on_host else self._track(stream, ", captured" * bool(captured))
         )
-        here = (track, start + length // 2)
+        here = Point(self._pid, track, start + length // 2)
         if kind == "work":
             uses = [f"{mode} {name}[{at} : {at + size}]" for mode, name, at, size in item["uses"]]
             facts = {"line": line, "uses": ", ".join(uses)}
@@ -123,13 +95,13 @@ class _CaseTrace:
         else:
             self._slice(kind, track, start, length, {"line": line})
         for source in self._awaited(item):
-            self._arrow(source, here)
+            self._file.arrow(source, here)
         if kind == "record":
             self._records[item["event"]] = here
         if not on_host and not captured:
             self._latest[stream] = here
 
-    def _awaited(self, item: dict[str, Any]) -> list[_Point]:
+    def _awaited(self, item: dict[str, Any]) -> list[Point]:
         match item["kind"]:
             case "wait" | "event-sync":
                 return [self._records[item["event"]]] if item["event"] in self._records else []
@@ -150,26 +122,16 @@ class _CaseTrace:
                 name, used = thing["name"], thing["facts"]["used"]
                 if used != self._used.get(name, 0):
                     self._used[name] = used
-                    self._add("C", f"{name} used", 0, time, args={"bytes": used})
+                    self._file.count(f"{name} used", self._pid, time, used)
 
     def _track(self, stream: int | None, suffix: str = "") -> int:
         if (stream, suffix) not in self._tracks:
-            track = self._tracks[stream, suffix] = next(self._ids)
             name = "host" if stream is None else f"stream {stream}"
             if stream in self._streams:
                 known = self._streams[stream]
                 name = f"{known['name']} on device {known['facts']['device']}"
-            self._add("M", "thread_name", track, 0, args={"name": name + suffix})
+            self._tracks[stream, suffix] = self._file.track(self._pid, name + suffix)
         return self._tracks[stream, suffix]
 
     def _slice(self, name: str, track: int, start: int, length: int, facts: dict[str, Any]) -> None:
-        self._add("X", name, track, start, dur=length / 1e3, args=facts)
-
-    def _arrow(self, source: _Point, target: _Point) -> None:
-        arrow = next(self._ids)
-        self._add("s", "wait", *source, cat="order", id=arrow)
-        self._add("f", "wait", *target, cat="order", id=arrow, bp="e")  # to the enclosing slice
-
-    def _add(self, phase: str, name: str, track: int, time: int, **more: Any) -> None:
-        place = {"pid": self._pid, "tid": track or self._pid, "ts": time / 1e3}
-        self._write({"ph": phase, "name": name, **place, **more})
+        self._file.slice(name, Point(self._pid, track, start), length, facts)
