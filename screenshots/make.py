@@ -18,7 +18,7 @@ import resvg_py
 
 from workbench.runner.suite import bundled_folder
 from workbench.tui.app import Workbench
-from workbench.tui.recording import RecordingViewer
+from workbench.tui.recording.app import RecordingViewer
 from workbench.tui.remembered import remember
 from workbench.tui.replay import replay
 from workbench.tui.themed import Themed

@@ -5,15 +5,25 @@ is done once the app has handled its messages, and the screen is read again once
 """
 
 import asyncio
+import fcntl
+import os
+import pty
+import select
+import signal
+import subprocess
+import termios
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
+import pyte
 from textual import events
 from textual.keys import _character_to_key
 
+from support import COMMAND
 from workbench.tui.app import Workbench
 
-_PATIENCE = 60
+_PATIENCE = 12
+_UI_CLOSES = b"\x1b[?1049l"
 _NAMES = {"\n": "enter", " ": "space"}
 SIZES = [(80, 24), (120, 36), (200, 50)]
 
@@ -98,3 +108,80 @@ async def opened(folder, size=(180, 50), plugins=(), backend="sim"):
     async with using(Workbench([folder], backend, plugins), size) as user:
         await user.sees("SIMULATED" if backend == "sim" else backend.upper())
         yield user
+
+
+class Terminal:
+    """The real command in a pseudo-terminal, whose output an emulator turns into a screen."""
+
+    def __init__(self, arguments, size, env=os.environ, cwd=None):
+        self._ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, size[::-1])
+        self._screen, self.written = pyte.Screen(*size), b""
+        self._stream = pyte.ByteStream(self._screen)
+        self.process = subprocess.Popen(
+            [*COMMAND, *map(str, arguments)],
+            **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            env={name: env[name] for name in env.keys() - {"COLUMNS", "LINES"}},
+            cwd=cwd,
+        )
+        os.close(theirs)
+
+    def _read(self, deadline):
+        """False once the command has closed the terminal."""
+        assert select.select([self._ours], [], [], max(deadline - time.monotonic(), 0))[0], str(
+            self
+        )
+        with suppress(OSError):
+            self.written += (data := os.read(self._ours, 1 << 16))
+            self._stream.feed(data)
+            return True
+        return False
+
+    def __str__(self):
+        return "\n".join(self._screen.display)
+
+    def sees(self, *texts, gone=None):
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            shown = " ".join(str(self).split())
+            if all(text in shown for text in texts) and not (gone and gone in shown):
+                return shown
+            assert self._read(deadline), f"{texts} without {gone}, in:\n{self}"
+
+    def _printed(self):
+        return self.written.rpartition(_UI_CLOSES)[2].decode(errors="replace").replace("\r\n", "\n")
+
+    def prints(self, text):
+        """Once the UI has closed."""
+        deadline = time.monotonic() + _PATIENCE
+        while _UI_CLOSES not in self.written or text not in self._printed():
+            assert self._read(deadline)
+
+    def types(self, text):
+        os.write(self._ours, text.replace("\n", "\r").encode())
+
+    def hang_up(self):
+        os.close(self._ours)
+        return self.process.wait(_PATIENCE)
+
+    def ends(self):
+        """Its exit code, and what it has printed since the UI closed."""
+        deadline = time.monotonic() + _PATIENCE
+        self._stream.feed = len  # the emulator is slow, and nobody looks at the screen again
+        while self._read(deadline):
+            pass
+        os.close(self._ours)
+        return self.process.wait(), self._printed()
+
+
+@contextmanager
+def in_terminal(*arguments, size=(80, 24), **settings):
+    terminal = Terminal(arguments, size, **settings)
+    try:
+        yield terminal
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(terminal.process.pid, signal.SIGKILL)
+        terminal.process.wait()

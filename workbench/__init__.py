@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from workbench.scenario.conditions import Condition
     from workbench.scenario.operation import operation
     from workbench.scenario.types import AnyState, Code, Name, Released, Seconds, Size
+    from workbench.tables import Panel, Row, Table
     from workbench.trace.calls import Call, Frame, Memory, Origin
     from workbench.trace.reader import read_recording
 
@@ -40,6 +41,7 @@ _HOMES = {
     "context.stopwatch": ("Stopwatch", "Timing"),
     "findings.rules": ("RuleResult", "rule"),
     "trace.calls": ("Call", "Frame", "Memory", "Origin"),
+    "tables": ("Panel", "Row", "Table"),
     "cli.recording_command": ("Report", "recording_command"),
     "formula.numbers": ("parse_size",),
     "trace.reader": ("read_recording",),
@@ -58,10 +60,10 @@ _HOMES = {
 __all__ = [
     "Allocator", "AnyState", "Block", "Buffer", "Call", "Code", "Condition", "Context", "Event",
     "Finding", "Formula", "Frame", "Graph", "Handle", "Kernel", "Location", "Memory", "Monitor",
-    "Name", "Origin", "Pool", "Released", "Report", "Resource", "RuleResult", "Seconds", "Size",
-    "Span", "Stopwatch", "Stream", "Timing", "block_allocated", "block_freed", "counted",
-    "hookimpl", "operation", "parse_size", "read_recording", "read_text", "recording_command",
-    "rough_size", "rule", "run", "size_text", "suggest", "time_text",
+    "Name", "Origin", "Panel", "Pool", "Released", "Report", "Resource", "Row", "RuleResult",
+    "Seconds", "Size", "Span", "Stopwatch", "Stream", "Table", "Timing", "block_allocated",
+    "block_freed", "counted", "hookimpl", "operation", "parse_size", "read_recording", "read_text",
+    "recording_command", "rough_size", "rule", "run", "size_text", "suggest", "time_text",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

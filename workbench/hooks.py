@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from workbench.findings.rules import Rule
     from workbench.resources.base import Resource
     from workbench.scenario.operation import Operation
+    from workbench.tables import Panel
 
 PROJECT = "gpu_workbench"
 hookimpl = pluggy.HookimplMarker(PROJECT)
@@ -26,6 +27,12 @@ def workbench_operations() -> "Iterable[Operation]":
 @hookspec
 def workbench_rules() -> "Iterable[Rule]":
     """The plugin's rules, which see every call of a recorded program."""
+    raise NotImplementedError
+
+
+@hookspec
+def workbench_panels() -> "Iterable[Panel]":
+    """The plugin's panels, which the terminal UI shows for a recorded program."""
     raise NotImplementedError
 
 

@@ -19,6 +19,7 @@ from workbench import hooks
 from workbench.base.errors import describe
 from workbench.base.text import suggest
 from workbench.findings.rules import Rule
+from workbench.tables import Panel
 
 DISTRIBUTION = "gpu-workbench"
 _RULES = f"{hooks.PROJECT}.rules"  # the entry points of the built-in plugins that have any
@@ -37,6 +38,7 @@ class Plugin:
     origin: str  # a distribution, or a file
     operations: list[Any] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
+    panels: list[Panel] = field(default_factory=list)
     scenarios: list[Path] = field(default_factory=list)
     acceptance: list[Path] = field(default_factory=list)
     error: str | None = None
@@ -68,6 +70,10 @@ class Plugins:
         return [rule for plugin in self.plugins for rule in plugin.rules]
 
     @property
+    def panels(self) -> list[Panel]:
+        return [panel for plugin in self.plugins for panel in plugin.panels]
+
+    @property
     def broken(self) -> list[Plugin]:
         return [plugin for plugin in self.plugins if plugin.error]
 
@@ -84,8 +90,12 @@ class Plugins:
             for rule in rules:
                 if not isinstance(rule, Rule):
                     raise Refused(f'{getattr(rule, "__name__", rule)} lacks @rule("kind")')
+            panels = flat(hook.workbench_panels())
+            for panel in panels:
+                if not (isinstance(panel, Panel) and isinstance(panel.title, str) and panel.title):
+                    raise Refused("workbench_panels must return instances of Panel, with titles")
             self._take(plugin, hook)
-            plugin.rules = rules
+            plugin.rules, plugin.panels = rules, panels
             plugin.version = plugin.version or str(getattr(module, "__version__", ""))
             self._manager.register(module, f"{plugin.name} ({plugin.origin})")
         except (Exception, SystemExit) as error:

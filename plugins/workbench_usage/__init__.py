@@ -1,9 +1,10 @@
-"""Who holds a recorded program's GPU memory: the command `memory` and the rule `out-of-memory`."""
+"""Who holds a recorded program's GPU memory: a command, a panel and the rule `out-of-memory`."""
 
 from typing import Any
 
 from workbench import Call, RuleResult, hookimpl, rule
 from workbench_usage.out_of_memory import explained
+from workbench_usage.panel import MemoryPanel
 from workbench_usage.usage import Usage
 
 
@@ -17,3 +18,8 @@ def workbench_rules() -> list[Any]:
         return explained(process) if process.died and call.kind == "exit" else None
 
     return [out_of_memory]
+
+
+@hookimpl
+def workbench_panels() -> list[MemoryPanel]:
+    return [MemoryPanel()]

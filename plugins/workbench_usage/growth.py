@@ -89,6 +89,11 @@ class Holder:
     def repeats(self) -> bool:
         return self._samples >= LEAST_ROUNDS
 
+    @property
+    def history(self) -> list[int]:
+        """What it has held as its rounds began."""
+        return [each.bytes for each in self._highs]
+
     def growth(self, kernels: int, peak: int) -> "Growth | None":
         """The process has launched this many kernels in all, and had this much in use."""
         if not self.repeats:

@@ -146,7 +146,7 @@ def test_a_comparison_that_fails_leaves_no_earlier_page(folder):
         ("validate run.jsonl", "view run.jsonl"),
         ("list run.json", "compare run.json"),
         ("export race.rec", "check race.rec"),
-        ("tui race.rec fixed.rec", "view race.rec"),
+        ("tui run.json", "compare run.json"),
         ("compare race.rec fixed.rec", "check race.rec"),
         ("compare run.jsonl run.jsonl", "view run.jsonl"),
         ("check run.jsonl", "view run.jsonl"),

@@ -1,5 +1,7 @@
 """`workbench view` on a recording."""
 
+from itertools import chain
+
 import pytest
 
 from checking import saved
@@ -7,13 +9,13 @@ from marked import BUGS, RECORDINGS, RUNS, SOURCES
 from recorded import BEFORE, START, A, recording, unfinished, work
 from terminal import using
 from workbench.findings.verdict import Verdict
-from workbench.plugins import Plugins
 from workbench.trace import events as e
 from workbench.trace.file import records
 from workbench.trace.reader import Recordings
-from workbench.tui.recording import RecordingViewer
+from workbench.tui.feed.log import Log, Numbered
+from workbench.tui.recording.app import RecordingViewer
 from workbench.tui.timeline.calls import Kind
-from workbench.tui.timeline.of_recording import Timelines
+from workbench.tui.timeline.of_recording import Known, RecordedTimeline
 
 RACE = [work(1, 1, "write"), work(2, 2, "read")]
 RACY = [name for name in BUGS if "stream-race:" in SOURCES[name].read_text().partition("\n")[0]]
@@ -29,6 +31,7 @@ async def test_a_finding_is_shown_with_its_lines_lanes_and_memory(size):
             "maker>>>(a);", "right>>>(a, c);", "fix: make stream 3 wait", panel="detail"
         )
         await user.presses("4")
+        await user.sees("fix: make stream 3 wait")
         await user.sees("does not wait for A", "peak 768 KiB of device memory", panel="timeline")
         lanes = {row[:8]: row for row in user.rows("timeline")}
         assert "✗A" in lanes["stream 1"] and "no wait ▶✗B" in lanes["stream 3"]
@@ -57,11 +60,17 @@ async def test_a_finding_in_a_tensor_is_shown_with_its_life(run, texts):
 
 
 async def test_running_out_of_memory_is_shown_with_what_grows():
-    verdict = Verdict(rules=Plugins().rules)
     async with using(
-        RecordingViewer(RECORDINGS / "memory/torch_kept_graph.rec", verdict), (200, 50)
+        RecordingViewer(RECORDINGS / "memory/torch_kept_graph.rec"), (200, 50)
     ) as user:
-        await user.sees("holds 764 MiB", "grows 17.33 MiB", "largest free block", "fix: drop what")
+        await user.sees(
+            "holds 764 MiB",
+            "grows 17.33 MiB",
+            "largest free block",
+            "fix: drop what",
+            panel="detail",
+        )
+        await user.sees("✗A failed alloc", panel="timeline")
 
 
 async def test_a_kernels_fault_is_shown_with_its_address():
@@ -83,23 +92,28 @@ async def test_each_process_has_a_timeline(tmp_path):
         calls = [e.Kernel(0, f"kernel{process}"), *BEFORE, *[work(1, process + 1, "write")] * 3]
         made += [e.Events(process, [*calls, e.EndProcess()])]
     async with using(RecordingViewer(saved([*made, e.End(0)], tmp_path))) as user:
-        await user.sees("process 1 (2 recorded)", "kernel0")
+        await user.sees("process 1 (1 of 2)", "kernel0")
         await user.presses("4", "p")
-        await user.sees("process 2 (2 recorded)", "kernel1", gone="kernel0")
+        await user.sees("process 2 (2 of 2)", "kernel1", gone="kernel0")
 
 
 async def test_a_race_between_processes_is_marked_on_both_timelines():
     async with using(RecordingViewer(RECORDINGS / "ipc_handoff.rec"), (200, 50)) as user:
-        await user.sees("process 2 (2 recorded)", "✗B", gone="✗A")
+        await user.sees("(2 of 2)", "✗B", gone="✗A")
         await user.presses("4", "p")
-        await user.sees("process 1 (2 recorded)", "✗A", gone="✗B")
+        await user.sees("(1 of 2)", "✗A", gone="✗B")
 
 
 def timelines(run):
-    made = Timelines()
-    for decoded in Recordings([RECORDINGS / f"{run}.rec"]):
-        made.read(decoded)
-    return made.by_process
+    numbered, logs, made = Numbered(), {}, {}
+    for call in chain.from_iterable(Recordings([RECORDINGS / f"{run}.rec"])):
+        process = call.site.process_index
+        logs[process] = logs.get(process) or Log(call.site, numbered)
+        logs[process].add(call)
+    for process, log in logs.items():
+        made[process] = RecordedTimeline(Known(numbered.all))
+        made[process].extend(log.take())
+    return made
 
 
 def work_on(timeline):
@@ -185,7 +199,7 @@ async def test_a_long_recording_keeps_its_brief_peak_and_what_is_unjudged(tmp_pa
     peak = [e.Allocate(0, "managed", 1 << 40, 1 << 30, 0), e.Free(0, 1 << 40, 0)]
     events = [*peak, *[work(1, 1, "write")] * 5000, e.Unjudged(2, "texture")]
     async with using(RecordingViewer(recording(events, tmp_path))) as user:
-        await user.sees("0 findings", "unjudged (1, first at a.cu:2)", "3 idle lanes", "of 5,005")
+        await user.sees("0 findings", "unjudged (1, first at a.cu:2)", "of 5,005", gone="idle")
         await user.sees("managed memory ▆__", "1 GiB of managed memory", gone="Reduce")
 
 
@@ -199,11 +213,11 @@ async def test_a_damaged_recording_ends_the_viewer_with_the_reason(tmp_path):
     (path := tmp_path / "cut.rec").write_bytes((RECORDINGS / "handoff.rec").read_bytes()[:200])
     async with using(app := RecordingViewer(path)) as user:
         await user.sees_it_exit()
-    assert app.failure == "it is cut short"
+    assert app.failure == f"cannot check {path}: it is cut short"
 
 
 async def test_a_failure_before_any_other_call_is_shown(tmp_path):
     events = [e.OutOfMemory(0, "", 0, 0, False, 0, 0), e.Exit(""), e.EndProcess()]
     made = saved([START, e.Events(0, events), e.End(1)], tmp_path)
-    async with using(RecordingViewer(made, Verdict(rules=Plugins().rules))) as user:
+    async with using(RecordingViewer(made)) as user:
         await user.sees("out-of-memory", "no room")

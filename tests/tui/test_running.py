@@ -220,3 +220,36 @@ async def test_the_failure_that_a_batch_rests_on_is_in_view(tmp_path):
         await user.presses("6")
         await user.sees("✗ failed last", panel="results")
         await user.sees("✗ last", panel="scenarios")
+
+
+async def test_a_case_that_runs_elsewhere_and_a_key_that_waits_are_shown(tmp_path):
+    write(tmp_path, "name: Slow\nsteps: [repeat: {times: 9999999, steps: [device.sync]}]", "a.yaml")
+    write(tmp_path, "name: Quick\nsteps: [device.sync]", "b.yaml")
+    async with opened(tmp_path, (80, 24)) as user:
+        await user.presses("r")
+        await user.sees("▶ running")
+        await user.presses("down")
+        await user.sees("not run (Slow is running)")
+        await user.presses("r")
+        await user.sees("… queued (Slow is running, 1 key waiting)", "… Quick")
+        await user.presses("x")
+        await user.sees("■ Slow", "· Quick", gone="waiting")
+
+
+async def test_a_small_screen_keeps_the_fix_and_marks_the_step_that_failed(tmp_path):
+    steps = "stream.create: s", "alloc: {name: a, size: 4, stream: s}"
+    steps += "stream.destroy: {stream: s, reset: none}", "free: a"
+    write(tmp_path, "steps:\n" + "".join(f"  - {step}\n" for step in steps))
+    async with opened(tmp_path, (80, 24)) as user:
+        await user.presses("r", "4")
+        await user.sees("more row", "fix: ", "✗ free", "it failed, and queued no work")
+
+
+async def test_running_the_failed_cases_clears_a_filter_that_hides_them(tmp_path):
+    write(tmp_path, "name: Bad\nsteps: [{alloc: {name: a, size: 4}}, free: a, free: a]", "a.yaml")
+    write(tmp_path, "name: Good\nsteps: [device.sync]", "b.yaml")
+    async with opened(tmp_path) as user:
+        await user.presses("a")
+        await user.sees("1 passed", "1 failed")
+        await user.types("/good\nf")
+        await user.sees("name: Bad", "✗ Bad", gone="filter: good")

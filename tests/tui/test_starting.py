@@ -63,3 +63,16 @@ async def test_the_reason_for_a_skip_is_whole(tmp_path):
         await user.presses("r", "6")
         await user.sees("↷ skipped", panel="results")
         await user.sees(f"skipped: {user.app.entry.result['reason']}", panel="finding")
+
+
+async def test_the_filter_knows_each_familys_name_and_the_console_has_help():
+    async with using(Workbench((), "sim")) as user:
+        await user.sees("SIMULATED")
+        for words, folder in (("sdma", "fill"), ("multi-device", "vmm")):
+            await user.types(f"/{words}\n")
+            await user.sees(f"· {folder}", panel="scenarios", gone="hazards")
+            await user.presses("escape")
+        await user.types(":help\n")
+        await user.sees("help OPERATION explains one")
+        await user.types("help alloc\n")
+        await user.sees("arguments: name, size")

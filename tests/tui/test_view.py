@@ -112,7 +112,7 @@ def test_a_broken_file_is_refused_with_the_reason(tmp_path, damage, message):
 
 
 def test_the_command_says_what_is_wrong(tmp_path):
-    outcome = cli("view", write(tmp_path, "steps: []"))
+    outcome = cli("view", write(tmp_path, "{}", "run.jsonl"))
     assert (outcome.code, "is not a saved run" in outcome.output) == (2, True)
     outcome = cli("view", SAMPLE)
     assert (outcome.code, "needs a terminal" in outcome.output) == (2, True)

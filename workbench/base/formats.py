@@ -22,7 +22,7 @@ class Format(Enum):
     SAVED_RUN = "a saved run", rb'\{"kind": ?"gpu-workbench run"', ("view",)
     RUN_REPORT = "a JSON report of a run", _JSON % b"summary", ("compare",)
     JUNIT = "a JUnit report of the workbench", rb'<\?xml .*\s*<testsuites name="gpu-workbench"'
-    TRACE = "a trace of a run", rb'\{"traceEvents": \[\r?\n[{\]]'
+    TRACE = "a trace for Perfetto", rb'\{"traceEvents": \[\r?\n[{\]]'
     HTML = "an HTML report", rb"<!doctype html><!-- gpu-workbench"
     PROMETHEUS = "a metrics file of the workbench", rb"# HELP workbench_"
     EXPORT = "an exported program", rb"(//.*\n)*// Exported by gpu-workbench from "
@@ -35,6 +35,8 @@ class Format(Enum):
 
 
 SCENARIOS = (Format.REDUCED, Format.FUZZED)
+SAVED = (Format.RECORDING, Format.SAVED_RUN)
+_SUFFIXES = {".rec": Format.RECORDING, ".jsonl": Format.SAVED_RUN}
 
 
 def format_of(path: Path) -> Format | None:
@@ -44,6 +46,12 @@ def format_of(path: Path) -> Format | None:
                 head = file.read(_HEAD)
             return next((each for each in Format if re.match(each.start, head)), None)
     return None
+
+
+def saved_format(path: Path) -> Format | None:
+    """One that is too damaged to tell goes by its name, so that its reader says what is wrong."""
+    found = format_of(path) or (None if path.is_dir() else _SUFFIXES.get(path.suffix))
+    return found if found in SAVED else None
 
 
 def check_input(path: Path, *readable: Format) -> None:

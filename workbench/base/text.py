@@ -3,6 +3,7 @@
 import difflib
 import errno
 import json
+import re
 import signal
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 _SIZE_UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 _LARGEST_FILE = 16 << 20
 _CLOSE = 0.7
+_TIME = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(d|h|min|ms|m|s)")
+_SECONDS = {"d": 86400, "h": 3600, "min": 60, "m": 60, "s": 1, "ms": 0.001}
 
 
 def read_text(path: Path) -> str:
@@ -52,6 +55,13 @@ def time_text(seconds: float) -> str:
         if seconds >= scale * 0.9995:
             return f"{seconds / scale:.3g} {unit}"
     return f"{seconds * 1e9:.0f} ns"
+
+
+def seconds_in(text: str) -> float | None:
+    """Of a time such as 1h30m."""
+    parts = _TIME.findall(text := text.strip().lower())
+    is_time = parts and not _TIME.sub("", text)
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts) if is_time else None
 
 
 def clock_text(seconds: float) -> str:

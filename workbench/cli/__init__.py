@@ -74,10 +74,32 @@ class _Commands(click.Group):
             return _command(cmd_name)
         return _load(point) if (point := _of_plugins().get(cmd_name)) else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        word = args[0]
+        is_file = os.path.exists(word) or "." in word or "/" in word  # noqa: PTH110 - it never raises
+        if is_file and not word.startswith("-") and not self.get_command(ctx, word):
+            args = [_command_for(word), *args]
+        return super().resolve_command(ctx, args)
+
+
+def _command_for(file: str | None) -> str:
+    from pathlib import Path
+
+    from workbench.base.formats import Format, saved_format
+    from workbench.cli.common import has_terminal
+
+    found = saved_format(Path(file)) if file else None
+    if has_terminal() or found is Format.SAVED_RUN:
+        return "tui"
+    return "check" if found else "run"
+
 
 @click.group(
     cls=_Commands,
     invoke_without_command=True,
+    subcommand_metavar="[COMMAND [ARGS]... | FILE]",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="gpu-workbench")
@@ -85,13 +107,13 @@ class _Commands(click.Group):
 def main(ctx: click.Context) -> None:
     """Record a CUDA program or run scenarios, and get a verdict that names the line.
 
-    With no command, this opens the terminal UI. With no terminal either, it is `workbench run`.
+    With no command, or with a file in its place, this opens the terminal UI. With no terminal
+    either, it is `workbench run`, or for a recording `workbench check`.
     """
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     if ctx.invoked_subcommand is None:
-        interactive = sys.stdin.isatty() and sys.stdout.isatty()
-        command = _command(name := "tui" if interactive else "run")
+        command = _command(name := _command_for(None))
         with command.make_context(name, [], ctx) as inner:
             command.invoke(inner)

@@ -46,6 +46,7 @@ class OutputName(click.Path):
 report_options = together(
     click.option("--json", type=OutputName(), help="Also write the report as JSON."),
     click.option("--junit", type=OutputName(), help="Also write the report as JUnit XML."),
+    click.option("--trace", type=OutputName(), help="Also write the calls as a Perfetto trace."),
     click.option("--strict", is_flag=True, help="Fail if anything is unjudged."),
 )
 judging_options = together(
@@ -80,9 +81,18 @@ def new_verdict(given: Mapping[str, Any]) -> "Verdict":
     for complaint in plugins.complaints:
         say(complaint, err=True)
     entries = suppressions.load(given["suppress"], plugins.rules, defaults=not given["no_defaults"])
-    verdict = Verdict(entries, plugins.rules)
-    verdict.judge(Unseen(NO_CALL, "plugin") for _ in plugins.broken)
+    verdict = Verdict(entries, plugins.rules, plugins.panels)
+    verdict.judge([Unseen(NO_CALL, "plugin") for _ in plugins.broken])
     return verdict
+
+
+def judging_arguments(given: Mapping[str, Any]) -> list[str]:
+    """The judging options, for another process."""
+    return [
+        *(f"--suppress={path}" for path in given["suppress"]),
+        *(f"--plugin={path}" for path in given["plugins"]),
+        *["--no-default-suppressions"] * given["no_defaults"],
+    ]
 
 
 def outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":
@@ -132,11 +142,13 @@ def conclude(
     metavar="N",
     help="Show finding N with whole stacks, its memory's life and the waits that came near.",
 )
+@click.option("--feed", type=int, hidden=True, help="The socket of the UI that has started this.")
 @report_options
 @judging_options
 def command(
     recordings: tuple[Path, ...],
     explain: int | None,
+    feed: int | None,
     strict: bool,
     outputs: "Callable[[], RecordOutputs]",
     **given: Any,
@@ -148,7 +160,13 @@ def command(
 
     with reading("check"):
         outputs().claim([*recordings, *given["suppress"], *given["plugins"]])
-        verdict, text = new_verdict(given).check(Recordings(recordings)), None
+        verdict, text = outputs().follow(new_verdict(given)), None
+        if feed is not None:
+            from workbench.tui.feed.feed import check_for_ui
+
+            check_for_ui(feed, verdict, Recordings(recordings))
+            return
+        verdict.check(Recordings(recordings))
         if explain and explain > len(verdict.findings):
             has = counted(len(verdict.findings), "finding")
             leave(Exit.USAGE, f"Error: there is no finding {explain}: the report has {has}")

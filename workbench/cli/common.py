@@ -1,6 +1,6 @@
 """What several commands share."""
 
-import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
@@ -21,10 +21,6 @@ if TYPE_CHECKING:
     from workbench.scenario.loader import ScenarioFile
 
 Command = TypeVar("Command", bound=Callable[..., None])
-
-
-_TIME = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(d|h|min|ms|m|s)")
-_SECONDS = {"d": 86400, "h": 3600, "min": 60, "m": 60, "s": 1, "ms": 0.001}
 
 
 class Exit(IntEnum):
@@ -137,13 +133,6 @@ keyword_option = click.option(
 tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with one of these tags.")
 
 
-def seconds_in(text: str) -> float | None:
-    """Of a time such as 1h30m."""
-    parts = _TIME.findall(text := text.strip().lower())
-    is_time = parts and not _TIME.sub("", text)
-    return sum(float(number) * _SECONDS[unit] for number, unit in parts) if is_time else None
-
-
 def say(text: str, *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
@@ -159,6 +148,15 @@ def leave(code: Exit, message: str | None = None) -> NoReturn:
         with suppress(OSError):  # the exit code must still be this one
             say(message, err=True)
     raise Leaving(code, message)
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def need_terminal(otherwise: str) -> None:
+    if not has_terminal():
+        leave(Exit.USAGE, f"Error: the UI needs a terminal; {otherwise}")
 
 
 @contextmanager

@@ -3,16 +3,20 @@
 import os
 import re
 import signal
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from workbench.base.command_line import names
 from workbench.base.errors import BackendUnavailable
+from workbench.base.text import seconds_in
 from workbench.cli import check
-from workbench.cli.common import Exit, Reporting, exit_codes, leave, say, seconds_in
+from workbench.cli.common import Exit, Reporting, exit_codes, leave, need_terminal, say
 from workbench.findings.finding import Finding
 
 if TYPE_CHECKING:
@@ -36,24 +40,36 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> float
     return seconds
 
 
-def _switch_by_signal(window: "Window") -> None:
+def _switch_by_signal(window: "Window", *, quietly: bool) -> None:
     def switch(*_: object) -> None:
-        window.switched_on = not window.switched_on
-        with suppress(OSError):  # not through sys.stderr, which may have been interrupted
-            os.write(2, b"the window %s\n" % (b"opens" if window.switched_on else b"closes"))
+        window.switch()
+        if not quietly:
+            with suppress(OSError):  # not through sys.stderr, which may have been interrupted
+                os.write(2, b"the window %s\n" % (b"opens" if window.switched_on else b"closes"))
 
     signal.signal(signal.SIGUSR1, switch)
     say(f"`kill -USR1 {os.getpid()}` opens a window, and closes it again", err=True)
 
 
+def _outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":
+    """With the UI the recording is always saved, so that no way of quitting can lose it."""
+    if given.get("ui") and given.get("program") and not given.get("save"):
+        folder = Path() if os.access(".", os.W_OK) else Path(tempfile.gettempdir())
+        stem = re.sub(r"[^\w-]", "_", Path(names(given["program"])[-1]).stem)[:64].lstrip("-")
+        paths = (folder / f"{stem or 'run'}-{number}.rec" for number in count(1))
+        given = {**given, "save": next(path for path in paths if not os.path.lexists(path))}
+    return check.outputs_of(given)
+
+
 @click.command(
     "record",
     cls=Reporting,
-    outputs=check.outputs_of,
+    outputs=_outputs_of,
     context_settings={"allow_interspersed_args": False},
 )
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
 @click.option("--save", type=check.OutputName(), help="Keep the recording in this file.")
+@click.option("--ui", is_flag=True, help="Watch the program live, in the terminal UI.")
 @click.option("--calls-only", is_flag=True, help="Leave what kernels touch unmeasured.")
 @click.option(
     "--padding",
@@ -83,6 +99,7 @@ def _switch_by_signal(window: "Window") -> None:
 @check.judging_options
 def command(
     program: tuple[str, ...],
+    ui: bool,
     calls_only: bool,
     padding: int,
     capture_range: str,
@@ -114,10 +131,12 @@ def command(
             if exitfirst:
                 running.stop()
 
-    with exit_codes(), ExitStack() as saving:
+    if ui:
+        need_terminal("leave out --ui")
+    with exit_codes(), ExitStack() as lending, ExitStack() as saving:
         arguments = (Path(word.rpartition("=")[2]) for word in program)
         outputs().claim([*arguments, *given["suppress"], *given["plugins"]])
-        live, writer = Live(verdict := check.new_verdict(given)), None
+        live, writer = Live(verdict := outputs().follow(check.new_verdict(given))), None
         verdict.listeners.append(on_finding)
         try:
             if save := outputs().by_option.get("save"):
@@ -126,9 +145,17 @@ def command(
             asked = capture_range, delay, duration
             window = Window(*asked) if any(asked) else None
             if window and window.capture_range == MANUAL:
-                _switch_by_signal(window)
+                _switch_by_signal(window, quietly=ui)
             running = Program(program, calls_only=calls_only, padding=padding, window=window)
-            live.follow(saving.enter_context(closing(running.run())), writer)
+            received: Iterable[Any] = saving.enter_context(closing(running.run()))
+            if ui and save:
+                from workbench.tui.feed.terminal import LentTerminal
+
+                options = check.judging_arguments(given)
+                lent = LentTerminal(verdict, live.recording, save.path, options)
+                running.terminal = lending.enter_context(closing(lent)).for_program
+                received = lent.follow(received, running, window)
+            live.follow(received, writer)
         except BackendUnavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")
         try:
@@ -137,4 +164,9 @@ def command(
             )
         finally:
             saving.close()  # the recording is kept even if the report cannot be written
+        if ui and save:
+            with suppress(OSError):
+                say(f"the recording is in {save.path}", err=True)
+            if not running.told_to_end:
+                lent.wait_for_quit()
     leave(code)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from workbench.base.text import seconds_in
 from workbench.cli import common
 from workbench.cli.common import Exit
 
@@ -35,7 +36,7 @@ def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> f
     if text is None:
         return 0.0
     # No bare number: Slurm reads one as minutes, and scenarios as seconds.
-    if not (seconds := common.seconds_in(text)):
+    if not (seconds := seconds_in(text)):
         raise click.BadParameter("write a time above 0 with its unit, such as 90s, 30m or 1h30m")
     return seconds
 

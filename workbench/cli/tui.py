@@ -1,67 +1,99 @@
-"""`workbench tui`."""
+"""`workbench tui`: the one way into the UI, for any kind of file."""
 
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from workbench.base.formats import SCENARIOS, Format, check_input, format_of
-from workbench.cli import common
-from workbench.cli.common import Exit
+from workbench.base.errors import UsageError
+from workbench.base.formats import SAVED, SCENARIOS, Format, check_input, saved_format
+from workbench.cli import check, common
 
-SAVED = (Format.RECORDING, Format.SAVED_RUN)
+if TYPE_CHECKING:
+    from workbench.tui.themed import Themed
+
 _QUIT_TIMEOUT = 0.25
+_SWITCH_INTERVAL = 0.0005  # a key waits this long for a thread, after each of its system calls
 
-
-def need_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        common.leave(Exit.USAGE, "Error: the UI needs a terminal; workbench run works without one")
+options = common.together(common.backend_option, common.set_option, check.judging_options)
 
 
 @click.command("tui")
 @common.paths_argument
-@common.backend_option
-@common.plugin_option
-@common.set_option
-def command(
-    paths: tuple[Path, ...], backend: str, plugins: tuple[Path, ...], variables: dict[str, str]
-) -> None:
-    """Open the terminal UI. With no PATHS, it shows the bundled scenarios.
+@options
+def command(paths: tuple[Path, ...], **given: Any) -> None:
+    """Open scenarios, a recording or a saved run in the terminal UI.
 
-    A recording or a saved run opens as in `workbench view`.
+    With no PATHS, it shows the bundled scenarios. Given two recordings or two saved runs, it shows
+    what is new or fixed in the second.
     """
-    if len(paths) == 1 and format_of(paths[0]) in SAVED:
-        from workbench.cli import view
+    open_ui(paths, given)
 
-        click.get_current_context().invoke(
-            view.command,
-            run=paths[0],
-            suppress=(),
-            plugins=plugins * (format_of(paths[0]) is Format.RECORDING),
-        )
+
+def open_ui(paths: Sequence[Path], given: Mapping[str, Any]) -> None:
     with common.exit_codes():
-        for path in paths:
-            check_input(path, *SCENARIOS)
-    need_terminal()
-    if variables:  # a misspelled one would otherwise change nothing, in silence
+        _check(paths, given)
+        app = _app_for(paths, given)
+        common.need_terminal("workbench run and workbench check work without one")
+        while True:
+            is_stuck = not _run(app)
+            if app.failure:
+                raise UsageError(app.failure)
+            if not app.next_file:
+                break
+            app = _app_for([app.next_file], given)
+    if is_stuck:  # Textual's threads are not daemons: one that reads a long file would hold us up
+        os._exit(app.return_code or 0)
+    sys.exit(app.return_code)
+
+
+def _check(paths: Sequence[Path], given: Mapping[str, Any]) -> None:
+    for path in paths:
+        check_input(path, *SCENARIOS, *SAVED)
+    kinds = {saved_format(path) for path in paths}
+    if kinds - {None} and (len(kinds) > 1 or len(paths) > 2):
+        raise UsageError(
+            "give scenarios, one recording or saved run, or two of one kind to compare"
+        )
+    if given["suppress"] and Format.RECORDING not in kinds:
+        raise UsageError("--suppress is for recordings")
+    if given["variables"] and kinds - {None}:
+        raise UsageError("--set is for scenarios")
+    if given["variables"]:  # a misspelled one would otherwise change nothing, in silence
         from workbench.runner.suite import load_suite
 
-        with common.exit_codes():
-            load_suite(paths, common.load_plugins(plugins), variables)
+        load_suite(paths, common.load_plugins(given["plugins"]), given["variables"])
+
+
+def _app_for(paths: Sequence[Path], given: Mapping[str, Any]) -> "Themed":
+    app: Themed
+    if not (kind := saved_format(paths[-1]) if paths else None):
+        from workbench.tui.app import Workbench
+
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        return Workbench(paths, given["backend"], given["plugins"], given["variables"])
+    if kind is Format.RECORDING:
+        from workbench.tui.recording.app import RecordingViewer
+
+        app = RecordingViewer(paths[-1], check.judging_arguments(given))
+    else:
+        from workbench.tui.replay import replay
+        from workbench.tui.viewer import SavedViewer
+
+        app = SavedViewer(replay(paths[-1]), saved=paths[-1].name)
+    app.earlier = paths[0] if len(paths) > 1 else None
+    return app
+
+
+def _run(app: "Themed") -> bool:
+    """Whether its threads have ended too."""
     import asyncio
 
-    from workbench.tui.app import Workbench
-
-    app = Workbench(paths, backend, plugins, variables)
-
-    async def run() -> None:
-        await app.run_async()
-        # Textual's threads are not daemons: one that reads a long file would hold up the exit.
-        threads = asyncio.create_task(asyncio.get_running_loop().shutdown_default_executor())
-        await asyncio.wait([threads], timeout=_QUIT_TIMEOUT)
-        if not threads.done():
-            os._exit(app.return_code or 0)
-
-    asyncio.run(run())
-    sys.exit(app.return_code)
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(app.run_async())
+    threads = loop.create_task(loop.shutdown_default_executor())
+    loop.run_until_complete(asyncio.wait([threads], timeout=_QUIT_TIMEOUT))
+    return threads.done()

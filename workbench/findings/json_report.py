@@ -49,7 +49,7 @@ def _site(site: Site) -> dict[str, Any]:
     }
 
 
-def _key(finding: Finding) -> str:
+def key_of(finding: Finding) -> str:
     """It has no line numbers, so that it survives edits elsewhere in the file."""
     origins = [site.origin for site in finding.sites]
     frames = [o.own for o in origins if o.own]
@@ -82,7 +82,7 @@ def _memory(finding: Finding) -> dict[str, Any] | None:
 def _finding(finding: Finding) -> dict[str, Any]:
     data = {
         "kind": finding.kind,
-        "key": _key(finding),
+        "key": key_of(finding),
         "message": finding.message,
         "hint": finding.hint or "",
         "count": finding.count,

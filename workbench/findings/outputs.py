@@ -9,10 +9,17 @@ from workbench.base.files import Output
 from workbench.base.formats import Format
 from workbench.base.junit import Outcome, TestCase, TestSuite, junit_text
 from workbench.base.outputs import Outputs
+from workbench.base.trace_file import TraceFile
 from workbench.findings import json_report, report, words
+from workbench.findings.perfetto import RecordingTrace
 from workbench.findings.verdict import Verdict
 
-_FORMATS = {"save": Format.RECORDING, "json": Format.RECORDING_REPORT, "junit": Format.JUNIT}
+_FORMATS = {
+    "save": Format.RECORDING,
+    "json": Format.RECORDING_REPORT,
+    "junit": Format.JUNIT,
+    "trace": Format.TRACE,
+}
 _PROGRAM = "the program runs to its end"
 
 
@@ -20,6 +27,14 @@ class RecordOutputs(Outputs):
     def __init__(self, given: Mapping[str, Any]) -> None:
         asked = filter(given.get, _FORMATS)
         super().__init__({option: Output(given[option], _FORMATS[option]) for option in asked})
+        self._trace: RecordingTrace | None = None
+
+    def follow(self, verdict: Verdict) -> Verdict:
+        """Before it gets any call."""
+        if output := self.by_option.get("trace"):
+            self._trace = RecordingTrace(output)
+            verdict.followers.append(self._trace.follow)
+        return verdict
 
     def write(self, verdict: Verdict, *, strict: bool, interrupted: bool) -> None:
         if "json" in self.by_option:
@@ -29,6 +44,9 @@ class RecordOutputs(Outputs):
             cases = list(_cases(verdict, strict=strict, interrupted=interrupted))
             output.write(junit_text([TestSuite(" ".join(names(verdict.program)), cases)]))
             self.settle("junit")
+        if self._trace:
+            self._trace.finish(verdict)
+            self.settle("trace")
 
     def write_error(self, option: str, kind: str, message: str) -> None:
         """An earlier recording stays: it holds no verdict, and may have taken hours."""
@@ -37,6 +55,8 @@ class RecordOutputs(Outputs):
         elif option == "junit":
             case = TestCase("record", _PROGRAM, Outcome("error", message, kind, message))
             self.by_option[option].write(junit_text([TestSuite("gpu-workbench", [case])]))
+        elif option == "trace":
+            TraceFile(self.by_option[option]).finish({"error": message})
 
     def _write_json(self, data: dict[str, Any]) -> None:
         self.by_option["json"].write(json.dumps(data, indent=1) + "\n")

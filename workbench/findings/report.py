@@ -53,6 +53,10 @@ def unjudged_line(reason: str, doubt: Doubt) -> str:
     return one_line(f"unjudged ({doubt.count}{first}): {unknown(reason, doubt)} [{reason}]")
 
 
+def unjudged_lines(verdict: Verdict) -> list[str]:
+    return [unjudged_line(*each) for each in verdict.unjudged.items()]
+
+
 def unmatched_lines(verdict: Verdict) -> list[str]:
     return [
         one_line(f"{each.place}: this suppression matched nothing: {each.kind} at {each.at}")
@@ -67,12 +71,28 @@ def notes(verdict: Verdict) -> list[str]:
     return [*watched, *[_PROFILER] * profiled, *[_OLD] * old]
 
 
+def _found(verdict: Verdict) -> str:
+    launches = f"{verdict.launches} launch{'es' * (verdict.launches != 1)}"
+    return f"{counted(len(verdict.findings), 'finding')} in {launches}"
+
+
+def _left_out(verdict: Verdict) -> list[str]:
+    counts = {
+        "suppressed": len(verdict.suppressed) + len(verdict.excused),
+        "unjudged": sum(doubt.count for doubt in verdict.unjudged.values()),
+    }
+    return [f"{count} {what}" for what, count in counts.items() if count]
+
+
+def so_far(verdict: Verdict) -> str:
+    return "; ".join([f"{_found(verdict)} so far", *_left_out(verdict)])
+
+
 def summary(verdict: Verdict) -> str:
     def which(recordings: list[Recording]) -> str:
         return f" ({listed(each.name for each in recordings)})" * (len(verdict.recordings) > 1)
 
-    launches = f"{verdict.launches} launch{'es' * (verdict.launches != 1)}"
-    parts = [f"{counted(len(verdict.findings), 'finding')} in {launches}"]
+    parts = [_found(verdict)]
     if len(verdict.empty) == len(verdict.recordings):
         parts.clear()
     if verdict.empty:
@@ -83,10 +103,7 @@ def summary(verdict: Verdict) -> str:
         parts.append(f"nothing was recorded{which(verdict.empty)}{why}")
     if verdict.blind and not verdict.findings:
         parts.append("no kernel could be measured")
-    if suppressed := len(verdict.suppressed) + len(verdict.excused):
-        parts.append(f"{suppressed} suppressed")
-    if verdict.unjudged:
-        parts.append(f"{sum(doubt.count for doubt in verdict.unjudged.values())} unjudged")
+    parts += _left_out(verdict)
     if any(each.end and each.end.stopped for each in verdict.recordings):
         parts.append("the program was stopped at its first finding")
     elif verdict.exit > 0:
@@ -99,8 +116,7 @@ def summary(verdict: Verdict) -> str:
 
 
 def remarks(verdict: Verdict) -> list[str]:
-    unjudged = [unjudged_line(*each) for each in verdict.unjudged.items()]
-    return [*unjudged, *unmatched_lines(verdict), *notes(verdict)]
+    return [*unjudged_lines(verdict), *unmatched_lines(verdict), *notes(verdict)]
 
 
 def text(verdict: Verdict, *, printed: bool = False) -> str:

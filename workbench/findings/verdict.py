@@ -1,7 +1,7 @@
 """From a run's calls to its findings: one for each cause, over all processes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import convert
@@ -19,6 +19,7 @@ from workbench.findings.rules import Rule, RuleResult
 from workbench.findings.sites import Site, is_reuse, origin_of, sites_of, source
 from workbench.findings.suppressions import Suppression, Suppressions
 from workbench.findings.windows import Windows
+from workbench.tables import Panel
 from workbench.trace import kernels
 from workbench.trace.calls import Call, Origin
 from workbench.trace.reader import Recording, Recordings
@@ -39,9 +40,13 @@ class Verdict:
     """Give it whole recordings to `check`, or calls to `judge` and then `conclude`."""
 
     def __init__(
-        self, suppressions: Suppressions | None = None, rules: Sequence[Rule] = ()
+        self,
+        suppressions: Suppressions | None = None,
+        rules: Sequence[Rule] = (),
+        panels: Sequence[Panel] = (),
     ) -> None:
         self.suppressions = suppressions or Suppressions()
+        self.panels = panels  # of plugins, which get calls only if a UI shows them
         self.findings: list[Finding] = []  # in the order in which they arose
         self.suppressed: dict[Finding, Suppression] = {}
         self.unjudged: dict[str, Doubt] = {}  # by reason
@@ -50,6 +55,8 @@ class Verdict:
         self.recordings: Sequence[Recording] = ()
         # Each gets a finding that is not suppressed, and the occurrence that was just added to it.
         self.listeners: list[Callable[[Finding, Finding], None]] = []
+        # Each gets the calls once they are judged.
+        self.followers: list[Callable[[Sequence[calls.Call]], None]] = []
         self._checker = Checker(most_ended=0, recorded=True)
         self._rules, self._ruled = list(rules), 0
         self._causes = Causes()
@@ -61,7 +68,7 @@ class Verdict:
         self._unwatched: Counter[Origin] = Counter()  # the CPU's last watched accesses
         self._silenced: set[Origin] = set()
 
-    def judge(self, decoded: Iterable[calls.Call]) -> None:
+    def judge(self, decoded: Sequence[calls.Call]) -> None:
         follow, launches, named = self._checker.follow, self._launches, self._kernels
         for call in decoded:
             if type(call) is not calls.Note and (found := follow(call, source)):
@@ -79,6 +86,8 @@ class Verdict:
             if self._rules and site.index > self._ruled:
                 self._ruled = site.index
                 self._apply_rules(site)
+        for follower in self.followers:
+            follower(decoded)
 
     def check(self, recordings: Recordings) -> "Verdict":
         for decoded in recordings:
@@ -144,12 +153,12 @@ class Verdict:
                 listener(finding, new)
 
     def conclude(self, recordings: Sequence[Recording]) -> None:
-        self.recordings = recordings
-        for origin in filter(self._silenced.__contains__, self._unwatched):
-            self._doubts["cpu unwatched", origin] += self._unwatched[
-                origin
-            ]  # no finding shows them
-        for (reason, origin), count in self._doubts.items():
+        """It may be called again once there are more calls."""
+        self.recordings, self.unjudged, self.excused = recordings, {}, {}
+        counts = self._doubts.copy()
+        for origin in filter(self._silenced.__contains__, self._unwatched):  # no finding shows them
+            counts["cpu unwatched", origin] += self._unwatched[origin]
+        for (reason, origin), count in counts.items():
             site = Site(_from(self._doubted[origin], origin, self._kernels.get(origin, "")), "")
             suppression = self.suppressions.first_excusing(reason, site)
             doubts = self.excused if suppression else self.unjudged

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -37,12 +38,19 @@ class Program:
         self._shim = build.shim()
         self._patches = None if calls_only else build.patches(architectures)
         self._child: subprocess.Popen[bytes] | None = None
-        self._stopped = self.interrupted = False
+        self._stopped = self.interrupted = self.told_to_end = False
+        self.terminal: int | None = None  # that it prints to, with no input, in place of ours
 
     def stop(self) -> None:
         if self._child and self._child.poll() is None:
             self._stopped = True
             _stop(self._child)
+
+    def interrupt(self) -> None:
+        """Stop it, and go on receiving what it does as it ends."""
+        if self._child and self._child.poll() is None:
+            self.interrupted = True
+            threading.Thread(target=_stop, args=[self._child]).start()
 
     def run(self) -> Generator[Record | Question | None, None, None]:
         program = [printable(word) for word in names(self._command)]
@@ -100,7 +108,14 @@ class Program:
         # JAX's own allocator has no hook. With this one, each buffer comes from the driver.
         environment.setdefault("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async")
         try:
-            return subprocess.Popen(self._command, env=environment, close_fds=False)
+            return subprocess.Popen(
+                self._command,
+                stdin=self.terminal and subprocess.DEVNULL,
+                stdout=self.terminal,
+                stderr=self.terminal,
+                env=environment,
+                close_fds=False,
+            )
         except OSError as error:
             # Reports hold this, and the word may be a whole command in quotes, or TOKEN=value.
             name = re.sub(r"(?s)([\s=]).+", r"\1...", self._command[0])
@@ -110,6 +125,7 @@ class Program:
     def _forwarding(self, child: "subprocess.Popen[bytes]") -> Iterator[None]:
         def forward(number: int, _: object) -> None:
             self.interrupted |= number == signal.SIGINT
+            self.told_to_end |= number in (signal.SIGTERM, signal.SIGHUP)
             if number not in (signal.SIGINT, signal.SIGQUIT) or not _has_the_keyboard():
                 child.send_signal(number)
 

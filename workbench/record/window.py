@@ -27,6 +27,9 @@ class Window:
         parts = [f"--capture-range {self.capture_range}"] * bool(self.capture_range)
         return " ".join(parts + [f"{name} {time_text(value)}" for name, value in times if value])
 
+    def switch(self) -> None:
+        self.switched_on = not self.switched_on
+
     def start(self, folder: Path) -> dict[str, str]:
         """It returns what the program's environment needs."""
         self._gate, self._from = folder / "gate", time.monotonic() + self.delay

@@ -161,6 +161,7 @@ class Call(Struct, frozen=True, gc=False):
     memory: Memory | None = None
     # How often the process may have touched bytes that no call shows. None if none are measured.
     unseen: int | None = None
+    seconds: float | None = None  # that it had taken on the host when it was recorded
 
     @property
     def stack(self) -> tuple[Frame, ...]:

@@ -95,6 +95,7 @@ class Process:
         self._open: dict[int | None, tuple[str, ...]] = {}  # each thread's ranges
         self._thread: int | None = None
         self._time: float | None = None
+        self._seconds: float | None = None
         self.device: int | None = None  # of the caller's context
         self._ranges: tuple[str, ...] | None = None
         self.nowhere = self.site("", 0)  # of what the checker must know, and nobody has called
@@ -118,6 +119,7 @@ class Process:
 
     def on_caller(self, caller: events.Caller, place: Place | None) -> None:
         self._thread, self.device = caller.thread or None, caller.device
+        self._seconds = caller.took / 1e9
         self._time, self._ranges = (
             (self._epoch + caller.began) / 1e9,
             self._open.get(caller.thread, ()),
@@ -146,7 +148,7 @@ class Process:
             self.device if not stream or stream.device is None else stream.device,
             self.pid, self.index, self.rank, self._thread, self._time, self._ranges,
             accesses, detail, place.launch, stream.made_at if stream else UNKNOWN, memory,
-            self.unseen_count if self.in_window and not self.calls_only else None,
+            self.unseen_count if self.in_window and not self.calls_only else None, self._seconds,
         )  # fmt: skip
 
     def place(self, stream: int) -> Place:

@@ -13,17 +13,18 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
 
-from workbench.base.text import counted, printable
+from workbench.base.formats import saved_format
+from workbench.base.text import counted
 from workbench.tui import smi, typed
 from workbench.tui.catalog import BAD, Catalog, Entry, bare_heading
 from workbench.tui.job_queue import Finished, Job, JobQueue
 from workbench.tui.look import key
-from workbench.tui.priority import FRAME_TIME
 from workbench.tui.remembered import recall, remember
+from workbench.tui.themed import typed_path
 from workbench.tui.viewer import Viewer
-from workbench.tui.widgets.backends import Backends
+from workbench.tui.widgets.choice import Choice
 from workbench.tui.widgets.console import Console
-from workbench.tui.widgets.prompt import Prompt, SaveFirst
+from workbench.tui.widgets.prompt import SaveFirst
 
 if TYPE_CHECKING:
     from workbench.tui.controller import Controller
@@ -31,9 +32,18 @@ if TYPE_CHECKING:
 _CLEAN_UP_TIME = 1.0
 _SAVED_AS = "console.yaml"
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak")
+_BACKENDS = {
+    "auto": "a GPU if there is one, else the simulator",
+    "sim": "the simulator, as whichever vendor each case requires",
+    "sim:nvidia": "the simulator, as NVIDIA",
+    "sim:amd": "the simulator, as AMD",
+    "cuda": "NVIDIA GPUs",
+    "hip": "AMD GPUs",
+}
 
 
 class Workbench(Viewer, inherit_bindings=False):
+    ABOUT_OPEN = " Leave it empty to close the scenarios that you opened last."
     BINDINGS: ClassVar[list[BindingType]] = [
         key("r", "run", "Run", "Run the selected case or folder, or continue a paused case"),
         key("a", "run_all", "Run all", "Run all listed cases (benchmarks only if a filter is set)"),
@@ -45,7 +55,6 @@ class Workbench(Viewer, inherit_bindings=False):
             "colon", "console", "Console", "Open the console, to type steps and run them one by one"
         ),
         key("e", "edit", "", "Open the file in $EDITOR"),
-        key("o", "open", "", "Open a folder of scenarios"),
         key("B", "backend", "", "Switch to another back end"),
         *Viewer.BINDINGS,
     ]
@@ -62,11 +71,10 @@ class Workbench(Viewer, inherit_bindings=False):
         recent = [] if paths else [*map(Path, recall().paths)]
         if paths:
             remember(paths=[str(path.resolve()) for path in paths])
-        self.jobs = JobQueue(
-            self.catalog, self.priority, backend, paths, plugins, variables or {}, recent
-        )
+        self.jobs = JobQueue(self.catalog, backend, paths, plugins, variables or {}, recent)
         self.buffer.fetch = lambda: self.jobs.submit(lambda controller: controller.look())
         self._console = Console(self._offer, self._enter)
+        self._submitted = 0  # jobs that keys have asked for, and that have not ended
         self._typed = 0  # lines of the console that have not run yet
         self._batch: list[Entry] = []  # the view follows these, until the user picks a case
         self._failed: set[tuple[str, str]] = set()  # by name, to outlast an edit of the file
@@ -79,24 +87,23 @@ class Workbench(Viewer, inherit_bindings=False):
         self.run_worker(self.jobs.serve, thread=True)
         self.run_worker(partial(smi.poll, self.catalog), thread=True)
 
-    @property
-    def computing(self) -> bool:
-        return self.jobs.busy
-
-    def redraw(self) -> None:
-        if self.computing:
-            self.priority.hold(FRAME_TIME)
-        super().redraw()
-
     def on_unmount(self) -> None:
         self.workers.cancel_all()  # first, so that the job thread ends as soon as it wakes
         self.jobs.cancel()  # Textual cannot stop a thread that waits for a hung case
 
-    def _submit(self, job: Job) -> None:
-        self.position = None
-        self.jobs.submit(job)
+    def _submit(self, job: Job, entries: Sequence[Entry] = ()) -> None:
+        waits = self.jobs.busy
+        self.position, self._submitted = None, self._submitted + 1
+        for entry in entries[0 if waits else 1 :]:
+            entry.queued = entry.status != "running"
+        self.jobs.submit(job, by="key")
+        if waits:
+            self.redraw()
 
     def on_finished(self, message: Finished) -> None:
+        self._submitted -= message.by == "key"
+        for entry in () if self._submitted else self.catalog.entries:
+            entry.queued = False
         ran = {(e.file, e.title): e.status in BAD for e in self.catalog.entries if e.result}
         self._failed = {name for name in (*self._failed, *ran) if ran.get(name, True)}
         if self._batch and not self.jobs.busy:
@@ -104,14 +111,17 @@ class Workbench(Viewer, inherit_bindings=False):
             self.entry = next((e for e in self._batch if e.status in BAD), self.chosen())
             self._batch = []
         self.redraw()
-        if message.typed:
+        if message.by == "console":
             self._typed -= 1
             self._console.say(message.text, message.bad)
         elif message.text:
-            self._complain(message.text)
+            self.complain(message.text)
 
-    def _complain(self, text: str) -> None:
-        self.notify(printable(text), severity="error", markup=False, timeout=10)
+    def elsewhere(self) -> str:
+        active, waiting = self.catalog.active, self._submitted - 1
+        other = active and active is not self.entry and active.status == "running"
+        parts = [f"{active.name} is running"] if active and other else []
+        return ", ".join(parts + [f"{counted(waiting, 'key')} waiting"] * (waiting > 0))
 
     def chosen(self) -> Entry | None:
         if not self.catalog.loaded and not self.entry:
@@ -126,8 +136,10 @@ class Workbench(Viewer, inherit_bindings=False):
 
     def _run(self, entries: Sequence[Entry]) -> None:
         if batch := [entry for entry in entries if entry.case]:
-            self._batch, self.catalog.active = batch, None
-            self._submit(lambda controller: controller.run(batch))
+            self._batch = batch
+            if not self.jobs.busy:
+                self.catalog.active = None
+            self._submit(lambda controller: controller.run(batch), batch)
         else:
             self.notify("There is no case here to run.")
 
@@ -145,7 +157,10 @@ class Workbench(Viewer, inherit_bindings=False):
         self._run(wanted)
 
     def action_run_failed(self) -> None:
-        self._run([e for e in self.catalog.entries if (e.file, e.title) in self._failed])
+        failed = [e for e in self.catalog.entries if (e.file, e.title) in self._failed]
+        if not {*failed} <= {*self.scenarios.matching}:
+            self.close_filter("")  # or the tree could not show the case that Steps does
+        self._run(failed)
 
     def action_forward(self, by: int) -> None:
         if self.position is not None:
@@ -155,17 +170,17 @@ class Workbench(Viewer, inherit_bindings=False):
             self.notify("This case has ended. Press g to run it again up to the cursor.")
         elif entry:
             self._watch()
-            self._submit(lambda controller: controller.step(entry))
+            self._submit(lambda controller: controller.step(entry), [entry])
 
     def action_run_to_cursor(self) -> None:
         if entry := self.entry:
             line = self.steps.cursor_line
             self._watch()
-            self._submit(lambda controller: controller.advance(entry, line=line))
+            self._submit(lambda controller: controller.advance(entry, line=line), [entry])
 
     def action_run_and_keep(self) -> None:
         if entry := self.entry:
-            self._submit(lambda controller: controller.advance(entry, keep=True))
+            self._submit(lambda controller: controller.advance(entry, keep=True), [entry])
 
     def _watch(self, panel: str = "timeline") -> None:
         """On a small terminal, the tree makes way for something that steps change."""
@@ -176,30 +191,31 @@ class Workbench(Viewer, inherit_bindings=False):
     def action_cancel(self) -> None:
         self.jobs.cancel()
 
-    async def action_open(self) -> None:
-        def open_folder(text: str) -> None:
-            paths = [_path(text).resolve()] * bool(text)
-            if not all(map(os.path.exists, paths)):
-                raise ValueError(f"{text} does not exist")
+    async def open_file(self, path: Path | None) -> None:
+        if path and saved_format(path):
+            await self._leave(path)
+        else:
+            paths = [path.resolve()] if path else []
             remember(paths=[*map(str, paths)])
             self._submit(lambda controller: controller.open(paths))
             self._submit(lambda controller: self.call_from_thread(self._select_first))
-
-        about = "Type a folder or a scenario file. Leave it empty to close the one you opened last."
-        await self.push_screen(Prompt("Open", about, "tests/gpu", open_folder))
 
     def _select_first(self) -> None:
         self.entry = None
         self.redraw()
 
     async def action_quit(self) -> None:
+        await self._leave(None)
+
+    async def _leave(self, next_file: Path | None) -> None:
         def save(text: str) -> None:
             def job(controller: "Controller") -> None:
-                controller.save(_path(text or _SAVED_AS))
+                controller.save(typed_path(text or _SAVED_AS))
                 self.call_later(self.action_close)
 
             self.jobs.submit(job)
 
+        self.next_file = next_file
         if self._typed or (self.jobs.controller and self.jobs.controller.unsaved):
             await self.push_screen(SaveFirst(_SAVED_AS, save))
         else:
@@ -215,12 +231,12 @@ class Workbench(Viewer, inherit_bindings=False):
         self.exit()
 
     async def action_backend(self) -> None:
-        def switch(name: str | None) -> None:
-            if name:
-                self.action_cancel()
-                self._submit(lambda controller: controller.switch(name))
+        def switch(name: str) -> None:
+            self.action_cancel()
+            self._submit(lambda controller: controller.switch(name))
 
-        await self.push_screen(Backends(), switch)
+        choices = {f"{name:<12}{about}": partial(switch, name) for name, about in _BACKENDS.items()}
+        await self.push_screen(Choice("Back end", choices, "switching clears the results"))
 
     def action_edit(self) -> None:
         if not self.entry or not self.entry.path:
@@ -234,7 +250,7 @@ class Workbench(Viewer, inherit_bindings=False):
         except (ValueError, IndexError, SuspendNotSupported) as error:
             trouble = str(error)
         if trouble:
-            self._complain(f"Cannot start $EDITOR: {trouble}")
+            self.complain(f"Cannot start $EDITOR: {trouble}")
 
     def action_console(self) -> None:
         assert self.catalog.console
@@ -262,16 +278,14 @@ class Workbench(Viewer, inherit_bindings=False):
         self._typed += 1
         word, _, rest = line.partition(" ")
         if word == "save":
-            path = _path(rest.strip() or _SAVED_AS)
-            self.jobs.submit(lambda controller: controller.save(path), typed=True)
+            path = typed_path(rest.strip() or _SAVED_AS)
+            self.jobs.submit(lambda controller: controller.save(path), by="console")
+        elif word == "help":
+            self.jobs.submit(lambda c: typed.help_on(rest, c.registry.operations), by="console")
         elif word == "clear":
-            self.jobs.submit(lambda controller: controller.clear(), typed=True)
+            self.jobs.submit(lambda controller: controller.clear(), by="console")
         else:
-            self.jobs.submit(lambda controller: controller.execute(line), typed=True)
-
-
-def _path(typed: str) -> Path:
-    return Path(os.path.expanduser(typed))  # noqa: PTH111 - it never raises
+            self.jobs.submit(lambda controller: controller.execute(line), by="console")
 
 
 def _edit(command: list[str]) -> str:

@@ -33,6 +33,12 @@ class Entry:
     history: History | None = None
     result: CaseResult | None = None
     held: bool = False  # the worker still has its buffers
+    queued: bool = False  # it is to run once other jobs have
+    topic: str = ""  # of a bundled folder
+
+    @property
+    def shown_status(self) -> str:
+        return "queued" if self.queued else self.status
 
     @property
     def file(self) -> str:
@@ -60,7 +66,7 @@ class Entry:
         return self.history.next_line if unended and self.history else None
 
     def matches(self, words: str) -> bool:
-        text = " ".join([self.file, self.title, *self.heading["tags"]]).lower()
+        text = " ".join([self.file, self.title, self.topic, *self.heading["tags"]]).lower()
         return all(word in text for word in words.lower().split())
 
     def apply(self, event: CaseEvent) -> None:

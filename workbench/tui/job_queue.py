@@ -7,18 +7,18 @@ import queue
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from textual.message import Message
 from textual.worker import get_current_worker
 
 from workbench.tui.catalog import Catalog
-from workbench.tui.priority import Priority
 
 if TYPE_CHECKING:
     from workbench.tui.controller import Controller
 
 Job = Callable[["Controller"], str | None]
+Asker = Literal["key", "console", ""]
 _RESCAN_EVERY = 0.5
 
 
@@ -28,14 +28,13 @@ class Finished(Message):
 
     text: str
     bad: bool
-    typed: bool = False  # it came from the console
+    by: Asker = ""
 
 
 class JobQueue:
     def __init__(
         self,
         catalog: Catalog,
-        priority: Priority,
         backend: str,
         paths: Sequence[Path],
         plugins: Sequence[Path],
@@ -43,9 +42,9 @@ class JobQueue:
         recent: Sequence[Path],
     ) -> None:
         self.controller: Controller | None = None
-        self._catalog, self._give_way = catalog, priority.give_way
+        self._catalog = catalog
         self._settings = (backend, paths, plugins, variables, recent)
-        self._jobs: queue.Queue[tuple[Job, bool, int]] = queue.Queue()
+        self._jobs: queue.Queue[tuple[Job, Asker, int]] = queue.Queue()
         self._cancels = 0
         self._cancels_at_job = 0  # how many there had been when the current job was submitted
 
@@ -53,8 +52,8 @@ class JobQueue:
     def busy(self) -> bool:
         return not self.controller or self._jobs.unfinished_tasks > 0
 
-    def submit(self, job: Job, *, typed: bool = False) -> None:
-        self._jobs.put((job, typed, self._cancels))
+    def submit(self, job: Job, *, by: Asker = "") -> None:
+        self._jobs.put((job, by, self._cancels))
 
     def cancel(self) -> None:
         """End the job in progress, and void those that wait."""
@@ -62,7 +61,7 @@ class JobQueue:
         if self.controller:
             self.controller.worker.kill()
         # This job counts as cancelled too, so the worker's death is not reported as a crash.
-        self._jobs.put((lambda controller: controller.recover(), False, -1))
+        self._jobs.put((lambda controller: controller.recover(), "", -1))
 
     def _cancelled(self) -> bool:
         return self._cancels != self._cancels_at_job
@@ -73,7 +72,7 @@ class JobQueue:
 
         thread = get_current_worker()
         post = thread.node.post_message
-        controller = Controller(self._catalog, *self._settings, self._cancelled, self._give_way)
+        controller = Controller(self._catalog, *self._settings, self._cancelled)
         for plugin in controller.registry.broken:
             post(Finished(f"plugin {plugin.name} did not load: {plugin.error}", True))
         with controller.worker:
@@ -81,7 +80,7 @@ class JobQueue:
             self.controller = controller
             while not thread.is_cancelled:
                 try:
-                    job, typed, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
+                    job, by, self._cancels_at_job = self._jobs.get(timeout=_RESCAN_EVERY)
                 except queue.Empty:
                     if (outcome := controller.attempt(Controller.rescan))[0]:
                         post(Finished(*outcome))
@@ -89,4 +88,4 @@ class JobQueue:
                 outcome = controller.attempt(job)
                 self._catalog.touch()
                 self._jobs.task_done()
-                post(Finished(*outcome, typed))
+                post(Finished(*outcome, by))

@@ -1,6 +1,7 @@
 """Which panels a terminal has room for, and the row that names them."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 from rich.style import Style
 from rich.text import Text
@@ -16,6 +17,10 @@ _SIDE = ("memory", "resources")
 _LEAST = {"large": (160, 40), "medium": (100, 30), "small": (0, 0)}  # see workbench.tcss
 
 
+def size_class(size: Size) -> str:
+    return next(name for name, (w, h) in _LEAST.items() if size.width >= w and size.height >= h)
+
+
 class Layout:
     def __init__(self) -> None:
         self.size = "small"
@@ -24,8 +29,7 @@ class Layout:
         self._dock = "timeline"  # and of those, the last that a large terminal has not at its side
 
     def resize(self, size: Size) -> None:
-        fits = (name for name, (w, h) in _LEAST.items() if size.width >= w and size.height >= h)
-        self.size = next(fits)
+        self.size = size_class(size)
 
     def bring_forward(self, name: str) -> None:
         self.front = name
@@ -56,11 +60,11 @@ class Tabs(Widget):
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
-        self._names = names
+        self.names = names  # an empty one only takes a number
 
     def render(self) -> Text:
         text = Text(no_wrap=True)
-        for number, name in enumerate(self._names, 1):
+        for number, name in filter(itemgetter(1), enumerate(self.names, 1)):
             style = Style.parse(f"bold underline {ON_CURSOR}" if name in self.shown else MUTED)
             text.append(" ").append(f"{number} {name.title()}", style + Style(meta={"panel": name}))
         return text

@@ -11,6 +11,13 @@ from workbench.tui.catalog import Entry, bare_heading
 
 Stamp = tuple[int, int] | None
 _BUNDLED_ORDER = {"start": -1, "bench": 1}
+_BUNDLED_TOPICS = {
+    "fill": "SDMA fill",
+    "kernels": "kernel caching",
+    "realloc": "reallocation",
+    "streams": "stream lifecycle",
+    "vmm": "multi-device mapping",
+}
 
 
 class Library:
@@ -68,6 +75,7 @@ class Library:
                 path,
                 case,
                 by_request=not self.paths and BENCH_TAG in map(str.lower, case.tags),
+                topic="" if self.paths else _BUNDLED_TOPICS.get(Path(shown).parts[0], ""),
             )
             for case in file.cases
         ]

@@ -23,6 +23,7 @@ MARKS = {
     "invalid": ("⚠", "bold red"),
     "running": ("▶", "bold cyan"),
     "paused": ("‖", "bold cyan"),
+    "queued": ("…", "cyan"),
     "cancelled": ("■", "yellow"),
     "new": ("·", MUTED),
 }

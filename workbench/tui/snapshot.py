@@ -21,7 +21,7 @@ class Mark(NamedTuple):
 
     n: int
     line: int
-    kind: str  # as in the journal, or `race` for work that was refused
+    kind: str  # as in the journal, or `race` or `refused` for a step that did not run
     stream: int | None
     subject: str  # the buffer, event, stream, graph or device that it is about
     op: str
@@ -48,6 +48,7 @@ class Snapshot:
         self._statuses, self._runs = bytearray(), array("I")
         self.noted: dict[int, StepFinished] = {}  # the last event of lines with more to say
         self.marks: deque[Mark] = deque(maxlen=_MOST_MARKS)
+        self.failed: int | None = None  # the latest step, if it did and has no race
         self.calls = 0  # how many marks there have been
         self.graphs: dict[int, tuple[Mark, ...]] = {}  # what was captured into each
         self.usage: list[tuple[int, ...]] = []  # the most of `used`, in each slice of the run
@@ -101,8 +102,11 @@ class Snapshot:
         for key in event.get("gone", ()):
             self._forget(key)
         detail = event["finding"].get("detail", {}) if event["finding"] else {}
+        self.failed = self.failed if event["op"] == "repeat" else None
         if "earlier" in detail and event["op"] != "repeat":
             self._mark(event, detail | {"kind": "race"})
+        elif event["status"] in ("failed", "error") and event["op"] != "repeat":
+            self._mark_failure(event)
         if "timer" in event["metrics"]:
             self._time(event)
         self._note_use()
@@ -158,6 +162,12 @@ class Snapshot:
             Mark(event["n"], event["line"], kind, lane, subject, event["op"], counters, work)
         )
         self.calls += 1
+
+    def _mark_failure(self, event: StepFinished) -> None:
+        """A step that was refused has made no call, so it gets one on the host's lane."""
+        if not event.get("work") or not self.marks:
+            self._mark(event, {"kind": "refused", "stream": None})
+        self.failed = event["n"]
 
     def _keep_nodes(self, origin: int) -> None:
         since: list[Mark] = []

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.base.text import suggest_operation
 from workbench.tui.snapshot import Data
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "save": "save FILE: write what was typed as a scenario",
     "clear": "clear: discard the typed steps, and start again",
+    "help": "help OPERATION: say what it does, and list its arguments",
     "repeat": "repeat times=3 as=k steps=[{fill: a}]: run steps several times",
 }
 _SETTINGS = {
@@ -88,6 +90,8 @@ def offer(line: str, operations: "Mapping[str, Operation]", things: Iterable[Dat
     if " " not in line.lstrip():
         about = operation.summary if operation else COMMANDS.get(op, "")
         return starting((f"{name} " for name in sorted([*operations, *COMMANDS])), about)
+    if op == "help":
+        return starting(sorted(operations), COMMANDS[op])
     if not operation:
         return Offer(stem, [], COMMANDS.get(op, f"{op} is not an operation"))
     parameters, before = operation.parameters, line[: len(line) - len(stem)].rstrip(" ")
@@ -109,6 +113,21 @@ def offer(line: str, operations: "Mapping[str, Operation]", things: Iterable[Dat
     found = starting((f"{name}=" for name in names), operation.summary)
     only = parameters.get(found.words[0][:-1]) if len(found.words) == 1 else None
     return found._replace(help=_about(only)) if only else found
+
+
+def help_on(name: str, operations: "Mapping[str, Operation]") -> str:
+    if not (name := name.strip().lower()):
+        return (
+            "Type an operation and its arguments, such as alloc a size=1 GiB. Tab completes them.\n"
+            "help OPERATION explains one. save FILE saves your steps, and clear discards them."
+        )
+    if operation := operations.get(name):
+        return (
+            f"{name}: {operation.summary}\narguments: {', '.join(operation.parameters) or 'none'}"
+        )
+    return (
+        COMMANDS.get(name) or f"{name} is not an operation: {suggest_operation(name, operations)}"
+    )
 
 
 def _about(parameter: "Parameter") -> str:

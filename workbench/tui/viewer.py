@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,10 +13,14 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 
-from workbench.base.text import one_line
+from workbench.base.errors import UsageError
+from workbench.base.formats import Format
+from workbench.base.text import one_line, printable
 from workbench.tui.catalog import Catalog, Entry, Scene
+from workbench.tui.comparison import RunComparison
 from workbench.tui.layout import PANELS, Layout, Tabs
 from workbench.tui.look import key
+from workbench.tui.replay import replay
 from workbench.tui.snapshot import Snapshot
 from workbench.tui.themed import Themed, explained
 from workbench.tui.widgets.banner import Banner
@@ -35,7 +40,6 @@ from workbench.tui.widgets.sweeps import Sweeps
 
 _TICK = 0.05
 _FRAME = 0.25  # while a case runs; redrawing more often would only keep keys waiting
-_FRAME_AMONG_KEYS = 1.0
 _FEW_LANES = 4
 _GROUPS = {
     "upper": ("scenarios", "steps"),
@@ -47,6 +51,7 @@ _GROUPS = {
 
 class Viewer(Themed, inherit_bindings=False):
     AUTO_FOCUS = "#scenarios"
+    COMPARES = Format.SAVED_RUN
     BINDINGS: ClassVar[list[BindingType]] = [
         key("n,right", "forward(1)", "Step", "Step forward"),
         key("b,left", "seek(-1)", "Back", "Step back, through the last 10,000 steps"),
@@ -67,7 +72,7 @@ class Viewer(Themed, inherit_bindings=False):
 
     def __init__(self, catalog: Catalog, saved: str = "") -> None:
         super().__init__()
-        self.catalog, self.arrangement = catalog, Layout()
+        self.catalog, self.arrangement, self._saved = catalog, Layout(), saved
         self.entry: Entry | None = None
         self.position: int | None = None  # None follows the latest step
         self.scene = Scene(None, Snapshot(), None)
@@ -80,7 +85,7 @@ class Viewer(Themed, inherit_bindings=False):
         )  # fmt: skip
         self.panels = {str(panel.id): panel for panel in panels}
         self._banner, self._tabs, self._scrubber = Banner(catalog, saved), Tabs(PANELS), Scrubber()
-        self._filter = Line("filter by file, name or tag", self._close_filter, self._apply_filter)
+        self._filter = Line("filter by file, name or tag", self.close_filter, self._apply_filter)
         self._body = Container(id="body")
         self._groups = {name: Container(id=name) for name in _GROUPS}
         self._arranged: object = None
@@ -141,9 +146,10 @@ class Viewer(Themed, inherit_bindings=False):
         self._arrange()
 
     def _tick(self) -> None:
-        now = time.monotonic()
-        frame = _FRAME if now > self.keyed_at + _FRAME else _FRAME_AMONG_KEYS
-        if self.catalog.version != self._drawn_version and now > self._drawn_at + frame:
+        if (
+            self.catalog.version != self._drawn_version
+            and time.monotonic() > self._drawn_at + _FRAME
+        ):
             self.redraw()
 
     def redraw(self) -> None:
@@ -160,11 +166,15 @@ class Viewer(Themed, inherit_bindings=False):
         for panel in self.panels.values():
             panel.show(self.scene)
         self._arrange()
-        self._scrubber.show(self.scene)
+        self._scrubber.show(self.scene, self.elsewhere())
         self._banner.machine = machine
         self._banner.refresh()
         self.refresh_bindings()  # a panel's keys depend on what it shows
         self._drawn_at = time.monotonic()
+
+    def elsewhere(self) -> str:
+        """What runs or waits, besides the case on show."""
+        return ""
 
     def chosen(self) -> Entry | None:
         """The entry to show. After its file is reloaded, that is the one most like it."""
@@ -212,9 +222,15 @@ class Viewer(Themed, inherit_bindings=False):
         self.buffer.open(self.timeline.buffer if self.focused is self.timeline else "")
         self.action_front("buffer")
 
-    def unzoom(self) -> None:
-        if self.screen.maximized:
-            self.screen.minimize()
+    def compare_with(self, earlier: Path) -> None:
+        try:
+            names = earlier.name, self._saved or "now"
+            self.push_screen(RunComparison(replay(earlier), self.catalog, names))
+        except UsageError as error:
+            self.complain(str(error))
+
+    def complain(self, text: str) -> None:
+        self.notify(printable(text), severity="error", markup=False, timeout=10)
 
     def action_filter(self) -> None:
         self.unzoom()
@@ -230,7 +246,7 @@ class Viewer(Themed, inherit_bindings=False):
                 self.select(matching[0])
             self.scenarios.redraw()
 
-    def _close_filter(self, words: str) -> None:
+    def close_filter(self, words: str) -> None:
         self._filter.value = words
         self._apply_filter()
         self.action_front("scenarios")
@@ -241,7 +257,7 @@ class Viewer(Themed, inherit_bindings=False):
 
     def action_leave(self) -> None:
         if self._filter.value or self._filter.display:
-            self._close_filter("")
+            self.close_filter("")
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for binding in explained(self.BINDINGS):

@@ -39,8 +39,8 @@ def caption(timeline: Timeline, call: int, level: int) -> str:
     brief = verb if kind == Kind.MEMORY else subject or verb
     words = printable(f"{verb} {subject}".strip() if level == FULL else brief)
     words = words if len(words) <= _LONGEST[level] else f"{words[: _LONGEST[level] - 1]}…"
-    if letter := timeline.marked.get(call):
-        return f"✗{letter} {words} "
+    if call in timeline.marked:
+        return f"✗{timeline.marked[call]} {words} "
     if call in timeline.captured:
         return f"({words})"
     return f"{'▸' if kind == Kind.GRAPH else '▏'}{words} "
@@ -135,9 +135,9 @@ class OrderAxis(Axis):
         start = self._start(last + 1, self.width * 3 // 4)
         self._go(max(min(start, first), self._start(last + 1, self.width)))
 
-    def go_to_end(self, level: int) -> None:
+    def go_to(self, first: int, level: int) -> None:
         self.level = level
-        self._go(len(self.calls))
+        self._go(first)
 
     def columns(self) -> Iterator[tuple[int, int, int]]:
         """The width of each, and its calls from the first up to an end."""
@@ -165,7 +165,9 @@ class OrderAxis(Axis):
     def box(self, call: int) -> Box | None:
         if self.level < CELLS or not self.first <= call < self.end:
             return self._boxes.get(call)
-        glyph = self.timeline.marked.get(call, "")[-1:] or GLYPHS[Kind(self.timeline.kinds[call])]
+        glyph = GLYPHS[Kind(self.timeline.kinds[call])]
+        if call in self.timeline.marked:
+            glyph = self.timeline.marked[call][-1:] or "✗"
         return Box((call - self.first) // self._per_cell, 1, call, glyph)
 
     def is_busy(self, lane: Lane) -> bool:

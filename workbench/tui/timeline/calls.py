@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import islice
-from typing import Literal
+from typing import Literal, Protocol
 
 LaneKind = Literal["host", "legacy", "blocking", "nonblocking"]
 NONE = -1
@@ -41,22 +41,12 @@ class Lane:
         return range(bisect_left(self.calls, first), bisect_left(self.calls, end))
 
 
-@dataclass
-class Amount:
+class Amount(Protocol):
     """Something that some calls change, such as the memory in use."""
 
-    calls: list[int] = field(default_factory=lambda: [NONE])
-    values: list[int] = field(default_factory=lambda: [0])
-    peak: int = 0
+    peak: int
 
-    def add(self, call: int, change: int) -> None:
-        self.calls.append(call)
-        self.values.append(self.values[-1] + change)
-        self.peak = max(self.peak, self.values[-1])
-
-    def most(self, first: int, end: int) -> int:
-        low, high = bisect_left(self.calls, first + 1) - 1, bisect_left(self.calls, end)
-        return max(self.values[low:high])
+    def most(self, first: int, end: int) -> int: ...
 
 
 class Timeline(ABC):
@@ -72,11 +62,11 @@ class Timeline(ABC):
         self.captured: dict[int, object] = {}  # the graph that each went into, and did not run
         self.refused: set[int] = set()  # nothing runs after these
         self.early: set[int] = set()  # these do not wait for the end of the work before them
-        self.marked: dict[int, str] = {}  # the accesses of findings, as A and B
+        self.marked: dict[int, str] = {}  # the calls of findings: A and B, if they are accesses
         self.races: list[tuple[int, int]] = []
         self.times: dict[int, tuple[float, float]] = {}
         self.timed = ""  # what those times are of
-        self.amounts: dict[str, Amount] = {}
+        self.amounts: Mapping[str, Amount] = {}
         self.dropped = 0  # earlier calls, which are not kept
 
     def add(self, lane: Lane, kind: Kind, waited: int = NONE) -> int:
@@ -113,6 +103,13 @@ class Timeline(ABC):
     @abstractmethod
     def nodes(self, call: int) -> "Timeline | None":
         """Of a graph's launch, unless they are not kept."""
+
+    def ranges(self, call: int) -> tuple[str, ...]:
+        """The NVTX ranges that were open, outermost first."""
+        return ()
+
+    def about_dropped(self) -> str:
+        return f"step back to see the {self.dropped:,} earlier calls"
 
     def describe(self, call: int) -> str:
         what = " ".join(filter(None, self.label(call)))
@@ -160,13 +157,13 @@ class Timeline(ABC):
                 ran = (each for each in self._made(other, call, since) if each not in self.captured)
                 if (latest := next(ran, None)) is not None:
                     yield self._last_work(latest), "the default stream's implicit sync"
-        for earlier in self._made(self.host, call, since):
-            if self.kinds[earlier] == Kind.SYNC:
-                waited = self.waited[earlier]
-                if waited == NONE:
-                    yield earlier, "the host waited"
-                else:
-                    yield self._last_work(waited), f"the host waited at {self.place(earlier)}"
+        since_then = self.host.between(since + 1, call)
+        at = since_then.stop
+        while (at := self.host.kinds.rfind(Kind.SYNC, since_then.start, at)) >= 0:
+            if (waited := self.waited[earlier := self.host.calls[at]]) == NONE:
+                yield earlier, "the host waited"
+            else:
+                yield self._last_work(waited), f"the host waited at {self.place(earlier)}"
 
     def _last_work(self, call: int) -> int:
         """The work that a record stands for, or else the record."""

@@ -49,6 +49,8 @@ class CaseTimeline(Timeline):
         self._add_marks()
         if nodes is None:
             self._add_times()
+            own = (at for at, mark in enumerate(self._marks) if mark.n == snapshot.failed)
+            self.marked |= dict.fromkeys([*own][-1:], "")
 
     def _forgotten(self) -> list[Mark]:
         """Stand-ins for work that is no longer kept, but was measured or is in a race."""
@@ -85,7 +87,9 @@ class CaseTimeline(Timeline):
             elif kind == Kind.GRAPH:
                 waited = latest.get(work.get("launches", 0), NONE)
             call = self.add(self._lane(mark.stream), kind, waited)
-            if not work.get("captured") and mark.kind != "race":
+            if mark.kind == "refused":
+                self.refused.add(call)
+            elif not work.get("captured") and mark.kind != "race":
                 latest[mark.stream] = call
             elif work.get("captured") and not self._of_graph:
                 self.captured[call] = work.get("into", 0)
@@ -149,6 +153,8 @@ class CaseTimeline(Timeline):
             facts.append(f"{rough_size(work['bytes'])} in all")
         if "earlier" in work:
             facts.append("not run, because of the race")
+        elif call in self.refused:
+            facts.append("it failed, and queued no work")
         if call in self.times:
             facts.append(f"took {time_text(self.times[call][1] - self.times[call][0])}")
         return facts + ["captured, not run"] * (call in self.captured)

@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from itertools import islice
+from itertools import groupby, islice
+from typing import Literal
 
 from rich.text import Text
 
@@ -34,31 +35,57 @@ class View:
         self._boxes: dict[int, list[Box]] = {}  # by row of the screen
         self._fold_row = 0
         self._follow = True  # whether the selected call's lane is to be brought into view
+        self._keeps: Literal["all", "end", ""] = ""  # what stays in view as calls are added
         self._amounts = {f"{kind} memory": amount for kind, amount in timeline.amounts.items()}
         longest = max(map(len, (*self._amounts, *(s.name for s in timeline.streams))), default=0)
         self.margin = min(max(longest + 2, 8), _WIDEST_NAME, room // 3) + 1
         self.axis: Axis = OrderAxis(timeline, max(room - self.margin, 8))
+
+    def renewed(self, dropped: int) -> "View":
+        """The same look, once the timeline has gained calls and has lost its first ones."""
+        view, axis = View(self.timeline, self.room), self.axis
+        view.unfolded, view.top = self.unfolded, self.top
+        assert isinstance(axis, OrderAxis) and isinstance(view.axis, OrderAxis)
+        keeps = self._keeps * (axis.end == len(axis.calls))
+        if keeps == "all" and not axis.first:
+            view.show_all()
+        elif keeps:
+            view.show_latest(axis.level)
+        else:
+            view.axis.go_to(axis.first - dropped, axis.level)
+            if self.selected is not None and self.selected >= dropped:
+                view.selected, view._follow = self.selected - dropped, self._follow
+        return view
+
+    def show_calls(self, first: int, last: int, selected: int) -> None:
+        self.axis = axis = OrderAxis(self.timeline, self.axis.width)
+        axis.show(first, last)
+        self.select(selected)
+        self._keeps = ""
 
     def show_finding(self) -> bool:
         """Bring the accesses of the latest finding into view, if there is one."""
         timeline = self.timeline
         if not (calls := timeline.races[-1] if timeline.races else sorted(timeline.marked)):
             return False
-        self.axis = axis = OrderAxis(timeline, self.axis.width)
-        axis.show(calls[0], calls[-1])
-        self.select(calls[-1])
+        self.show_calls(calls[0], calls[-1], calls[-1])
         return True
 
     def show_latest(self, level: int | None) -> None:
         self.axis = axis = OrderAxis(self.timeline, self.axis.width)
+        self._keeps = "end"
         if level is None:
             axis.show(0, len(axis.calls) - 1, BRIEF)
         else:
-            axis.go_to_end(level)
+            axis.go_to(len(axis.calls), level)
 
     def show_all(self) -> None:
         self.axis.whole()
-        self._follow = True
+        self._follow, self._keeps = True, "" if self.selected is not None else "all"
+
+    def show_end(self) -> None:
+        self.select(self.axis.calls[-1])
+        self._keeps = "end"
 
     def flip_axis(self) -> None:
         kind = TimeAxis if isinstance(self.axis, OrderAxis) else OrderAxis
@@ -67,7 +94,7 @@ class View:
             self.select(self.selected if self.selected in self.axis.calls else None)
 
     def select(self, call: int | None) -> None:
-        self.selected, self._follow = call, True
+        self.selected, self._follow, self._keeps = call, True, ""
         if call is not None:
             self.axis.reveal(call)
 
@@ -113,9 +140,9 @@ class View:
         busy = [lane for lane in every if axis.is_busy(lane)]
         self._lanes = lanes = every if self.unfolded else busy
         before = [] if self.selected is None else self._before(self.selected)
-        amounts = self._amount_rows()
+        ranges, amounts = self._range_rows(), self._amount_rows()
         about = [part for text in self._about(before) for part in wrap(text)]
-        spare = height - 2 - len(amounts)  # the ruler, and the count of lanes
+        spare = height - 2 - len(ranges) - len(amounts)  # the ruler, and the count of lanes
         if len(about) > (most := max(spare - len(lanes), spare // 2, 1)):
             about[most - 1 :] = [
                 plain(f"and {len(about) - most + 1} more rows (press z to show)", MUTED)
@@ -126,9 +153,10 @@ class View:
         followed = [call for call, _ in before[:_MOST_BEFORE]] if axis.crowded else []
         drawn = canvas.draw(self.selected, followed)
         names = {y: _name(lane) for y, lane in canvas.lanes.items()}
-        self._boxes = {y + 1: boxes for y, boxes in canvas.boxes.items()}
-        self._fold_row = len(drawn) + 1
+        self._boxes = {y + 1 + len(ranges): boxes for y, boxes in canvas.boxes.items()}
+        self._fold_row = len(drawn) + 1 + len(ranges)
         return [
+            *ranges,
             self._ruler(),
             *(row(self._head(names.get(y, Text())), text) for y, text in enumerate(drawn)),
             self._hidden(shown, len(every) - len(busy)),
@@ -176,8 +204,25 @@ class View:
         if isinstance(self.axis, TimeAxis):
             parts.append(f"measured: {self.timeline.timed}")
         elif self.timeline.dropped and self.axis.box(0):
-            parts.append(f"step back to see the {self.timeline.dropped:,} earlier calls")
+            parts.append(self.timeline.about_dropped())
         return plain("   ".join(parts), MUTED)
+
+    def _range_rows(self) -> list[Text]:
+        """The outermost ranges that tell the calls in view apart."""
+        if not isinstance(self.axis, OrderAxis):
+            return []
+        ranges = self.timeline.ranges
+        cells = [each for width, call, _ in self.axis.columns() for each in [ranges(call)] * width]
+        if not (deepest := max(map(len, cells), default=0)):
+            return []
+        depth = next(
+            (d for d in range(1, deepest) if len({c[:d] for c in cells if c}) > 1), deepest
+        )
+        text = Text()
+        for names, same in groupby(each[:depth] for each in cells):
+            name = plain(f"▏{' / '.join(names)}" * bool(names), "magenta")
+            text.append(fitted(name, len(list(same))))
+        return [row(self._head(plain("range", MUTED)), text)]
 
     def _amount_rows(self) -> list[Text]:
         if not isinstance(self.axis, OrderAxis):

@@ -39,6 +39,7 @@ class FindingPanel(Panel):
 
     def draw(self) -> list[Text] | str:
         finding, rows, self._tallest = self._finding(), list[Text](), 0
+        self.foot = []
         if (drawn := (finding, self._reason)) != self._drawn:
             self._drawn = drawn
             self.scroll_home(animate=False)
@@ -49,7 +50,7 @@ class FindingPanel(Panel):
         return rows + (self._explain(finding) if finding else [])
 
     def settle(self) -> None:
-        more = self._count - self.scrollable_content_region.height
+        more = self._count + len(self.foot) - self.scrollable_content_region.height
         hints = [f"press 9 for {counted(more, 'more row')}"] * (more > 0 and not self.has_focus)
         if (finding := self._finding()) and "window" in finding.get("detail", {}):
             hints.append("press i to inspect the buffer")
@@ -81,7 +82,7 @@ class FindingPanel(Panel):
                 words = f"{kind}: {part}" if last and not n else part
                 rows += self._beside("", plain(words, style if last else "yellow"))
         if finding["hint"]:
-            rows += self._beside("fix:", plain(finding["hint"], "green"))
+            self.foot = self._beside("fix:", plain(finding["hint"], "green"))
         if "window" in detail:
             rows += self._window(detail["window"], detail["first"])
         for text in finding.get("log", "").splitlines():

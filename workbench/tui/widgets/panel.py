@@ -18,7 +18,8 @@ from workbench.tui.snapshot import Snapshot
 class Panel(ScrollView, can_focus=True, inherit_bindings=False):
     ALLOW_SELECT = False
     ALLOW_MAXIMIZE = True
-    TITLE: ClassVar[str] = ""
+    TITLE = ""
+    FOOT_AT_BOTTOM: ClassVar[bool] = False  # or else it follows the rows, if they end sooner
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
         Binding("down,j", "move(1)", show=False),
@@ -28,11 +29,13 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
         Binding("end", "page(1000000)", show=False),
     ]
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, title: str = "") -> None:
         super().__init__(id=name)
-        self.border_title = self.TITLE
+        self.border_title = self.TITLE = title or self.TITLE
         self.scene = Scene(None, Snapshot(), None)
         self._rows: list[Text] = []
+        self.head: list[Text] = []  # these two stay in view while the rows scroll
+        self.foot: list[Text] = []
         self._heading, self._caption = plain(self.TITLE), Text()
         self._painted: dict[int, Text] = {}  # what each row of the window last showed
         self._base = Style()
@@ -56,8 +59,9 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
         if room > 0:
             self.room = room
             self._count = self.count_rows()
-            self.virtual_size = Size(self.room, max(self._count, min(self._tallest, height)))
-            self._tallest = max(self._tallest, self._count)
+            rows = len(self.head) + self._count + len(self.foot)
+            self.virtual_size = Size(self.room, max(rows, min(self._tallest, height)))
+            self._tallest = max(self._tallest, rows)
             self.settle()
             # Painting costs far more than comparing, and from step to step few rows change.
             for y in range(height):
@@ -101,9 +105,16 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
             self._caption = self.border_subtitle = text
 
     def _text_at(self, y: int) -> Text:
-        index = y + self.scroll_offset.y
-        text = fitted(self.line(index) if index < self._count else Text(), self.room)
-        text.stylize_before(text.style)
+        head, foot, index = len(self.head), len(self.foot), y + self.scroll_offset.y
+        lowest = max(self.scrollable_content_region.height - foot, head + 1) if foot else y + 1
+        end = lowest if self.FOOT_AT_BOTTOM else min(head + self._count, lowest)
+        if y < head:
+            text = self.head[y].copy()
+        elif y >= end:
+            text = self.foot[y - end].copy() if y - end < foot else Text()
+        else:
+            text = self.line(index - head) if index - head < self._count else Text()
+        fitted(text, self.room).stylize_before(text.style)
         return text
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -118,7 +129,7 @@ class Panel(ScrollView, can_focus=True, inherit_bindings=False):
         self.scroll_to(y=self.scroll_offset.y + rows, animate=False, immediate=True)
 
     def action_page(self, pages: int) -> None:
-        self.action_move(pages * max(self.size.height - 1, 1))
+        self.action_move(pages * max(self.size.height - len(self.head) - len(self.foot) - 1, 1))
 
 
 class ListPanel(Panel):
@@ -149,6 +160,7 @@ class ListPanel(Panel):
         self.on_resize()
 
     def reveal(self, first: int, count: int = 1) -> None:
+        count += len(self.head) + len(self.foot)
         region = Region(0, first, 1, min(count, max(self.size.height, 1)))
         self.scroll_to_region(region, animate=False, immediate=True, force=True, x_axis=False)
 
@@ -159,6 +171,6 @@ class ListPanel(Panel):
         self.refresh()
 
     def on_click(self, event: events.Click) -> None:
-        if (at := event.get_content_offset(self)) is not None:
-            self.action_move(at.y + self.scroll_offset.y - self.cursor)
+        if (at := event.get_content_offset(self)) is not None and at.y >= len(self.head):
+            self.action_move(at.y - len(self.head) + self.scroll_offset.y - self.cursor)
             self.clicked()

@@ -14,7 +14,9 @@ from workbench.tui.look import MARKS, MUTED, plain, row, spread
 from workbench.tui.widgets.panel import ListPanel
 
 # A branch wears the first of these that any of its cases has.
-_URGENCY = ("running", "paused", "invalid", "error", "failed", "cancelled", "passed", "skipped")
+_URGENCY = (
+    "running", "paused", "queued", "invalid", "error", "failed", "cancelled", "passed", "skipped",
+)  # fmt: skip
 
 
 class _Node(NamedTuple):
@@ -87,7 +89,7 @@ class Scenarios(ListPanel):
         if index >= len(self._visible):
             return plain("No scenario matches." if self._catalog.loaded else "Loading…", MUTED)
         node = self._visible[index]
-        statuses = [entry.status for entry in node.entries]
+        statuses = [entry.shown_status for entry in node.entries]
         mark, style = MARKS[next((status for status in _URGENCY if status in statuses), "new")]
         arrow = ("▾ " if self._is_open(node) else "▸ ") if node.branch else "  "
         label = row(

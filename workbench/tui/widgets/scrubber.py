@@ -19,8 +19,10 @@ class Scrubber(Widget):
 
     scene: Scene | None = None
 
-    def show(self, scene: Scene) -> None:
-        self.scene = scene
+    _elsewhere = ""
+
+    def show(self, scene: Scene, elsewhere: str) -> None:
+        self.scene, self._elsewhere = scene, elsewhere
         self.refresh()
 
     @property
@@ -31,9 +33,11 @@ class Scrubber(Widget):
         if not self.scene or not (entry := self.scene.entry):
             return Text()
         history, snapshot = entry.history, self.scene.snapshot
-        mark, style = ("◀", "bold yellow") if self.scene.past else MARKS[entry.status]
-        word = "looking back" if self.scene.past else entry.status.replace("new", "not running")
+        mark, style = ("◀", "bold yellow") if self.scene.past else MARKS[entry.shown_status]
+        word = "looking back" if self.scene.past else entry.shown_status.replace("new", "not run")
         text = row((f" {mark} {word}  ", style))
+        if self._elsewhere:
+            text.append(plain(f"({self._elsewhere})  ", "cyan"))
         if not history:
             return text
         last = max(history.last, snapshot.position)

@@ -40,6 +40,7 @@ class TimelinePanel(Panel):
     def __init__(self, nothing: str) -> None:
         super().__init__("timeline")
         self.nothing = nothing  # what it says while there are no calls
+        self.note = ""  # for its bottom edge
         self._timeline: Timeline | None = None
         self._views: list[View] = []  # and over the first, that of an opened graph
         self.level: int | None = None  # once the user has zoomed
@@ -78,7 +79,7 @@ class TimelinePanel(Panel):
             self.caption(Text())
             return self.nothing
         self.heading(view.timeline.title)
-        extent = view.axis.extent()
+        extent = self.note + view.axis.extent()
         self.caption(plain(_LEGEND * (self.room > len(_LEGEND + extent) + 4) + extent))
         height = self.scrollable_content_region.height
         return view.rows(height, lambda text: self.hanging(Text(), text))[:height]
@@ -105,8 +106,10 @@ class TimelinePanel(Panel):
 
     def action_step(self, by: int) -> None:
         def step(view: View) -> None:
-            if abs(by) == _FAR:
-                view.select(view.axis.calls[-(by > 0)])
+            if by == _FAR:
+                view.show_end()
+            elif by == -_FAR:
+                view.select(view.axis.calls[0])
             else:
                 view.step(by)
 

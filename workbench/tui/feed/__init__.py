@@ -1,0 +1,1 @@
+"""What the process that checks a recording tells the UI. Nothing here imports Textual."""
