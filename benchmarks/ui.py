@@ -1,10 +1,11 @@
-"""The terminal UI's first paint, key latency and memory: python benchmarks/ui.py [start|keys]
+"""The terminal UI's first paint, key latency and memory: python benchmarks/ui.py [PART]
 
 `start` times the first paint, beside that of a bare Textual app, and takes some 20 seconds. `keys`
-times keys during long runs, and takes minutes. With no argument it does both.
+times keys during long runs, and takes minutes. With no argument it does both. `live` needs a
+GPU, PyTorch and transformers, and times keys while a training job is recorded.
 
-It starts the real command, on the simulator, in a pseudo-terminal of 200x50. It times what a
-terminal would see: from a key going in to the bytes of its answer coming out.
+It starts the real command in a pseudo-terminal of 200x50, with scenarios on the simulator. It times
+what a terminal would see: from a key going in to the bytes of its answer coming out.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from pathlib import Path
 
 import psutil
 
+from workbench import read_recording
 from workbench.trace import events
 from workbench.trace.file import Writer
 
@@ -42,10 +44,11 @@ TIMELINE_KEYS = (
     ("+", "calls "),
     ("0", "calls "),
 )
-ENDED, CHECKED = "1 passed", "0 findings"
+ENDED, CHECKED = "1 passed", "✓ 0 findings"
 ROOT = Path(__file__).parents[1]
 TUI = ("-m", "workbench", "tui", "--backend", "sim")
 VIEW = ("-m", "workbench", "view")
+RECORD = ("-m", "workbench", "record")
 BARE = """
 from textual.app import App
 from textual.widgets import Static
@@ -65,7 +68,7 @@ STARTS = {
     ),
     "workbench view, a recording": (
         (*VIEW, ROOT / "examples/prefetch/train.rec"),
-        {"first paint": "┏━ Findings", "findings listed": "1. stream-race"},
+        {"first paint": "┏━ 1 Findings", "findings listed": "1. stream-race"},
     ),
     "workbench view, a saved run": (
         (*VIEW, ROOT / "screenshots/gpu-run.jsonl"),
@@ -75,6 +78,17 @@ STARTS = {
 # Bytecode is cached, as it is in an installed package.
 _SETTINGS = {"TERM": "xterm", "COLUMNS": "200", "LINES": "50", "PYTHONDONTWRITEBYTECODE": ""}
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]")
+
+
+def recording_keys(kernel: str) -> tuple[tuple[str, str], ...]:
+    """Each panel, a search, and its next match. The search ends in the timeline."""
+    panels = "2 Memory", "3 Streams", "5 Calls", "6 Tensors", "7 Ranks", "1 Findings"
+    return (
+        *((panel[0], f"┏━ {panel}") for panel in panels),
+        ("/", "Type a line such"),
+        (f"{kernel}\r", "match 1 of"),
+        ("n", "match 2 of"),
+    )
 
 
 def looped(steps: int) -> str:
@@ -234,22 +248,54 @@ def long_recording(calls: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_recording(path := Path(folder, "long.rec"), calls)
         with Terminal(*VIEW, path) as terminal:
-            terminal.read("Findings", 30)
-            times, reading, checking = [time.perf_counter() - terminal.began], [], []
-            terminal.press("4", "┏━ Timeline")
-            for terminal.awaited, keys, waits in (
-                ("calls 1 to", (("t", "Findings"),), reading),  # it has no timeline yet
-                (CHECKED, TIMELINE_KEYS, checking),
-            ):
-                while not terminal.ended:
-                    waits += terminal.press_all(keys)
-                times.append(time.perf_counter() - terminal.began)
-                terminal.ended, terminal.awaited = False, None
-            after, memory = terminal.press_all(TIMELINE_KEYS * 10), terminal.megabytes()
+            first = terminal.time_stages({"first": "calls 1 to"})["first"]
+            terminal.awaited, checking = CHECKED, []
+            while not terminal.ended:
+                checking += terminal.press_all(recording_keys("stage"))
+            verdict = time.perf_counter() - terminal.began
+            terminal.ended, terminal.awaited = False, None
+            for key in (b"\x1b", b"1"):  # it may have ended in any panel, or in a search
+                os.write(terminal.fd, key)
+                terminal.read(None, 0.5)
+            after = terminal.press_all(recording_keys("stage") * 5)
+            terminal.press("\x1b[F0", "calls 1 to")
+            after, memory = after + terminal.press_all(TIMELINE_KEYS * 5), terminal.megabytes()
     name = f"a recording of {calls:,} calls"
-    print("{}: first paint {:.2f} s, timeline {:.1f} s, verdict {:.1f} s".format(name, *times))
-    print(f"{name}, reading: {summary(reading)}\n{name}, checking: {summary(checking)}")
+    print(f"{name}: first screen with calls {first:.2f} s, verdict {verdict:.1f} s")
+    print(f"{name}, checking: {summary(checking)}")
     print(f"{name}, checked: {summary(after)}; {memory:.0f} MiB")
+
+
+def launch_rate(recording: Path) -> float:
+    """Over the second half of the launches, which leaves out the start."""
+    times = [call.time for call in read_recording(recording) if call.kind == "kernel"]
+    return len(times) / 2 / (times[-1] - times[len(times) // 2])
+
+
+def live(seconds: float, *options: str) -> None:
+    """GPT-2 is trained under the UI, and then for as long under `record` alone."""
+    name, keys = " ".join(["GPT-2, recorded", *options]), recording_keys("elementwise")
+    program = "--", sys.executable, ROOT / "benchmarks/record_work.py", "1000000"
+    with tempfile.TemporaryDirectory() as folder:
+        watched, alone = Path(folder, "watched.rec"), Path(folder, "alone.rec")
+        with Terminal(*RECORD, "--ui", "--save", watched, *options, *program) as terminal:
+            terminal.read("step 2", 200)
+            waits, end = [], time.perf_counter() + seconds
+            while time.perf_counter() < end:
+                waits += terminal.press_all(keys)
+            lasted = time.perf_counter() - terminal.began
+            ui = next(each for each in terminal.process.children() if "-Pm" in each.cmdline())
+            memory = ui.memory_info().rss / 2**20
+            terminal.press("x", "Stop the program")
+            terminal.press("\r", "ENDED")
+            after = terminal.press_all(keys * 3)
+        with Terminal(*RECORD, "--save", alone, *options, *program) as terminal:
+            terminal.read(None, lasted)
+            terminal.process.terminate()
+        rates = launch_rate(watched), launch_rate(alone)
+    print(f"{name}, running: {summary(waits)}; {memory:.0f} MiB")
+    print(f"{name}, ended: {summary(after)}")
+    print("{}: {:,.0f} launches a second with --ui, {:,.0f} without".format(name, *rates))
 
 
 def paging(size: str) -> None:
@@ -277,12 +323,15 @@ def key_latency() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=("start", "keys"))
+    parser.add_argument("part", nargs="?", choices=("start", "keys", "live"))
     part = parser.parse_args().part
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     state = tempfile.TemporaryDirectory()  # so that it remembers nothing, and leaves nothing
     os.environ["XDG_STATE_HOME"] = state.name
-    if part != "keys":
+    if part in (None, "start"):
         start_up()
-    if part != "start":
+    if part in (None, "keys"):
         key_latency()
+    if part == "live":
+        live(30)
+        live(30, "--calls-only")

@@ -1,23 +1,30 @@
 """Make the screenshots by pressing keys in the real app: python screenshots/make.py
 
-It needs Chromium and the font DejaVu Sans Mono. The GPU pictures are drawn from recordings and
-from gpu-run.jsonl, which `workbench run --save` wrote on a real GPU. The others are simulated.
+It needs Chromium and the font DejaVu Sans Mono. The GPU pictures are drawn from recordings, from
+gpu-run.jsonl, which `workbench run --save` wrote on a real GPU, and from gpu-live.ansi. The others
+are simulated. `python screenshots/make.py capture` makes gpu-live.ansi again, and needs a GPU,
+PyTorch and tmux.
 """
 
 import asyncio
 import contextlib
+import io
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import resvg_py
+from rich.console import Console
+from rich.text import Text
 
 from workbench.runner.suite import bundled_folder
 from workbench.tui.app import Workbench
+from workbench.tui.look import DARK_COLOURS
 from workbench.tui.recording.app import RecordingViewer
 from workbench.tui.remembered import remember
 from workbench.tui.replay import replay
@@ -26,6 +33,8 @@ from workbench.tui.viewer import Viewer
 
 HERE = Path(__file__).absolute().parent
 LARGE, MEDIUM, SMALL = (160, 46), (120, 36), (80, 24)
+LIVE, LIVE_SCREEN = (160, 48), HERE / "gpu-live.ansi"
+LIVE_SETTINGS = {"BUGS": "swap", "COLORTERM": "truecolor"}
 TYPED = (
     "stream.create s",
     "stream.create t",
@@ -59,12 +68,41 @@ async def shoot(
             await pilot.pause(0.4)
             while isinstance(app, RecordingViewer) and app.workers:
                 await pilot.pause(0.4)
-        svg = app.export_screenshot(title=title)
+        draw(name, app.export_screenshot(title=title))
+    remember(dark=True, paths=[])  # each picture starts as a first start does
+
+
+def draw(name: str, svg: str) -> None:
     svg = re.sub(r"@font-face\s*{.*?}", "", svg, flags=re.DOTALL)
     svg = re.sub(r"font-family: [^;]*;", "font-family: DejaVu Sans Mono;", svg)
-    remember(dark=True, paths=[])  # each picture starts as a first start does
     (HERE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
     print(f"screenshots/{name}.png")
+
+
+def capture_live() -> None:
+    """The screen of a real terminal, while a server with a race runs under `record --ui`."""
+
+    def tmux(*arguments: str) -> str:
+        command = "tmux", "-u", "-S", "tmux.socket", *arguments
+        return subprocess.check_output(command, text=True, env=os.environ | LIVE_SETTINGS)
+
+    shutil.copytree(HERE.parent / "tests/programs/jobs", ".", dirs_exist_ok=True)
+    record = sys.executable, "-m", "workbench", "record", "--ui", "--", "python3", "serve.py", "0"
+    tmux("new-session", "-d", f"-x{LIVE[0]}", f"-y{LIVE[1]}", *record)
+    try:
+        while "serving" not in tmux("capture-pane", "-p"):
+            time.sleep(1)
+        time.sleep(5)
+        LIVE_SCREEN.write_text(tmux("capture-pane", "-peN"))
+    finally:
+        tmux("kill-server")
+
+
+def live() -> None:
+    console = Console(file=io.StringIO(), width=LIVE[0], record=True, color_system="truecolor")
+    console.print(Text.from_ansi(LIVE_SCREEN.read_text().removesuffix("\n"), no_wrap=True))
+    title = "workbench record --ui: a server on a real GPU, with a race and a leak"
+    draw("live", console.export_svg(title=title, theme=DARK_COLOURS))
 
 
 def memory_report() -> None:
@@ -83,7 +121,7 @@ def memory_report() -> None:
 
 
 async def main() -> None:
-    def live() -> Workbench:
+    def simulated() -> Workbench:
         return Workbench([Path(folder) for folder in ("mine", "hazards", "streams", "vmm")], "sim")
 
     def saved() -> Viewer:
@@ -91,14 +129,16 @@ async def main() -> None:
 
     console = [":", *typing("\n".join(TYPED) + "\n")]
     await shoot(
-        "overview", "workbench, on the simulator", live(), LARGE, find("tiles pass"), [*"r4"]
+        "overview", "workbench, on the simulator", simulated(), LARGE, find("tiles pass"), [*"r4"]
     )
-    await shoot("buffer", "The inspector", live(), MEDIUM, find("too far"), ["r"], ["i"])
-    await shoot("memory", "Memory", live(), LARGE, find("no hole"), ["r"], ["3"])
-    await shoot("console", "The console", live(), LARGE, ["t"], console, typing("copy a to="))
+    await shoot("buffer", "The inspector", simulated(), MEDIUM, find("too far"), ["r"], ["i"])
+    await shoot("memory", "Memory", simulated(), LARGE, find("no hole"), ["r"], ["3"])
+    await shoot("console", "The console", simulated(), LARGE, ["t"], console, typing("copy a to="))
     await shoot("small", "80 x 24", Workbench((), "sim"), SMALL, ["r"], ["4"])
     recording = RecordingViewer(HERE.parent / "examples/prefetch/train.rec")
     await shoot("recording", "workbench view: a program recorded on a real GPU", recording, MEDIUM)
+    training = RecordingViewer(HERE.parent / "tests/recordings/train-act.rec")
+    await shoot("tensor", "The life of a finding's tensor", training, SMALL, ["i"])
     caption = "workbench view: a run saved on a real GPU"
     await shoot(
         "gpu-pipeline", caption, saved(), MEDIUM, find("double-buffered"), ["4", "left", "left"]
@@ -109,7 +149,11 @@ async def main() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         os.environ["XDG_STATE_HOME"] = str(Path(scratch, ".state"))
-        shutil.copytree(bundled_folder(), ".", dirs_exist_ok=True)
-        shutil.copytree(HERE / "mine", "mine")
-        asyncio.run(main())
-        memory_report()
+        if sys.argv[1:] == ["capture"]:
+            capture_live()
+        else:
+            shutil.copytree(bundled_folder(), ".", dirs_exist_ok=True)
+            shutil.copytree(HERE / "mine", "mine")
+            asyncio.run(main())
+            live()
+            memory_report()

@@ -84,7 +84,7 @@ class Workbench(Viewer, inherit_bindings=False):
         yield self._console
 
     def on_ready(self) -> None:
-        self.run_worker(self.jobs.serve, thread=True)
+        self.run_worker(partial(self.jobs.serve, asyncio.get_running_loop()), thread=True)
         self.run_worker(partial(smi.poll, self.catalog), thread=True)
 
     def on_unmount(self) -> None:

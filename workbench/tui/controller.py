@@ -29,8 +29,14 @@ class Refused(Exception):
 class _Steps(list[Step]):
     """Pickled through a generator. A plain list of 100,000 would hold the GIL for seconds."""
 
+    def __init__(self, steps: list[Step], give_way: Callable[[], None]) -> None:
+        super().__init__(steps)
+        self._give_way = give_way
+
     def __iter__(self) -> Iterator[Step]:
-        yield from super().__iter__()
+        for step in super().__iter__():
+            self._give_way()
+            yield step
 
     def __reduce__(self) -> tuple[object, ...]:
         return list, (), None, iter(self)
@@ -48,12 +54,14 @@ class Controller:
         variables: Mapping[str, str],
         recent: Sequence[Path],
         cancelled: Callable[[], bool],
+        give_way: Callable[[], None],
     ) -> None:
         self.catalog = catalog
         self._plugins = PluginFiles(plugins)
         self._library = Library(paths, self.registry, variables, recent)
         self._transcript = Transcript(self.registry.operations)
         self._cancelled = cancelled
+        self._give_way = give_way
         self._session: Session | None = None
         self._entry: Entry | None = None  # the session's
         self._scan()
@@ -246,7 +254,7 @@ class Controller:
         self._entry = entry
         entry.status, entry.result = "running", None  # now: a long case takes seconds to send
         self.catalog.touch()
-        case = replace(case, steps=_Steps(case.steps))
+        case = replace(case, steps=_Steps(case.steps, self._give_way))
         gc.disable()  # sending a long case makes millions of objects, none of them in a cycle
         try:
             session = Session(self.worker, case, self._on_event, detail=True, watched=True)
@@ -260,6 +268,7 @@ class Controller:
         return session
 
     def _on_event(self, event: CaseEvent) -> None:
+        self._give_way()
         if self._cancelled():
             self.worker.kill()  # it may have been started since the cancel
             if event["type"] == "step" and self._entry and self._entry.history:

@@ -3,9 +3,13 @@
 A worker for each job would not do: Textual runs them side by side.
 """
 
+import asyncio
 import queue
+import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
 Job = Callable[["Controller"], str | None]
 Asker = Literal["key", "console", ""]
 _RESCAN_EVERY = 0.5
+_TURN = 0.001
 
 
 @dataclass
@@ -45,6 +50,7 @@ class JobQueue:
         self._catalog = catalog
         self._settings = (backend, paths, plugins, variables, recent)
         self._jobs: queue.Queue[tuple[Job, Asker, int]] = queue.Queue()
+        self._turn_ends = 0.0
         self._cancels = 0
         self._cancels_at_job = 0  # how many there had been when the current job was submitted
 
@@ -66,13 +72,21 @@ class JobQueue:
     def _cancelled(self) -> bool:
         return self._cancels != self._cancels_at_job
 
-    def serve(self) -> None:
+    def _take_turns(self, loop: asyncio.AbstractEventLoop) -> None:
+        """The UI would otherwise have only half of the interpreter while it draws."""
+        if time.monotonic() > self._turn_ends:
+            loop.call_soon_threadsafe((idle := threading.Event()).set)
+            idle.wait(_RESCAN_EVERY)
+            self._turn_ends = time.monotonic() + _TURN
+
+    def serve(self, loop: asyncio.AbstractEventLoop) -> None:
         """The body of the thread worker. It posts `Finished` to whoever started it."""
         from workbench.tui.controller import Controller  # it would hold up the first paint
 
         thread = get_current_worker()
         post = thread.node.post_message
-        controller = Controller(self._catalog, *self._settings, self._cancelled)
+        give_way = partial(self._take_turns, loop)
+        controller = Controller(self._catalog, *self._settings, self._cancelled, give_way)
         for plugin in controller.registry.broken:
             post(Finished(f"plugin {plugin.name} did not load: {plugin.error}", True))
         with controller.worker:

@@ -1,5 +1,6 @@
 """The screen of a recording."""
 
+import gc
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -113,6 +114,9 @@ class RecordingViewer(Themed, inherit_bindings=False):
         self._layout.resize(self.size)
         self._show()
         self._follow()
+
+    def on_ready(self) -> None:
+        gc.freeze()  # scanning all that was imported would hold up a key now and then
 
     def on_unmount(self) -> None:
         self.link.close()
