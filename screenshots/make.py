@@ -101,7 +101,7 @@ def capture_live() -> None:
 def live() -> None:
     console = Console(file=io.StringIO(), width=LIVE[0], record=True, color_system="truecolor")
     console.print(Text.from_ansi(LIVE_SCREEN.read_text().removesuffix("\n"), no_wrap=True))
-    title = "workbench record --ui: a server on a real GPU, with a race and a leak"
+    title = "workbench record --ui: a server on a real GPU, with a race"
     draw("live", console.export_svg(title=title, theme=DARK_COLOURS))
 
 

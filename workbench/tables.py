@@ -36,4 +36,5 @@ class Panel(ABC):
     def add(self, call: "Call") -> None: ...
 
     @abstractmethod
-    def tables(self, process_index: int) -> Sequence[Table]: ...
+    def tables(self, process_index: int, ended: bool) -> Sequence[Table]:
+        """Of one process, which may have made its last call."""

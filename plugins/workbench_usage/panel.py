@@ -13,6 +13,7 @@ from workbench_usage.stacks import line_of
 from workbench_usage.usage import Process, Usage
 
 _MOST_SAMPLES = 512
+_LASTS = 3.0  # seconds
 _DEFAULT = "the default stream"
 
 
@@ -44,17 +45,19 @@ class MemoryPanel(Panel):
         self._usage = Usage()
         self._runs: dict[int, _Run] = {}
         self._peaks: dict[Ledger, tuple[Moment, Snapshot]] = {}
+        self._rising: dict[Ledger, dict[str, float]] = {}  # since when each line has been
 
     def add(self, call: Call) -> None:
         (process := self._usage[call.process_index]).add(call)
         if not (run := self._runs.get(call.process_index)):
             run = self._runs[call.process_index] = _Run(call)
+        run.latest = call
         if call.kind in ("kernel", "copy", "fill"):  # a new segment is in use until its block comes
             run.sample(sum(each.in_use for each in process.ledgers.values() if not each.on_host))
         if call.stream and not call.launch:
             run.streams[call.stream] = call.stream_name
 
-    def tables(self, process_index: int) -> list[Table]:
+    def tables(self, process_index: int, ended: bool) -> list[Table]:
         process, run = self._usage[process_index], self._runs.get(process_index)
         if not run or not process.ledgers:
             return []
@@ -67,8 +70,9 @@ class MemoryPanel(Panel):
                 f"{name}: {rough_size(now.bytes)} in use of {rough_size(now.reserved)} reserved, "
                 f"and {rough_size(peak.bytes)} at its peak"
             )
-            growth += (own := process.growth(ledger))
-            by_line += _by_line(name, ledger, now, peak, own)
+            rising = process.growth(ledger)
+            growth += (lasting := rising if ended else self._lasting(ledger, rising))
+            by_line += _by_line(name, ledger, (now, peak), rising, lasting)
             by_stream += _by_stream(name, ledger, run)
         by_line.sort(key=lambda row: not row.bad)
         notes += _doubts(process)
@@ -86,6 +90,15 @@ class MemoryPanel(Panel):
             Table("by stream", streams, by_stream, notes, fix, run.in_use),
         ]
 
+    def _lasting(self, ledger: Ledger, rising: list[Growth]) -> list[Growth]:
+        """A loop that sets the program up looks like a leak until it has ended."""
+        before, times = self._rising.get(ledger, {}), {}
+        for each in rising:
+            times[line_of(each.call.origin)] = each.call.time or 0
+        since = self._rising[ledger] = {line: before.get(line, times[line]) for line in times}
+        lasting = {line for line in times if times[line] - since[line] >= _LASTS}
+        return [each for each in rising if line_of(each.call.origin) in lasting]
+
     def _peak(self, ledger: Ledger) -> Snapshot:
         if ledger not in self._peaks or self._peaks[ledger][0] is not ledger.peak:
             self._peaks[ledger] = ledger.peak, Snapshot(ledger.peak)
@@ -97,9 +110,13 @@ def _doubts(process: Process) -> list[str]:
 
 
 def _by_line(
-    name: str, ledger: Ledger, now: Snapshot, peak: Snapshot, growth: list[Growth]
+    name: str,
+    ledger: Ledger,
+    now_and_peak: tuple[Snapshot, Snapshot],
+    growth: list[Growth],
+    lasting: list[Growth],
 ) -> Iterator[Row]:
-    held, at_peak = ({line_of(row.call.origin): row for row in then.held} for then in (now, peak))
+    held, at_peak = ({line_of(row.call.origin): row for row in then.held} for then in now_and_peak)
     grows = {line_of(each.call.origin): each for each in growth}
     histories: dict[str, list[int]] = {}
     for holder in ledger.holders.values():
@@ -114,7 +131,7 @@ def _by_line(
             f"{rough_size(rising.per_round)} a round" if rising else "",
             then.bytes if then else 0, call.origin.text.strip(), row.blocks if row else 0, name,
         )  # fmt: skip
-        yield Row(cells, line, bad=bool(rising))
+        yield Row(cells, line, bad=any(each is rising for each in lasting))
 
 
 def _by_stream(name: str, ledger: Ledger, run: _Run) -> Iterator[Row]:

@@ -59,18 +59,24 @@ def test_a_finding_comes_as_it_arises_and_all_is_there_after_quitting(live, tmp_
     assert verdict(check(tmp_path / "program-1.rec", tmp_path).report) == ["stream-race 5 6"]
 
 
-def test_the_line_that_grows_is_marked_and_leads_to_its_tensors(live):
+def test_a_line_is_marked_once_it_has_grown_for_a_while_and_leads_to_its_tensors(live):
     text = f"""
-        for _ in range(12):
-            kept = empty(MIB)
-            launch(s, writes(kept)); wait(s)
-            release(empty(4 * MIB))
-        {GATE}"""
+        def grow(rounds, pause):
+            for _ in range(rounds):
+                kept = empty(MIB)
+                launch(s, writes(kept)); wait(s)
+                release(empty(4 * MIB)); time.sleep(pause)
+        import time
+        for rounds, pause in ((12, 0), (8, 0.5)):
+            grow(rounds, pause); {GATE}"""
     with live(text) as terminal:
-        terminal.sees("! program.py:4 12 MiB", "1 MiB a round", "fix: free what program.py:4")
-        assert "! program.py:6" not in terminal.sees("12.01 MiB in use")
+        shown = terminal.sees("program.py:5 12 MiB", "1 MiB a round", "12.01 MiB in use")
+        assert "!" not in shown and "fix:" not in shown
+        terminal.goes_on()
+        shown = terminal.sees("! program.py:5 20 MiB", "fix: free what program.py:5")
+        assert "! program.py:7" not in shown
         terminal.types("2\n")
-        terminal.sees("1 of 12", "allocated program.py:4", "written program.py:5 plain stream 1")
+        terminal.sees("1 of 20", "allocated program.py:5", "written program.py:6 plain stream 1")
 
 
 def test_quitting_asks_and_can_stop_the_program_with_its_children(live, tmp_path):

@@ -158,7 +158,7 @@ PANEL = """
             self.count += call.kind == "kernel"
             {}
 
-        def tables(self, process_index):
+        def tables(self, process_index, ended):
             return [Table("[b]all", {{"what": "text", "n": "count"}}, [Row(["\\x1b[2J", {}])])]
 
     @hookimpl

@@ -140,8 +140,8 @@ class Themed(App[None], inherit_bindings=False):
         raise NotImplementedError
 
     def unzoom(self) -> None:
-        if self.screen.maximized:
-            self.screen.minimize()
+        if (screen := self.screen_stack[0]).maximized:
+            screen.minimize()
 
     def action_zoom(self) -> None:
         if self.screen.maximized:

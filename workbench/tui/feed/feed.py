@@ -133,7 +133,8 @@ class Feed:
         process = self._logs[index].take()
         for panel in self._panels:
             try:
-                process.tables.setdefault(panel.title, []).extend(_checked(panel.tables(index)))
+                tables = _checked(panel.tables(index, process.ended))
+                process.tables.setdefault(panel.title, []).extend(tables)
             except (Exception, SystemExit) as error:
                 self._drop(panel, error)
         process.tables |= self._failures

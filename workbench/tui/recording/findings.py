@@ -56,6 +56,8 @@ class Why(Panel):
         found, status, rows = self._findings.selected, self._state.status, list[Text]()
         self._tallest, self.foot = 0, []
         if not found:
+            if not (status.remarks or self._state.findings or self._state.ended):
+                return "A finding appears here as soon as it arises, with its lines and its fix."
             remarks = (self.wrapped(each, "yellow") for each in status.remarks)
             return [*(part for each in remarks for part in each), *self.wrapped(status.summary)]
         if outcome := self.outcomes.get(self._findings.cursor):

@@ -36,7 +36,7 @@ class Layout:
         """Panels, and their groups."""
         top = {"findings", "detail"} if finding or remarks else {"findings"}
         if self.size == "large":
-            names = {*top, *GROUPS["side"], self._dock, *["output"] * self._live}
+            names = {*GROUPS["left"], *GROUPS["side"], self._dock, *["output"] * self._live}
         elif self.size == "small" and self.front != "findings":
             names = {self.front}
         elif self.size == "small" and finding:

@@ -128,12 +128,14 @@ class TablePanel(ListPanel):
         return {name: _text(c, unit) for (name, unit), c in zip(units, each.cells, strict=False)}
 
     def _fit(self, table: Table) -> None:
-        top, needed = self.scroll_offset.y, self._needed
+        top, needed = self.scroll_offset.y, dict[str, int]()
         near = range(len(self.rows))[max(min(top, self.cursor) - 1, 0) :][: self.app.size.height]
         for at in near:
             for name, text in self._cells(table, self.rows[at]).items():
                 if text:
-                    needed[name] = max(needed.get(name, len(name)), Text(text).cell_len)
+                    least = needed.get(name) or self._needed.get(name, len(name))
+                    needed[name] = max(least, Text(text).cell_len)
+        self._needed = needed
         widths, left = dict[str, int](), self.room - _MARK + _GAP
         names = [name for name, unit in table.columns.items() if name in needed and unit != "note"]
         for name in sorted(names, key=lambda name: name not in (names[0], self.sorted_by)):
@@ -150,7 +152,7 @@ class TablePanel(ListPanel):
     def _summary(self, table: Table) -> list[Text]:
         rows = [part for note in table.notes for part in self.wrapped(note)]
         if (top := max([0, *table.plot])) and (height := self.size.height) > len(rows) + 4:
-            values = resampled(table.plot, self.room)
+            values, top = resampled(table.plot, self.room), top + top // 4  # a level line shows
             rows += [
                 Text(e, "cyan") for e in plot(values, top, 3 if height >= _ROOM_FOR_PLOT else 1)
             ]
