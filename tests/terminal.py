@@ -22,7 +22,7 @@ from textual.keys import _character_to_key
 from support import COMMAND
 from workbench.tui.app import Workbench
 
-_PATIENCE = 12
+_PATIENCE = 60
 _UI_CLOSES = b"\x1b[?1049l"
 _NAMES = {"\n": "enter", " ": "space"}
 SIZES = [(80, 24), (120, 36), (200, 50)]

@@ -89,7 +89,11 @@ def test_two_recordings_are_compared(tmp_path):
 
 @pytest.mark.parametrize(
     ("end", "why"),
-    [([], "cut short"), ([e.Events(0, [e.EndProcess()]), e.End(1)], "did not run to its end")],
+    [
+        ([], "cut short"),
+        ([e.Events(0, [e.EndProcess()]), e.End(1)], "did not run to its end"),
+        ([e.Events(0, [e.Unjudged(0, "texture"), e.EndProcess()]), e.End(0)], "now: texture"),
+    ],
 )
 async def test_a_finding_is_not_fixed_if_the_later_run_could_have_missed_it(tmp_path, end, why):
     before = recording(RACE, tmp_path)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 Job = Callable[["Controller"], str | None]
 Asker = Literal["key", "console", ""]
 _RESCAN_EVERY = 0.5
-_TURN = 0.001
+_TURN, _LONGEST_WAIT = 0.002, 0.1
+_IDLE = 0.0003  # a UI that answers this soon has nothing else to do
 
 
 @dataclass
@@ -73,11 +74,14 @@ class JobQueue:
         return self._cancels != self._cancels_at_job
 
     def _take_turns(self, loop: asyncio.AbstractEventLoop) -> None:
-        """The UI would otherwise have only half of the interpreter while it draws."""
-        if time.monotonic() > self._turn_ends:
-            loop.call_soon_threadsafe((idle := threading.Event()).set)
-            idle.wait(_RESCAN_EVERY)
-            self._turn_ends = time.monotonic() + _TURN
+        """Wait while the UI is busy, which would otherwise get only half of the interpreter."""
+        asked = began = time.monotonic()
+        while asked > self._turn_ends:
+            loop.call_soon_threadsafe((answered := threading.Event()).set)
+            answered.wait(_LONGEST_WAIT)
+            if (now := time.monotonic()) < asked + _IDLE or now > began + _LONGEST_WAIT:
+                self._turn_ends = now + _TURN
+            asked = now
 
     def serve(self, loop: asyncio.AbstractEventLoop) -> None:
         """The body of the thread worker. It posts `Finished` to whoever started it."""

@@ -113,6 +113,7 @@ class Status(Struct):
     program: str = ""
     summary: str = "checking"
     remarks: list[str] = []
+    unjudged: list[str] = []  # the reasons
     passed: bool = False
     doubt: str = ""  # why a finding could be missing though it is not fixed
     began: float = 0

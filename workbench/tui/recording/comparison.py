@@ -5,6 +5,7 @@ from pathlib import Path
 
 from textual import work
 
+from workbench.base.text import listed
 from workbench.tables import Table
 from workbench.tui.comparison import Comparison, Failure, compared
 from workbench.tui.recording.link import Checker
@@ -42,5 +43,7 @@ class RecordingComparison(Comparison):
         if self._failure or not earlier.ended:
             return Table("", {}, [], [self._failure or f"checking: {earlier.status.summary}"])
         doubt = later.status.doubt if later.ended else "it has not arisen so far"
+        if more := [each for each in later.status.unjudged if each not in earlier.status.unjudged]:
+            doubt = doubt or f"more is unjudged now: {listed(more)}"
         notes = [f"before: {earlier.status.summary}", f"after: {later.status.summary}"]
         return compared(_failures(earlier), _failures(later), lambda key: doubt, notes)
