@@ -22,13 +22,13 @@ def cells(user, panel):
     return [re.split(r"\s{2,}", row.strip()) for row in user.rows(panel)]
 
 
-@pytest.mark.parametrize("key", "1234567")
-async def test_the_fix_is_on_a_small_screen_whichever_panel_is(key):
+async def test_the_fix_is_on_a_small_screen_whichever_panel_is():
     async with using(RecordingViewer(TRAINING), SMALL) as user:
-        await user.sees("1 finding in 449 launches ")
-        await user.presses(key)
-        shown = (await user.sees("fix: call record_stream(self.stream)")).replace("│ │ ", "")
-        assert "until that stream has been waited for" in shown
+        await user.sees("449 launches", gone="so far")
+        for key in "1234567":
+            await user.presses(key)
+            shown = (await user.sees(f"┏━ {key} ", "fix: call record_stream")).replace("│ │ ", "")
+            assert "until that stream has been waited for" in shown
 
 
 async def test_a_search_selects_each_call_of_a_line_or_kernel_in_turn():
@@ -38,7 +38,7 @@ async def test_a_search_selects_each_call_of_a_line_or_kernel_in_turn():
         if "gelu" in call.kernel.lower() and "train.py:19" in call.origin.place
     ]
     async with using(RecordingViewer(TRAINING), SMALL) as user:
-        await user.sees("449 launches ")
+        await user.sees("449 launches", gone="so far")
         await user.types("/train.py:19, GELU\n")
         await user.sees(f"match 1 of {len(at_19)} ", "gelu(h)", f'"{" / ".join(at_19[0].ranges)}"')
         await user.presses("N")
@@ -51,14 +51,14 @@ async def test_a_search_selects_each_call_of_a_line_or_kernel_in_turn():
 
 async def test_a_search_finds_a_kernel_inside_a_graph():
     async with using(RecordingViewer(RECORDINGS / "graph_fork.rec"), SMALL) as user:
-        await user.sees("1 finding in 6 launches ")
+        await user.sees("1 finding in 6 launches", gone="so far")
         await user.types("/consume\n")
         await user.sees("match 1 of 3", "2 nodes")
 
 
 async def test_going_to_a_range_a_time_a_call_and_a_finding():
     async with using(RecordingViewer(TRAINING), WIDE) as user:
-        await user.sees("449 launches ")
+        await user.sees("449 launches", gone="so far")
         await user.types("gstep 4\n")
         await user.sees('in "step 4', "▏step 4", panel="timeline")
         await user.types("gcall 1,000\n")
@@ -87,7 +87,7 @@ async def test_the_table_of_calls_adds_up_sorts_and_leads_to_the_timeline():
         sizes[place] += sum(each.size for each in call.accesses) * is_work
         waits[place] += call.kind == "sync"
     async with using(RecordingViewer(TRAINING), WIDE) as user:
-        await user.sees("449 launches ")
+        await user.sees("449 launches", gone="so far")
         await user.presses("5", "z", "v")
         await user.sees("Calls: by line ━")
         rows = {row[0]: row for row in cells(user, "calls") if row[0] in launches}
@@ -106,7 +106,7 @@ async def test_the_table_of_calls_adds_up_sorts_and_leads_to_the_timeline():
 
 async def test_only_streams_with_work_are_listed_and_each_leads_to_its_calls():
     async with using(RecordingViewer(TRAINING), WIDE) as user:
-        await user.sees("449 launches ")
+        await user.sees("449 launches", gone="so far")
         await user.presses("3")
         await user.sees("stream 5 stack/offload.py:10 54 stack/util.py:8 copy", "1 of 4 ")
         await user.presses("down", "down", "enter")
@@ -117,7 +117,7 @@ async def test_only_streams_with_work_are_listed_and_each_leads_to_its_calls():
 
 async def test_a_findings_tensor_has_its_whole_life():
     async with using(RecordingViewer(TRAINING), SMALL) as user:
-        await user.sees("449 launches ")
+        await user.sees("449 launches", gone="so far")
         await user.presses("i")
         await user.sees("of finding 1", "Life: 128 KiB")
         assert [row[:2] for row in cells(user, "life")[1:7]] == [
@@ -170,18 +170,17 @@ PANEL = """
 @pytest.mark.parametrize(
     ("step", "cell", "shown"),
     [
-        ("pass", "self.count", r"Mine [b]all"),
-        ("pass", "self.count", r"\x1b[2J 3"),
-        ("1 / 0", "self.count", "ZeroDivisionError"),
-        ("pass", "{}", "plugin failed"),
+        ("pass", "self.count", ("Mine [b]all", r"\x1b[2J 3")),
+        ("1 / 0", "self.count", ["ZeroDivisionError"]),
+        ("pass", "{}", ["plugin failed"]),
     ],
 )
 async def test_a_plugin_can_add_a_panel_and_cannot_break_the_others(tmp_path, step, cell, shown):
     plugin = write(tmp_path, PANEL.format(step, cell), "mine.py")
     async with using(RecordingViewer(RECORDINGS / "handoff.rec", [f"--plugin={plugin}"])) as user:
-        await user.sees("9 Plugins", "1 finding in 3 launches ", "768 KiB in use")
+        await user.sees("9 Plugins", "in 3 launches", "768 KiB in use", gone="so far")
         await user.presses("9")
-        await user.sees(shown)
+        await user.sees(*shown)
 
 
 async def test_a_live_run_forgets_its_old_calls_but_not_its_totals(tmp_path, monkeypatch):
@@ -194,7 +193,9 @@ async def test_a_live_run_forgets_its_old_calls_but_not_its_totals(tmp_path, mon
     step = [work(1, 1, "write"), work(2, 2, "read"), e.SyncDevice(0, 3)]
     scratch = [e.Allocate(4, "device", A << 20, 64, 0), e.Free(5, A << 20, 0)]
     async with using(RecordingViewer(recording([*step, *scratch] * 200, tmp_path))) as user:
-        await user.sees("400 launches ", "no wait", "of 1,003", "does not wait for A")
+        await user.sees(
+            "400 launches ", "no wait", "of 1,003", "does not wait for A", gone="so far"
+        )
         await user.presses("4", "home")
         await user.sees("the 501 earlier calls are only in the saved recording", "calls 502 to")
         await user.presses("5")

@@ -219,7 +219,7 @@ class RecordingViewer(Themed, inherit_bindings=False):
         self._fix.display = (
             bool(found and found.advice not in ("", *said)) and "detail" not in shown
         )
-        if found and self._fix.content != (advice := plain(found.advice, "green")):
+        if found and self._fix.content != (advice := plain(found.advice)):
             self._fix.update(advice)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
