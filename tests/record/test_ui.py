@@ -11,7 +11,7 @@ import pytest
 
 from checking import check
 from standing_in import script, verdict
-from support import cli
+from support import cli, write
 from terminal import in_terminal
 
 RACE = "launch(s, writes(a))\nlaunch(t, reads(a))\n"
@@ -112,6 +112,27 @@ def test_the_program_and_its_recording_outlive_the_ui(live, tmp_path, asked):
         code, printed = terminal.ends()
     assert code == 1 and "before\n" in printed and "after\n" in printed and "fix: " in printed
     assert verdict(check(tmp_path / "r.rec", tmp_path).report) == ["stream-race 5 6"]
+
+
+def test_a_recorder_that_fails_gives_the_terminal_back(live, tmp_path):
+    plugin = """
+        from workbench import hookimpl, rule
+
+        @rule("fails")
+        def fails(call):
+            if call.kind == "kernel":
+                raise KeyboardInterrupt
+
+        @hookimpl
+        def workbench_rules():
+            return [fails]"""
+    text = f"print('before')\n{GATE}{RACE}signal.pause()"
+    with live(text, "--plugin", write(tmp_path, plugin, "fails.py")) as terminal:
+        terminal.sees("before")
+        terminal.goes_on()
+        terminal.prints("before")
+        terminal.types("\x03")
+        assert terminal.ends()[0] == 130
 
 
 @pytest.mark.parametrize("how", ["hang-up", "SIGTERM"])

@@ -154,7 +154,7 @@ def command(
                 options = check.judging_arguments(given)
                 lent = LentTerminal(verdict, live.recording, save.path, options)
                 running.terminal = lending.enter_context(closing(lent)).for_program
-                received = lent.follow(received, running, window)
+                received = saving.enter_context(closing(lent.follow(received, running, window)))
             live.follow(received, writer)
         except BackendUnavailable as error:
             leave(Exit.UNAVAILABLE, f"Recording is unavailable: {error}")

@@ -12,7 +12,7 @@ import tempfile
 import termios
 import threading
 import tty
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import IO, TypeVar
@@ -90,20 +90,24 @@ class LentTerminal:
 
     def follow(
         self, received: Iterable[_T | None], program: Program, window: Window | None
-    ) -> Iterator[_T | None]:
+    ) -> Generator[_T | None, None, None]:
         """The UI starts once the program has, so that a mistake is told in the plain terminal."""
         feed, manual = self._feed, window if window and window.capture_range == MANUAL else None
         feed.commands = {STOP: program.interrupt} | (
             {SWITCH_WINDOW: manual.switch} if manual else {}
         )
-        for each in received:
-            if each is None:
-                self._ui = self._ui or self._lend()
-                feed.window_wanted = manual.switched_on if manual else None
-                feed.answer()
-                if not feed.is_open:
-                    self._lent.close()
-            yield each
+        try:
+            for each in received:
+                if each is None:
+                    self._ui = self._ui or self._lend()
+                    feed.window_wanted = manual.switched_on if manual else None
+                    feed.answer()
+                    if not feed.is_open:
+                        self._lent.close()
+                yield each
+        except GeneratorExit:  # the recorder has failed, and now only waits for the program
+            self._lent.close()
+            raise
         if not self._ui:
             self._ui = self._lend()
         self._relay.drain()
