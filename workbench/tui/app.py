@@ -198,7 +198,7 @@ class Workbench(Viewer, inherit_bindings=False):
             paths = [path.resolve()] if path else []
             remember(paths=[*map(str, paths)])
             self._submit(lambda controller: controller.open(paths))
-            self._submit(lambda controller: self.call_from_thread(self._select_first))
+            self.jobs.submit(lambda controller: self.call_from_thread(self._select_first))
 
     def _select_first(self) -> None:
         self.entry = None

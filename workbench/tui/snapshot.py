@@ -101,12 +101,8 @@ class Snapshot:
             self._mark(event, work)
         for key in event.get("gone", ()):
             self._forget(key)
-        detail = event["finding"].get("detail", {}) if event["finding"] else {}
-        self.failed = self.failed if event["op"] == "repeat" else None
-        if "earlier" in detail and event["op"] != "repeat":
-            self._mark(event, detail | {"kind": "race"})
-        elif event["status"] in ("failed", "error") and event["op"] != "repeat":
-            self._mark_failure(event)
+        if event["op"] != "repeat":
+            self._mark_outcome(event)
         if "timer" in event["metrics"]:
             self._time(event)
         self._note_use()
@@ -163,11 +159,16 @@ class Snapshot:
         )
         self.calls += 1
 
-    def _mark_failure(self, event: StepFinished) -> None:
-        """A step that was refused has made no call, so it gets one on the host's lane."""
-        if not event.get("work") or not self.marks:
-            self._mark(event, {"kind": "refused", "stream": None})
-        self.failed = event["n"]
+    def _mark_outcome(self, event: StepFinished) -> None:
+        """A step that was refused has made no call, so it gets a mark in its place."""
+        detail = event["finding"].get("detail", {}) if event["finding"] else {}
+        self.failed = None
+        if "earlier" in detail:
+            self._mark(event, detail | {"kind": "race"})
+        elif event["status"] in ("failed", "error"):
+            self.failed = event["n"]
+            if not event.get("work"):
+                self._mark(event, {"kind": "refused", "stream": None})
 
     def _keep_nodes(self, origin: int) -> None:
         since: list[Mark] = []

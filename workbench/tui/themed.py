@@ -13,6 +13,7 @@ from textual.screen import Screen
 
 from workbench.base.errors import UsageError
 from workbench.base.formats import SAVED, SCENARIOS, Format, check_input, saved_format
+from workbench.base.text import printable
 from workbench.tui import look
 from workbench.tui.look import key
 from workbench.tui.remembered import recall, remember
@@ -138,6 +139,9 @@ class Themed(App[None], inherit_bindings=False):
 
     def compare_with(self, earlier: Path) -> None:
         raise NotImplementedError
+
+    def complain(self, text: str) -> None:
+        self.notify(printable(text), severity="error", markup=False, timeout=10)
 
     def unzoom(self) -> None:
         if (screen := self.screen_stack[0]).maximized:

@@ -15,7 +15,7 @@ from textual.screen import Screen
 
 from workbench.base.errors import UsageError
 from workbench.base.formats import Format
-from workbench.base.text import one_line, printable
+from workbench.base.text import one_line
 from workbench.tui.catalog import Catalog, Entry, Scene
 from workbench.tui.comparison import RunComparison
 from workbench.tui.layout import PANELS, Layout, Tabs
@@ -228,9 +228,6 @@ class Viewer(Themed, inherit_bindings=False):
             self.push_screen(RunComparison(replay(earlier), self.catalog, names))
         except UsageError as error:
             self.complain(str(error))
-
-    def complain(self, text: str) -> None:
-        self.notify(printable(text), severity="error", markup=False, timeout=10)
 
     def action_filter(self) -> None:
         self.unzoom()

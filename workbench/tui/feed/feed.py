@@ -143,14 +143,15 @@ class Feed:
     def _status(self, ended: bool) -> Status:
         verdict, start = self._verdict, self._recordings[0].start
         remarks = report.remarks(verdict) if ended else report.unjudged_lines(verdict)
+        doubt = _doubt(verdict)
         return Status(
             "ended" if ended else "running" if self._live else "reading",
             " ".join(names(start.program)),
             report.summary(verdict) if ended else report.so_far(verdict),
             remarks,
             list(verdict.unjudged),
-            ended and not (verdict.findings or verdict.unjudged or _doubt(verdict)),
-            _doubt(verdict),
+            ended and not (verdict.findings or verdict.unjudged or doubt),
+            doubt,
             (start.epoch + start.time) / 1e9 if start.time else self._began,
             bool(start.window),
             self.window_wanted,

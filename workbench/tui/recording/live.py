@@ -109,7 +109,7 @@ class LiveViewer(RecordingViewer, inherit_bindings=False):
             with self.recording.open("rb") as source, copy.open_bytes() as target:
                 shutil.copyfileobj(source, target)
         except OSError as error:
-            self.notify(printable(str(error)), severity="error", markup=False)
+            self.complain(str(error))
         else:
             self.notify(printable(f"Saved {copy.path}"), markup=False)
 
