@@ -28,6 +28,11 @@ _NAMES = {"\n": "enter", " ": "space"}
 SIZES = [(80, 24), (120, 36), (200, 50)]
 
 
+def _within(rows, widget):
+    x, y, width, height = widget.content_region
+    return [row[x : x + width] for row in rows[y : y + height]]
+
+
 class User:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
@@ -36,14 +41,17 @@ class User:
 
     def rows(self, panel=None):
         rows = [strip.text for strip in self.app.screen._compositor.render_strips()]
-        if panel:
-            x, y, width, height = self.app.screen.query_one(f"#{panel}").content_region
-            rows = [row[x : x + width] for row in rows[y : y + height]]
-        return rows
+        return _within(rows, self.app.screen.query_one(f"#{panel}")) if panel else rows
 
     def reads(self, panel=None):
         """The screen or one panel, with runs of spaces and line breaks made one space."""
-        return " ".join(" ".join(self.rows(panel)).split())
+        rows = self.rows(panel)
+        if not panel:
+            # Where a notice wraps depends on the paths in it, so each is also read by itself.
+            rows += [
+                row for toast in self.app.screen.query("Toast") for row in _within(rows, toast)
+            ]
+        return " ".join(" ".join(rows).split())
 
     def finds(self, text):
         """The column and the row of the screen where it starts."""
