@@ -33,6 +33,10 @@ def _within(rows, widget):
     return [row[x : x + width] for row in rows[y : y + height]]
 
 
+def _joined(rows):
+    return " ".join(" ".join(rows).split())
+
+
 class User:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
@@ -45,13 +49,12 @@ class User:
 
     def reads(self, panel=None):
         """The screen or one panel, with runs of spaces and line breaks made one space."""
-        rows = self.rows(panel)
-        if not panel:
-            # Where a notice wraps depends on the paths in it, so each is also read by itself.
-            rows += [
-                row for toast in self.app.screen.query("Toast") for row in _within(rows, toast)
-            ]
-        return " ".join(" ".join(rows).split())
+        return _joined(self.rows(panel))
+
+    def _reads_messages(self):
+        """Each by itself, since where one wraps depends on the length of the paths in it."""
+        rows = self.rows()
+        return " | ".join(_joined(_within(rows, each)) for each in self.app.screen.query("Static"))
 
     def finds(self, text):
         """The column and the row of the screen where it starts."""
@@ -62,7 +65,8 @@ class User:
         while True:
             self._painted.clear()
             shown = self.reads(panel)
-            if all(text in shown for text in texts) and not (gone and gone in shown):
+            read = shown if panel else f"{shown} | {self._reads_messages()}"
+            if all(text in read for text in texts) and not (gone and gone in read):
                 return shown
             assert time.monotonic() < deadline, f"{texts} without {gone}, in: {shown}"
             with suppress(TimeoutError):

@@ -110,7 +110,7 @@ def test_the_program_and_its_recording_outlive_the_ui(live, tmp_path, asked):
         terminal.prints("before")
         terminal.goes_on()
         code, printed = terminal.ends()
-    assert code == 1 and "before\n" in printed and "after\n" in printed and "fix: " in printed
+    assert code == 1 and "before\n" in printed and "after" in printed and "fix: " in printed
     assert verdict(check(tmp_path / "r.rec", tmp_path).report) == ["stream-race 5 6"]
 
 

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 # Each is the `command` of the module of that name.
 COMMANDS = (
-    "record", "check", "reduce", "tui", "run", "accept", "view", "compare", "list", "validate",
-    "ops", "plugins", "devices", "schema", "new", "fuzz", "export",
+    "record", "check", "provoke", "reduce", "tui", "run", "accept", "view", "compare", "list",
+    "validate", "ops", "plugins", "devices", "schema", "new", "fuzz", "export",
 )  # fmt: skip
 
 

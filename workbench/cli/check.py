@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from workbench.base.formats import Format
+from workbench.base.text import counted
 from workbench.cli.common import (
     Exit,
     InputFile,
@@ -24,6 +25,7 @@ from workbench.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from workbench.findings.finding import Finding
     from workbench.findings.outputs import RecordOutputs
     from workbench.findings.verdict import Verdict
 
@@ -48,6 +50,14 @@ report_options = together(
     click.option("--junit", type=OutputName(), help="Also write the report as JUnit XML."),
     click.option("--trace", type=OutputName(), help="Also write the calls as a Perfetto trace."),
     click.option("--strict", is_flag=True, help="Fail if anything is unjudged."),
+)
+finding_option = click.option(
+    "--finding",
+    "number",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Which one, as the report numbers them. By default the first.",
 )
 judging_options = together(
     click.option(
@@ -93,6 +103,13 @@ def judging_arguments(given: Mapping[str, Any]) -> list[str]:
         *(f"--plugin={path}" for path in given["plugins"]),
         *["--no-default-suppressions"] * given["no_defaults"],
     ]
+
+
+def numbered(verdict: "Verdict", number: int) -> "Finding":
+    if number > len(verdict.findings):
+        has = counted(len(verdict.findings), "finding")
+        leave(Exit.USAGE, f"Error: there is no finding {number}: the report has {has}")
+    return verdict.findings[number - 1]
 
 
 def outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":
@@ -154,7 +171,6 @@ def command(
     **given: Any,
 ) -> None:
     """Check a recording again, or those of all nodes of a job as one. It needs no GPU."""
-    from workbench.base.text import counted
     from workbench.findings.explain import explanation
     from workbench.trace.reader import Recordings
 
@@ -167,9 +183,6 @@ def command(
             check_for_ui(feed, verdict, Recordings(recordings))
             return
         verdict.check(Recordings(recordings))
-        if explain and explain > len(verdict.findings):
-            has = counted(len(verdict.findings), "finding")
-            leave(Exit.USAGE, f"Error: there is no finding {explain}: the report has {has}")
         if explain:
-            text = explanation(verdict.findings[explain - 1], explain, Recordings(recordings))
+            text = explanation(numbered(verdict, explain), explain, Recordings(recordings))
         leave(conclude(verdict, outputs(), strict=strict, text=text))

@@ -16,7 +16,7 @@ from workbench.base.command_line import names
 from workbench.base.errors import BackendUnavailable
 from workbench.base.text import seconds_in
 from workbench.cli import check
-from workbench.cli.common import Exit, Reporting, exit_codes, leave, need_terminal, say
+from workbench.cli.common import Exit, Reporting, exit_codes, leave, need_terminal, say, together
 from workbench.findings.finding import Finding
 
 if TYPE_CHECKING:
@@ -32,12 +32,46 @@ def _capture_range(ctx: click.Context, param: click.Parameter, text: str | None)
     return text or ""
 
 
-def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> float:
+def time_in(ctx: click.Context, param: click.Parameter, text: str | None) -> float:
     """A bare number is seconds, as for Nsight Systems."""
     seconds = 0.0 if text is None else seconds_in(re.sub(r"^[\d.]+$", r"\g<0>s", text))
-    if seconds is None or (text is not None and not seconds and param.name == "duration"):
+    if seconds is None or (text is not None and not seconds and param.name != "delay"):
         raise click.BadParameter("write a time above 0, such as 500ms, 90s, 30m or 1h30m")
     return seconds
+
+
+padding_option = click.option(
+    "--padding",
+    type=click.IntRange(0, 1 << 30),
+    default=512,
+    metavar="BYTES",
+    help="Leave this much unused behind each tensor, so that an overrun shows. By default 512.",
+)
+window_options = together(
+    click.option(
+        "--capture-range",
+        callback=_capture_range,
+        metavar="profiler|nvtx:GLOB|manual",
+        help="Measure only from cudaProfilerStart to Stop, inside these NVTX ranges, or from one "
+        "SIGUSR1 to the next. Elsewhere the program runs at nearly full speed.",
+    ),
+    click.option(
+        "--delay", callback=time_in, metavar="TIME", help="Start measuring only after this long."
+    ),
+    click.option(
+        "--duration",
+        callback=time_in,
+        metavar="TIME",
+        help="Stop measuring after this long. The program runs on.",
+    ),
+)
+
+
+def window_of(given: Mapping[str, Any]) -> "Window | None":
+    from workbench.record.window import Window
+
+    asked = given["capture_range"], given["delay"], given["duration"]
+    return Window(*asked) if any(asked) else None
 
 
 def _switch_by_signal(window: "Window", *, quietly: bool) -> None:
@@ -71,29 +105,8 @@ def _outputs_of(given: Mapping[str, Any]) -> "RecordOutputs":
 @click.option("--save", type=check.OutputName(), help="Keep the recording in this file.")
 @click.option("--ui", is_flag=True, help="Watch the program live, in the terminal UI.")
 @click.option("--calls-only", is_flag=True, help="Leave what kernels touch unmeasured.")
-@click.option(
-    "--padding",
-    type=click.IntRange(0, 1 << 30),
-    default=512,
-    metavar="BYTES",
-    help="Leave this much unused behind each tensor, so that an overrun shows. By default 512.",
-)
-@click.option(
-    "--capture-range",
-    callback=_capture_range,
-    metavar="profiler|nvtx:GLOB|manual",
-    help="Measure only from cudaProfilerStart to Stop, inside these NVTX ranges, or from one "
-    "SIGUSR1 to the next. Elsewhere the program runs at nearly full speed.",
-)
-@click.option(
-    "--delay", callback=_time, metavar="TIME", help="Start measuring only after this long."
-)
-@click.option(
-    "--duration",
-    callback=_time,
-    metavar="TIME",
-    help="Stop measuring after this long. The program runs on.",
-)
+@padding_option
+@window_options
 @click.option("-x", "--exitfirst", is_flag=True, help="End the program at the first finding.")
 @check.report_options
 @check.judging_options
@@ -102,9 +115,6 @@ def command(
     ui: bool,
     calls_only: bool,
     padding: int,
-    capture_range: str,
-    delay: float,
-    duration: float,
     exitfirst: bool,
     strict: bool,
     outputs: "Callable[[], RecordOutputs]",
@@ -117,7 +127,7 @@ def command(
     from workbench.findings import report
     from workbench.record.live import Live
     from workbench.record.program import Program
-    from workbench.record.window import MANUAL, Window
+    from workbench.record.window import MANUAL
     from workbench.trace.file import Writer
 
     def on_finding(finding: Finding, occurrence: Finding) -> None:
@@ -142,8 +152,7 @@ def command(
             if save := outputs().by_option.get("save"):
                 file = saving.enter_context(save.open_growing(lambda: live.recording.used_gpu))
                 writer = saving.enter_context(closing(Writer(file)))
-            asked = capture_range, delay, duration
-            window = Window(*asked) if any(asked) else None
+            window = window_of(given)
             if window and window.capture_range == MANUAL:
                 _switch_by_signal(window, quietly=ui)
             running = Program(program, calls_only=calls_only, padding=padding, window=window)
@@ -153,7 +162,7 @@ def command(
 
                 options = check.judging_arguments(given)
                 lent = LentTerminal(verdict, live.recording, save.path, options)
-                running.terminal = lending.enter_context(closing(lent)).for_program
+                running.outputs = (lending.enter_context(closing(lent)).for_program,) * 2
                 received = saving.enter_context(closing(lent.follow(received, running, window)))
             live.follow(received, writer)
         except BackendUnavailable as error:

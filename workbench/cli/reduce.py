@@ -6,20 +6,13 @@ from typing import Any
 import click
 
 from workbench.base.formats import Format
-from workbench.cli.check import judging_options, new_verdict, reading
+from workbench.cli.check import finding_option, judging_options, new_verdict, numbered, reading
 from workbench.cli.common import Exit, InputFile, backend_option, leave, say
 
 
 @click.command("reduce")
 @click.argument("recording", type=InputFile(Format.RECORDING))
-@click.option(
-    "--finding",
-    "number",
-    type=click.IntRange(1),
-    default=1,
-    metavar="N",
-    help="Which one, as the report numbers them. By default the first.",
-)
+@finding_option
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="Write them here, and not to stdout."
 )
@@ -28,7 +21,6 @@ from workbench.cli.common import Exit, InputFile, backend_option, leave, say
 def command(recording: Path, number: int, output: Path | None, backend: str, **given: Any) -> None:
     """Write a finding of a recording as two short scenarios: the bug, and its fix."""
     from workbench.base.files import Output
-    from workbench.base.text import counted
     from workbench.findings import report, words
     from workbench.reduce.file import check_output, reduce
     from workbench.reduce.steps import NotReducible
@@ -38,18 +30,16 @@ def command(recording: Path, number: int, output: Path | None, backend: str, **g
         if output:
             check_output(Output(output, Format.REDUCED), [recording, *given["suppress"]])
         verdict = new_verdict(given).check(Recordings([recording]))
-        if not (findings := verdict.findings):
+        if not verdict.findings:
             leave(Exit.NOTHING, f"There is nothing to reduce: {report.summary(verdict)}")
-        if number > len(findings):
-            has = counted(len(findings), "finding")
-            leave(Exit.USAGE, f"Error: there is no finding {number}: {recording} has {has}")
+        finding = numbered(verdict, number)
         try:
-            reduced = reduce(recording, findings[number - 1], backend)
+            reduced = reduce(recording, finding, backend)
         except NotReducible as reason:
             leave(Exit.FAILED, f"Error: cannot reduce finding {number}: {reason}")
         if output:
             Output(output, Format.REDUCED).write(reduced.text)
         else:
             click.echo(reduced.text.encode(), nl=False)
-        say(words.title(findings[number - 1]), err=not output)
+        say(words.title(finding), err=not output)
         say(f"wrote {output}: " * bool(output) + reduced.summary, err=not output)

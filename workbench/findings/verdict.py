@@ -1,7 +1,7 @@
 """From a run's calls to its findings: one for each cause, over all processes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec import convert
@@ -163,6 +163,11 @@ class Verdict:
             suppression = self.suppressions.first_excusing(reason, site)
             doubts = self.excused if suppression else self.unjudged
             doubts.setdefault(reason, Doubt(site, suppression)).count += count
+
+    @property
+    def doubted(self) -> Iterable[tuple[str, Origin]]:
+        """Each reason for being unjudged, with each stack that it holds at."""
+        return self._doubts.keys()
 
     @property
     def launches(self) -> int:

@@ -8,8 +8,7 @@ from contextlib import suppress
 from workbench.findings import report
 from workbench.findings.finding import Finding
 from workbench.findings.verdict import Verdict
-from workbench.record.receiver import Question
-from workbench.trace.events import Record
+from workbench.record.receiver import Aside, Question, Received
 from workbench.trace.file import Writer
 from workbench.trace.reader import Reader
 
@@ -25,13 +24,13 @@ class Live:
         self._untold: dict[int, dict[Finding, tuple[Finding, int]]] = defaultdict(dict)
         verdict.listeners.append(self._note)
 
-    def follow(self, received: Iterable[Record | Question | None], writer: Writer | None) -> None:
+    def follow(self, received: Iterable[Received], writer: Writer | None) -> None:
         for each in received:
             if isinstance(each, Question):
                 self._questions.append(each)
             elif each is None:
                 self._questions = [q for q in self._questions if not self._answer(q)]
-            else:
+            elif not isinstance(each, Aside):
                 if writer:
                     writer.write(each)
                 self._verdict.judge(self._reader.read(each, self.recording))

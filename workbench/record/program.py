@@ -16,9 +16,9 @@ from workbench.base.command_line import names
 from workbench.base.errors import BackendUnavailable, UsageError
 from workbench.base.text import printable
 from workbench.record import build
-from workbench.record.receiver import Question, Receiver, lineage
+from workbench.record.receiver import Received, Receiver, lineage
 from workbench.record.window import MANUAL, Window
-from workbench.trace.events import End, Record, Start
+from workbench.trace.events import End, Start
 
 _STARTUP = Path(__file__).with_name("startup")
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")
@@ -39,7 +39,8 @@ class Program:
         self._patches = None if calls_only else build.patches(architectures)
         self._child: subprocess.Popen[bytes] | None = None
         self._stopped = self.interrupted = self.told_to_end = False
-        self.terminal: int | None = None  # that it prints to, with no input, in place of ours
+        self.outputs: tuple[int, int] | None = None  # in place of ours. It then has no input
+        self.variables: dict[str, str] = {}
 
     def stop(self) -> None:
         if self._child and self._child.poll() is None:
@@ -52,7 +53,7 @@ class Program:
             self.interrupted = True
             threading.Thread(target=_stop, args=[self._child]).start()
 
-    def run(self) -> Generator[Record | Question | None, None, None]:
+    def run(self) -> Generator[Received, None, None]:
         program = [printable(word) for word in names(self._command)]
         epoch = time.time_ns() - (now := time.monotonic_ns())
         yield Start(program, "cuda", _boot(), epoch, str(self._window or ""), now)
@@ -110,10 +111,10 @@ class Program:
         try:
             return subprocess.Popen(
                 self._command,
-                stdin=self.terminal and subprocess.DEVNULL,
-                stdout=self.terminal,
-                stderr=self.terminal,
-                env=environment,
+                stdin=subprocess.DEVNULL if self.outputs else None,
+                stdout=self.outputs[0] if self.outputs else None,
+                stderr=self.outputs[1] if self.outputs else None,
+                env=environment | self.variables,
                 close_fds=False,
             )
         except OSError as error:

@@ -35,8 +35,32 @@ class Pytorch(events.Tagged):
     library: bytes
 
 
+class AskRoles(events.Tagged):
+    """Under `provoke`, the process waits to hear what it is to do at this stack."""
+
+    stack: int
+
+
+class Released(events.Tagged):
+    """A call, known by when it began on the host, was held back until this time."""
+
+    began: int
+    node: int | None  # of its graph
+    time: int
+
+
+class Ended(Released):
+    """The call had ended on the GPU by this time."""
+
+
+class Filled(events.Tagged):
+    """A block, with NaNs."""
+
+
+News = AskRoles | Released | Ended | Filled
+_NEWS = frozenset(get_args(News))
 _DECODER: msgspec.msgpack.Decoder[list[Any]] = msgspec.msgpack.Decoder(
-    list[events.Event | Raw | Refused | Pytorch]
+    list[events.Event | Raw | Refused | Pytorch | News]
 )
 
 
@@ -48,12 +72,24 @@ class Question(NamedTuple):
     time: int
 
 
+class Aside(NamedTuple):
+    """What is no part of a recording. All that its process sent before it has been passed on."""
+
+    process: int
+    news: News
+    socket: socket.socket
+
+
+Received = Record | Question | Aside | None
+
+
 class _Connection:
     def __init__(self, number: int, connection: socket.socket, folder: Path) -> None:
         self.number, self.socket = number, connection
         self.refusal = ""  # of NVIDIA's sanitizer library
         self.open = True
         self.received: list[events.Event] = []  # and not yet passed on
+        self.asides: list[Aside] = []  # the same
         self._symbols = Symbols(folder / "cells")
         self._unread = bytearray()
 
@@ -81,6 +117,8 @@ class _Connection:
             for item in _DECODER.decode(unread[body:end]):
                 if type(item) in _RAW:
                     received += self._symbols.define(item)
+                elif type(item) in _NEWS:
+                    self.asides.append(Aside(self.number, item, self.socket))
                 elif isinstance(item, Refused):
                     self.refusal = item.reason
                 elif isinstance(item, Pytorch):
@@ -120,7 +158,7 @@ class Receiver:
         for each in self._running:
             each.close()
 
-    def receive(self, ended: Callable[[], bool]) -> Iterator[Record | Question | None]:
+    def receive(self, ended: Callable[[], bool]) -> Iterator[Received]:
         """None comes at least twenty times a second."""
         while not ended():
             yield from self._round()
@@ -142,7 +180,7 @@ class Receiver:
             self._running.append(_Connection(len(self._ancestors), connection, self._folder))
             self._ancestors.append(set(lineage(_peer(connection))))
 
-    def _round(self) -> Iterator[Record | Question | None]:
+    def _round(self) -> Iterator[Received]:
         began, poll = time.monotonic(), select.poll()
         for source in (self._calls, self._questions, *(each.socket for each in self._running)):
             poll.register(source, select.POLLIN)
@@ -157,6 +195,10 @@ class Receiver:
             )
             self.refusal = self.refusal or each.refusal
             self._busy = self._busy or bool(each.received) or not each.open
+            if each.asides:
+                yield each.take()
+                yield from each.asides
+                each.asides.clear()
             if not each.open:  # the last round is the latest time at which it was certainly there
                 self._running.remove(each)
                 each.close()

@@ -162,6 +162,7 @@ class Call(Struct, frozen=True, gc=False):
     # How often the process may have touched bytes that no call shows. None if none are measured.
     unseen: int | None = None
     seconds: float | None = None  # that it had taken on the host when it was recorded
+    node: int | None = None  # its number in the graph that `launch` launches
 
     @property
     def stack(self) -> tuple[Frame, ...]:

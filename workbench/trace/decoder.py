@@ -297,7 +297,9 @@ class Decoder:
                     continue
                 node, chain = step
                 doubt = "" if graph.bodies.get(node, 0) in taken else "conditional node"
-                own = Place(chain, place.stream, name, site, doubt, self._bindings.get(node, 0))
+                own = Place(
+                    chain, place.stream, name, site, doubt, self._bindings.get(node, 0), node
+                )
                 for event in self._nodes.pop(node, ()):
                     self._methods[type(event)](event, own)
         for strays in self._nodes.values():

@@ -57,6 +57,7 @@ class Place(NamedTuple):
     launch: Call | None = None
     doubt: str = ""  # why its work may not run
     binding: int = 0  # of a node
+    node: int | None = None
 
 
 ON_HOST = Place()
@@ -149,6 +150,7 @@ class Process:
             self.pid, self.index, self.rank, self._thread, self._time, self._ranges,
             accesses, detail, place.launch, stream.made_at if stream else UNKNOWN, memory,
             self.unseen_count if self.in_window and not self.calls_only else None, self._seconds,
+            place.node,
         )  # fmt: skip
 
     def place(self, stream: int) -> Place:

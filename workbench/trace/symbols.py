@@ -109,12 +109,12 @@ class Symbols:
             return Frame(printable(path[installed.end() :]), line, function)
         name = path[installed.end() :] if installed else path.removeprefix(f"{Path.cwd()}/")
         if path not in self._sources:
-            cell = [] if installed else _lines(self._cells / Path(path).name)
-            self._sources[path] = (cell[0], cell[1:]) if cell else (name, _lines(Path(path)))
+            cell = [] if installed else source_lines(self._cells / Path(path).name)
+            self._sources[path] = (cell[0], cell[1:]) if cell else (name, source_lines(Path(path)))
         name, lines = self._sources[path]
         if not 0 < line <= len(lines):
             return Frame(printable(name), line, function, not installed)
-        text = lines[line - 1].strip()[:200]
+        text = text_of(lines[line - 1])
         return Frame(printable(name), line, function, not installed, text, *_stream_at(lines, line))
 
     def _native_frames(self, raw: NativeFrame) -> list[Frame]:
@@ -159,7 +159,11 @@ def _text(name: bytes) -> str:
     return name.decode(errors="replace")
 
 
-def _lines(path: Path) -> list[str]:
+def text_of(line: str) -> str:
+    return line.strip()[:200]
+
+
+def source_lines(path: Path) -> list[str]:
     with suppress(OSError):
         if path.is_file():
             return read_text(path).split("\n")

@@ -221,10 +221,12 @@ void record(CUevent event, CUstream stream) {
   auto body = DOES(if (!(size_t(event) & INTERPROCESS))
                        tell_of_event(SANITIZER_CBID_EVENTS_RECORD, event, stream));
   call("cuEventRecord", body, event, stream);
+  pass_on(stream, event);
 }
 
 void wait_event(CUstream stream, CUevent event) {
   call("cuStreamWaitEvent", DOES(tell_of_event(SANITIZER_CBID_EVENTS_STREAM_WAIT, event, stream)));
+  pass_on(event, stream);
 }
 
 int launch(const char* name, CUstream stream, Script* script, CUlaunchAttributeID id,
@@ -257,7 +259,8 @@ void launch_host_function(CUstream stream, CUhostFn function) {
 void fill(u64 address, size_t size, CUstream stream);
 void fill_in_a_thread(u64 address, CUstream stream) { std::thread(fill, address, 4, stream).join(); }
 
-static CUresult finish(void**) {
+static CUresult finish(void** arguments) {
+  *arguments ? wait_for_operations(*arguments) : wait_for_all_operations();
   if (int one = 1; syncs_held.compare_exchange_strong(one, 2))
     while (syncs_held) usleep(100);
   for (auto& each : std::exchange(host_functions, {})) each.join();

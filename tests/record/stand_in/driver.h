@@ -38,6 +38,14 @@ void run_kernel(const Script& script, u64 grid, u64 given);
 bool capture_kernel(CUstream stream, const char* name, const Script& script);  // if it is captured
 void run_host_function(CUhostFn function, void* data);
 
+// Only stream memory operations take time. Kernels and copies never wait for them.
+using Operations = std::vector<CUstreamBatchMemOpParams>;
+void queue_operations(CUstream stream, const Operations& operations);
+bool capture_operations(CUstream stream, const Operations& operations);
+void pass_on(void* from, void* to);  // between streams and events
+void wait_for_operations(void* stream_or_event);
+void wait_for_all_operations();
+
 template <class... Types> struct Arguments {
   alignas(8) char bytes[128] = {};
   explicit Arguments(Types... values) {

@@ -1,5 +1,7 @@
-// Graphs that are built by hand, or captured from one stream. Nodes run in the order in which they were added.
+// Graphs that are built by hand, or captured. Nodes run in the order in which they were added.
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "driver.h"
 
@@ -13,6 +15,8 @@ struct CUgraphNode_st {
   CUDA_MEMCPY3D copy = {};
   CUDA_HOST_NODE_PARAMS host = {};
   CUgraph body = nullptr;
+  Operations operations = {};
+  CUstream captured_on = nullptr;
 };
 struct CUgraph_st {
   std::vector<CUgraphNode> nodes;
@@ -51,6 +55,7 @@ static void run(CUgraphExec exec, CUstream stream) {
   Sanitizer_GraphLaunchData launch = {CONTEXT, stream, handle_of(stream), exec, 0};
   tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN, &launch);
   u64 grid = 5;
+  std::vector<CUstream> branches;
   if (patched && !exec->had_patch) sticky = CUDA_ERROR_ILLEGAL_INSTRUCTION;
   for (auto& [handle, node] : exec->nodes) {
     u64 given = 0;
@@ -59,21 +64,38 @@ static void run(CUgraphExec exec, CUstream stream) {
     if (node.kernel) data.launchData = launch_data((CUfunction)node.kernel, stream, ++grid, &given);
     tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN, &data);
     if (node.kernel) run_kernel(node.script, grid, given);
+    if (node.captured_on) {
+      Sanitizer_BatchMemopData told = {};
+      told.address = node.operations[0].writeValue.address;
+      tell(SANITIZER_CB_DOMAIN_BATCH_MEMOP, SANITIZER_CBID_BATCH_MEMOP_WRITE, &told);
+      pass_on(stream, branches.emplace_back(node.captured_on));
+      queue_operations(node.captured_on, node.operations);
+    }
     if (node.host.fn) run_host_function(node.host.fn, node.host.userData);
   }
+  for (CUstream each : branches) pass_on(each, stream);
   tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_END, &launch);
 }
 
-static CUstream capturing;
+static auto& capturing = *new std::map<CUstream, CUgraphNode>;  // each with its latest node
 static CUgraph captured;
 
-bool capture_kernel(CUstream stream, const char* name, const Script& script) {
-  if (!captured || stream != capturing) return false;
-  CUgraphNode node = new CUgraphNode_st{CU_GRAPH_NODE_TYPE_KERNEL};
-  node->kernel = name, node->script = script;
-  if (!captured->nodes.empty()) node->after = {captured->nodes.back()}, node->edges = {{}};
-  captured->nodes.push_back(node);
+static bool capture(CUstream stream, CUgraphNode_st made) {
+  if (!capturing.count(stream)) return false;
+  CUgraphNode node = captured->nodes.emplace_back(new CUgraphNode_st(made));
+  node->parameter = &node->script;
+  if (CUgraphNode last = std::exchange(capturing[stream], node)) node->after = {last}, node->edges = {{}};
   return true;
+}
+
+bool capture_kernel(CUstream stream, const char* name, const Script& script) {
+  return capture(stream, {CU_GRAPH_NODE_TYPE_KERNEL, {}, {}, name, script});
+}
+
+bool capture_operations(CUstream stream, const Operations& operations) {
+  CUgraphNode_st node = {CU_GRAPH_NODE_TYPE_BATCH_MEM_OP};
+  node.operations = operations, node.captured_on = stream;
+  return capture(stream, node);
 }
 
 extern "C" {
@@ -81,18 +103,21 @@ extern "C" {
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* number,
                                 CUgraph*, const CUgraphNode** last, const CUgraphEdgeData**,
                                 size_t* count) {
-  *status = CUstreamCaptureStatus(captured && stream == capturing), *number = u64(captured);
-  if (*status && last && (*count = !captured->nodes.empty())) *last = &captured->nodes.back();
+  *status = CUstreamCaptureStatus(capturing.count(stream)), *number = u64(captured);
+  if (*status && last && (*count = bool(capturing[stream]))) *last = &capturing[stream];
   return CUDA_SUCCESS;
 }
 
 void begin_capture(CUstream stream) {
-  call("cuStreamBeginCapture_v2", DOES(capturing = stream, captured = new CUgraph_st), stream);
+  call("cuStreamBeginCapture_v2", DOES(capturing[stream] = nullptr, captured = new CUgraph_st), stream);
 }
+
+// Nothing orders its nodes with the others.
+void join_capture(CUstream stream) { capturing[stream] = nullptr; }
 
 CUgraph end_capture(CUstream stream) {
   CUgraph made = captured;
-  call("cuStreamEndCapture", DOES(captured = nullptr), stream);
+  call("cuStreamEndCapture", DOES(captured = nullptr, capturing.clear()), stream);
   return made;
 }
 

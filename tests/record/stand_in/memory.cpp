@@ -141,7 +141,7 @@ void sync_memops(u64 address) {
 void copy(u64 to, u64 from, size_t size, CUstream stream, bool async) {
   auto data = copy_data(to, from, size, stream);
   call(async ? "cuMemcpyAsync" : "cuMemcpy",
-       DOES(tell(SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CBID_MEMCPY_STARTING, &data)));
+       DOES(tell(SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CBID_MEMCPY_STARTING, &data)), to, from, size, stream);
 }
 
 void copy_batch(u64* to, u64* from, size_t* sizes, size_t count, CUmemcpySrcAccessOrder order,
@@ -159,7 +159,7 @@ void copy_batch(u64* to, u64* from, size_t* sizes, size_t count, CUmemcpySrcAcce
 
 void fill(u64 address, size_t size, CUstream stream) {
   Sanitizer_MemsetData data = {CONTEXT, stream, handle_of(stream), address, size, 1, 0, 1, 0, 1};
-  call("cuMemsetD8Async", DOES(tell(SANITIZER_CB_DOMAIN_MEMSET, 1, &data)));
+  call("cuMemsetD8Async", DOES(tell(SANITIZER_CB_DOMAIN_MEMSET, 1, &data)), address, '\0', size, stream);
 }
 
 void discard(u64 address, size_t size, CUstream stream) {

@@ -50,6 +50,15 @@ wait_for_device, any_call = _function("synchronize_device"), _function("any_call
 graph, add_copy, add_host = map(_function, ("new_graph", "add_copy", "add_host"))
 instantiate, update, destroy = map(_function, ("instantiate", "update", "cuGraphDestroy"))
 launch_graph, launch_host_function = map(_function, ("launch_graph", "launch_host_function"))
+join_capture = _function("join_capture")
+
+
+def is_behind(on):
+    return bool(_function("is_behind")(on) & 1)
+
+
+def holds_nans(memory):
+    return bool(_function("holds_nans")(memory) & 1)
 
 
 @functools.cache

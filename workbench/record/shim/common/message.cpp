@@ -57,6 +57,8 @@ void Message::send_late(Timer::time_point happened) {
 }
 
 std::string Message::ask() {
+  static auto& lock = *new std::mutex;
+  std::lock_guard held(lock);
   send();
   std::string answer;
   for (char next;;) {

@@ -61,6 +61,7 @@ static void allocated(const Block& block) {
     CUstream stream = CUstream(block.stream);
     u64 capture = defers ? 0 : block.has_stream ? captures::of(stream) : captures::of_thread();
     u32 stack = defers ? stack_outside_window() : patching::wanted() ? stacks::here("") : stacks::brief();
+    poison::on_allocated(block, stack);
     auto event = [block, capture, stack, id = stream ? streams::created(stream) : 0](Message& events) {
       set_known(block.allocator, block.address, true);
       events.add("allocate block", stack, block.allocator, block.address, block.size, block.padded, id,
@@ -76,6 +77,7 @@ static void freed(const char* allocator, size_t address, size_t size) {
   tell([&](Message& events) {
     bool defers = window::defers(), matters = !defers || set_known(allocator, address, false);
     u32 stack = !patching::wanted() ? 0 : matters ? stacks::brief() : stack_outside_window();
+    poison::on_freed(address, stack);
     auto event = [=](Message& events) {
       set_known(allocator, address, false);
       events.add("free block", stack, allocator, address);

@@ -65,6 +65,8 @@ struct Binding {
   }
 };
 
+using Gates = std::vector<std::shared_ptr<struct Gate>>;  // that hold a call back, or time its end
+
 struct Node {
   CUgraphNode handle;
   CUgraphNodeType type;
@@ -80,6 +82,8 @@ struct Node {
   bool destroyed = false;               // in the graph that this one was instantiated from
   std::optional<CUDA_MEMCPY3D> copy;
   struct HostNode* host = nullptr;
+  Gates gates;
+  bool ours = false;  // and not the program's
 };
 
 // The nodes of child graphs and of conditional bodies stand in one list with the others.
@@ -116,6 +120,7 @@ struct Call {
   std::shared_ptr<Graph> graph;  // that it launches
   const Node* node = nullptr;    // of that graph, being announced
   size_t announced = 0;          // copies of its batch
+  Gates gates;
   std::vector<std::function<void()>> afterwards;  // for when the driver has returned
 
   u32 stack();  // of the node, if there is one

@@ -103,6 +103,12 @@ static bool may_end_context(const Call& call) {
          call.name == "cuDevicePrimaryCtxRelease";
 }
 
+// A copy or a fill that takes no stream runs on the default one.
+static void offer_to_hold(Call& call) {
+  bool plain = (call.is("cuMemcpy") || call.is("cuMemset")) && !call.has("Async");
+  if (CUstream stream = plain ? stream_argument(call, nullptr) : stream_of(call)) holds::on_entry(call, stream);
+}
+
 static void on_entry(Call& call) {
   patching::prepare_contexts();
   window::on_entry(call, queues(call));
@@ -111,6 +117,7 @@ static void on_entry(Call& call) {
   if (call.is("cuMem")) memory::on_entry(call);
   if (call.is("cuGraph")) graphs::on_entry(call);
   if (!call.in_window) return;
+  if (provoke::is_on()) offer_to_hold(call);
   syncs::on_entry(call);
   if (!queues(call)) return;
   queueing++;

@@ -10,6 +10,8 @@ static void on_node(Call& call, const Sanitizer_GraphNodeLaunchData& data) {
   call.node = node = node && node->type == data.nodeType ? node : nullptr;
   if (node) call.events.add("node", index->second, node->binding ? node->binding->number : 0);
   else call.events.add("stray node"), call.unjudged("graph order");
+  if (node && node->ours) return;
+  if (node) holds::on_node(*node, index->second);
   switch (data.nodeType) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
       return work::launch(call, data.launchData, call.stream, call.numbers,

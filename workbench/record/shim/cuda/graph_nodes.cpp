@@ -58,23 +58,40 @@ void forget(CUgraph graph) {
   }
 }
 
-bool on_captured(Call& call, CUstream stream) {
+struct Captured {
+  bool any = false;            // the stream is in a capture
+  CUgraphNode node = nullptr;  // its latest, if that has no origin yet
+  cuuint64_t capture = 0;
+};
+
+static Captured latest(CUstream stream) {
   CUstreamCaptureStatus status;
   const CUgraphNode* last;
   const CUgraphEdgeData* data;
   size_t count;
   cuuint64_t capture;
-  if (CU(cuStreamGetCaptureInfo)(stream, &status, &capture, nullptr, &last, &data, &count) ||
-      !status)
-    return false;
-  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE || count != 1 || origin(*last).stack) return true;
+  if (CU(cuStreamGetCaptureInfo)(stream, &status, &capture, nullptr, &last, &data, &count) || !status) return {};
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE || count != 1) return {true};
+  Origin known = origin(*last);
+  return {true, known.stack || known.ours ? nullptr : *last, capture};
+}
+
+bool on_captured(Call& call, CUstream stream) {
+  auto [any, node, capture] = latest(stream);
+  if (!node) return any;
   if (call.is("cuMemAlloc")) {
     blocks::listener().allocated({"graph", *ARGUMENT(cuMemAllocAsync, 0), ARGUMENT(cuMemAllocAsync, 1)});
   }
-  Origin made = {call.stack(), graphs::bind(*last, call.stack(), capture)};
+  Origin made = {call.stack(), graphs::bind(node, call.stack(), capture), call.gates};
   std::lock_guard held(lock);
-  origins[*last] = made;
+  origins[node] = made;
   return true;
+}
+
+void add_ours(CUstream stream) {
+  CUgraphNode node = latest(stream).node;
+  std::lock_guard held(lock);
+  if (node) origins[node].ours = true;
 }
 
 static void on_added(Call& call) {

@@ -95,9 +95,9 @@ static std::vector<u32> flatten(Graph& into, CUgraph source, u32 stack, u32 body
     Node& node = into.nodes.emplace_back();
     node.handle = handle, node.type = graph_nodes::type(handle), node.body = body;
     auto origin = graph_nodes::origin(handle);
-    node.stack = origin.stack ?: stack;
+    node.stack = origin.stack ?: stack, node.gates = origin.gates, node.ours = origin.ours;
     read_parameters(node);
-    node.binding = origin.binding ? origin.binding : bind(node, node.stack);
+    node.binding = origin.binding || origin.ours ? origin.binding : bind(node, node.stack);
   }
   for (u32 index : added) {
     Node node = into.nodes[index];
@@ -203,7 +203,7 @@ static void update(Graph& graph, const std::vector<u32>& part, const Graph& fres
     Node& node = graph.nodes[index];
     const Node& other = fresh.nodes[its_index];
     node.stack = other.stack, node.arguments = other.arguments, node.function = other.function;
-    node.copy = other.copy, node.host = other.host, node.binding = other.binding;
+    node.copy = other.copy, node.host = other.host, node.binding = other.binding, node.gates = other.gates;
     node.kernel = other.kernel, node.module = other.module;
     for (size_t i = 0; i < std::min(node.dependencies.size(), other.dependencies.size()); i++)
       todo.push_back({node.dependencies[i].node, other.dependencies[i].node});

@@ -26,8 +26,9 @@ static void on_resource(Call& call, u32 id, const void* data) {
     case SANITIZER_CBID_RESOURCE_STREAM_DESTROY_STARTING:
       return streams::on_destroy(call, ((const Sanitizer_ResourceStreamData*)data)->hStream);
     case SANITIZER_CBID_RESOURCE_MODULE_LOADED:
+      if (!provoke::patches(module)) return patching::on_module(module, false);
       modules::on_load(module);
-      return patching::on_module(module);
+      return patching::on_module(module, true);
     case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
       patching::on_unload(module.module);
       graph_patching::on_unload(module.module);

@@ -103,9 +103,10 @@ void add(Call& call, const Sanitizer_ResourceMemoryData& data, Kind kind, u64 st
   bool registered = kind == Kind::registered, nccls = stacks::caller(call.stack()).nccl;
   made.context = stream ? nullptr : data.context, made.pooled = stream;
   made.device = kind == Kind::device ? data.device : -1, made.is_private = nccls;
-  made.watched =
-      kind != Kind::device && !nccls && (!registered || is_writable({made.start, made.end}));
+  bool reachable = kind == Kind::managed ? !provoke::is_selective() : kind != Kind::device;
+  made.watched = reachable && !nccls && (!registered || is_writable({made.start, made.end}));
   put(made);
+  poison::on_allocated(call, {made.start, made.end});
   const char* word = kind == Kind::device ? "device" : kind == Kind::managed ? "managed" : "pinned";
   bool of_graph = call.is("cuGraphLaunch");
   auto device = made.device < 0 ? std::nullopt : std::optional<u64>(made.device);
@@ -269,6 +270,7 @@ bool syncs(const Call& call, std::initializer_list<u64> addresses) {
 }
 
 void on_entry(Call& call) {
+  if (call.is("cuMemFree")) poison::on_free(call);
   if ((call.is("cuMemcpy") || call.is("cuMemset")) && !call.has("Async")) {
     CU(cuCtxGetFlags)(&call.context_flags);
   }

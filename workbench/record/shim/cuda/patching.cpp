@@ -115,10 +115,11 @@ static bool patch(CUmodule module) {
   return !sanitizerPatchModule(module) && !failed;
 }
 
-void on_module(const Sanitizer_ResourceModuleData& data) {
+void on_module(const Sanitizer_ResourceModuleData& data, bool chosen) {
   if (!wanted()) return;
-  Module made = {data.context, is_on() && patch(data.module),
-                 mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch"), is_on()};
+  bool now = chosen && is_on();
+  Module made = {data.context, now && patch(data.module),
+                 chosen && (mentions(data, "cudaLaunchDevice") || mentions(data, "cudaCDP2Launch")), now, !chosen};
   std::lock_guard held(lock);
   modules[data.module] = made;
 }

@@ -19,6 +19,28 @@ void on_context(CUcontext context, bool alive);
 void update();
 void on_entry(Call& call, bool queues);
 void on_return();
+bool wait_for_idle(Timer::duration patience);
+}
+
+namespace provoke {
+enum Role { HOLD = 1, TIME = 2, MEASURE = 4, FILL_NEW = 8, FILL_FREED = 16 };  // as in provoke/plan.py
+bool is_on();
+bool is_selective();  // only the finding's kernels are measured, and the shim waits for none
+u32 roles(u32 stack);
+bool patches(const Sanitizer_ResourceModuleData& data);
+bool measures(Call& call, const char* kernel);
+}
+
+namespace holds {
+void on_entry(Call& call, CUstream stream);
+void on_node(const Node& node, u32 index);
+}
+
+namespace poison {
+void on_allocated(const blocks::Block& block, u32 stack);
+void on_freed(u64 address, u32 stack);
+void on_allocated(Call& call, Run bytes);
+void on_free(Call& call);
 }
 
 namespace calls {
@@ -163,7 +185,7 @@ void prepare_contexts();
 void on_context_end(CUcontext context);
 std::optional<Tools> tools(CUcontext context);
 std::vector<std::pair<CUcontext, Tools>> all_tools();
-void on_module(const Sanitizer_ResourceModuleData& data);
+void on_module(const Sanitizer_ResourceModuleData& data, bool chosen);  // to be patched at all
 bool launches_kernels(CUmodule module);
 u64 measure(const Sanitizer_LaunchData& data, Numbers numbers);  // its number, or 0 if it cannot be
 }
@@ -215,10 +237,13 @@ std::vector<CUgraph> graphs_in(CUgraphNode node);
 struct Origin {
   u32 stack = 0;
   std::shared_ptr<Binding> binding;  // if it was captured
+  Gates gates = {};
+  bool ours = false;
 };
 Origin origin(CUgraphNode node);
 void forget(CUgraph graph);
 bool on_captured(Call& call, CUstream stream);  // false if it was not
+void add_ours(CUstream stream);                 // the node that the shim has just captured
 void on_return(Call& call);
 }
 

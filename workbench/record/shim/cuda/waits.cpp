@@ -59,7 +59,8 @@ void after_work(Call& call) {
     if (waited > limit) patience = std::max(limit / 2, LEAST_PATIENCE);
     return waited <= (footprints::any_polling() ? LEAST_PATIENCE : limit);
   };
-  bool managed = memory::any_managed() && faults::handled();
+  bool may_wait = faults::handled() && !provoke::is_selective();  // a wait would outlast a hold
+  bool managed = memory::any_managed() && may_wait;
   // A graph's host nodes start once its pages are protected, unless we have to wait for the graph.
   bool has_host_nodes = !call.host_functions.empty();
   if (managed && has_host_nodes) {
@@ -69,7 +70,7 @@ void after_work(Call& call) {
   if (!call.launches.empty()) {
     bool pinned = std::any_of(call.launches.begin(), call.launches.end(), may_touch_host);
     footprints::drain(
-        call, managed || (pinned && !has_host_nodes && faults::handled()) ? patient : nullptr);
+        call, managed || (pinned && !has_host_nodes && may_wait) ? patient : nullptr);
   }
   if (call.host_waits) return;
   if (managed) wait_for_stream(call, patient);

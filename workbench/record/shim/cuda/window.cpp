@@ -35,7 +35,7 @@ static std::set<CUcontext> all_contexts() {
   return contexts;
 }
 
-static bool wait_for_idle(Timer::duration patience) {
+bool wait_for_idle(Timer::duration patience) {
   bool idle = true;
   auto deadline = Timer::now() + patience;
   for (CUcontext context : all_contexts()) {

@@ -54,7 +54,7 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
     return each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
            each.value.programmaticStreamSerializationAllowed;
   });
-  u64 number = patching::measure(data, numbers);
+  u64 number = patching::measure(data, provoke::measures(call, data.functionName) ? numbers : Numbers());
   Traits traits = {GridWait::first, false, true};  // an unmeasured kernel adds no doubt
   if (number) traits = modules::traits(data.module, data.functionName, call.stack());
   call.stream = stream, call.queued = true;
@@ -126,6 +126,7 @@ void on_discard(Call& call, const Stream& stream) {
 }
 
 void on_value(Call& call, u32 id, const Sanitizer_BatchMemopData& data) {
+  if (call.node && call.node->ours) return;
   Kind kind = id == SANITIZER_CBID_BATCH_MEMOP_WRITE        ? ATOMIC_STORE
               : id == SANITIZER_CBID_BATCH_MEMOP_WAIT_BEGIN ? ATOMIC_LOAD
                                                             : SYSTEM_ATOMIC;

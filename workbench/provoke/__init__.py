@@ -1,0 +1,1 @@
+"""Running a recorded program again, so that one of its findings really happens."""
