@@ -13,7 +13,7 @@ from workbench.findings.finding import Finding
 from workbench.findings.sites import block_of
 from workbench.findings.verdict import Verdict
 from workbench.provoke.stacks import Stacks
-from workbench.trace.calls import Call, Origin
+from workbench.trace.calls import Origin
 
 KINDS = ("stream-race", "uninitialized", "use-after-free")
 _LEAST_HOLD, _LONGEST_HOLD = 0.1, 2.0
@@ -65,16 +65,10 @@ def _to_hold(new: Finding) -> list[tuple[Origin, int]]:
 
 def _to_fill(new: Finding) -> list[tuple[Origin, int]]:
     role = Role.FILL_NEW if new.kind == "uninitialized" else Role.FILL_FREED
-    filled = _filled_at(new)
-    assert filled
-    return [(filled.origin, role), (new.sites[1].call.origin, Role.SECOND)]
-
-
-def _filled_at(new: Finding) -> Call | None:
-    """Bytes that a graph overwrites are filled where it frees the block that it wrote through."""
-    if isinstance(new.evidence, Stale) and new.evidence.cause.overwrite:
-        return block.freed if (block := block_of(new)) else None
-    return new.sites[0].call
+    (filled, used), block = (site.call for site in new.sites), block_of(new)
+    if isinstance(new.evidence, Stale) and new.evidence.cause.overwrite and block:
+        filled = block.overwriter_freed or filled  # so that each replay fills them
+    return [(filled.origin, role), (used.origin, Role.SECOND)]
 
 
 def _in_one_launch(new: Finding) -> bool:
@@ -87,7 +81,7 @@ def _obstacle(new: Finding) -> str:
         return f"a finding of the kind {new.kind} is no matter of luck; only {listed(KINDS)} are"
     first, second = (site.call for site in new.sites)
     if new.kind != "stream-race":
-        return "" if _filled_at(new) else "the block that overwrites the bytes is never freed"
+        return ""
     if _in_one_launch(new):
         added = any(call.origin.call.startswith("cuGraph") for call in (first, second))
         return "both accesses are nodes of a graph that was not captured from streams" * added

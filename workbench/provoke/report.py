@@ -64,7 +64,7 @@ def _held(plan: Plan, trial: Trial, *, changed: bool) -> tuple[Result, str]:
         return Result.UNDECIDED, f"undecided: {why}"
     if trial.found:
         why = f"nothing orders the two, but the second did not run within {time_text(plan.hold)}"
-        advice = "try a longer --hold; if that fails too, the driver made it wait"
+        advice = "try a longer --hold, or CUDA_DEVICE_MAX_CONNECTIONS=32 if they share a queue"
         return Result.UNDECIDED, f"undecided: {why} of the first: {advice}"
     later = trial.seconds[0].site.origin.place if trial.seconds else "the CPU"
     order = f"{later} never got to the bytes before {trial.held[0].origin.place}"

@@ -1,6 +1,5 @@
 """One run of the program. Those with and without the delay differ in as little as they can."""
 
-import os
 import tempfile
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -20,8 +19,6 @@ from workbench.trace.process import Process, ProcessGroup
 from workbench.trace.reader import Reader
 
 _LAST_LINES = 10
-# Streams that share a hardware queue would be held together.
-_MORE_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
 # A kernel that is loaded at its first launch waits for the whole GPU, and so for the hold.
 _NO_LAZY_LOADS = {"CUDA_MODULE_LOADING": "EAGER"}
 
@@ -50,8 +47,7 @@ class Runs:
     def _run(self, trial: Trial | None, variables: dict[str, str]) -> Run:
         window = self._window and replace(self._window)
         program = Program(self._command, calls_only=False, padding=self._padding, window=window)
-        program.variables = {name: os.environ.get(name, to) for name, to in _MORE_QUEUES.items()}
-        program.variables |= variables | {"WORKBENCH_PROVOKE_HOLD": f"{self._plan.hold * 1e9:.0f}"}
+        program.variables = variables | {"WORKBENCH_PROVOKE_HOLD": f"{self._plan.hold * 1e9:.0f}"}
         with _text_file() as out, _text_file() as err:
             program.outputs = out.fileno(), err.fileno()
             code = self._follow(program, trial)

@@ -64,6 +64,7 @@ class AddressRange(Block, eq=False):
     end: int = 0  # of its padding
     parent: "AddressRange | None" = None
     has_blocks: bool = False
+    overwriter_freed: Call | None = None  # the free of an earlier block that a graph writes it by
     reused: Call | None = None  # the next allocation of any of its bytes
     stream: int = 0
     serial: int = 0

@@ -237,11 +237,12 @@ class ProcessBlocks:
     def _overwritten(self, freed: AddressRange, runs: Runs, access: Access) -> list[Footprint]:
         """The blocks that have those bytes now, and so lose their values."""
         start, end = (freed.start + each for each in extent(runs))
-        return [
-            Footprint(Mode.FREE, block, own, access)
-            for block in (self._map.alive_within(start, end) if freed.capture else ())
-            if (own := _in(block, runs, freed.start))
-        ]
+        lost = []
+        for block in self._map.alive_within(start, end) if freed.capture else ():
+            if own := _in(block, runs, freed.start):
+                block.overwriter_freed = freed.freed
+                lost.append(Footprint(Mode.FREE, block, own, access))
+        return lost
 
 
 def _level(allocator: str) -> Level:
