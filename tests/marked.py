@@ -77,15 +77,27 @@ def record(run, folder, *options, flags=("-g",)):
     return _record([*program, *["fixed"] * run.endswith("-fixed")], folder, options)
 
 
+def provoke(run, folder, *, fixed):
+    """Once `record` has saved r.rec there."""
+    if run in JOBS:
+        bugs, *program = JOBS[run]
+        program, variables = [Path(sys.executable).name, *program], [f"BUGS={bugs * (not fixed)}"]
+    else:
+        source, variables = SOURCES[run], []
+        built = [f"./{run}"] if source.suffix == ".cu" else [Path(sys.executable).name, source.name]
+        program = built + ["fixed"] * fixed
+    return _record(program, folder, ["r.rec"], *variables, command="provoke")
+
+
 def record_job(run, folder, *options):
     bugs, *program = JOBS[run]
     return _record([Path(sys.executable).name, *program], folder, options, f"BUGS={bugs}")
 
 
-def _record(program, folder, options, *variables):
+def _record(program, folder, options, *variables, command="record"):
     path = ["env", f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}", *variables]
-    command = [*path, sys.executable, "-m", "workbench", "record", *options, "--", *program]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    words = [*path, sys.executable, "-m", "workbench", command, *options, "--", *program]
+    return subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
 def line_in(source, site):

@@ -25,12 +25,14 @@ WRITERS = {
     "run.html": "run ok.yaml --backend sim --html",
     "run.prom": "run ok.yaml --backend sim --prometheus",
     "check.json": "check race.rec --json",
+    "check.sarif": "check race.rec --sarif",
     "reduced.yaml": "reduce race.rec --backend sim -o",
     "export.cu": "export ok.yaml -o",
     "fuzz.json": "fuzz --backend sim --cases 1 --seed 1 --record",
 }
 SAME_KIND = {
     "check race.rec --junit": "run.xml",
+    "check race.rec --html": "run.html",
     "compare a.json a.json --html": "run.html",
 }
 THEIRS = {
@@ -147,7 +149,7 @@ def test_a_comparison_that_fails_leaves_no_earlier_page(folder):
         ("list run.json", "compare run.json"),
         ("export race.rec", "check race.rec"),
         ("tui run.json", "compare run.json"),
-        ("compare race.rec fixed.rec", "check race.rec"),
+        ("check race.rec --baseline run.json", "compare run.json"),
         ("compare run.jsonl run.jsonl", "view run.jsonl"),
         ("check run.jsonl", "view run.jsonl"),
         ("check race.rec --suppress fixed.rec", "check fixed.rec"),

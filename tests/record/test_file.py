@@ -32,7 +32,14 @@ def checked(data, folder):
 def test_format_1_keeps_its_meaning(tmp_path):
     report = check(SAMPLE, tmp_path).report
     assert (report["format"], report["program"], report["exit"]) == (1, ["./graph_fork"], 0)
-    assert report["summary"] == {"findings": 1, "suppressed": 0, "launches": 6, "unjudged": 0}
+    assert report["summary"] == {
+        "findings": 1,
+        "known": 0,
+        "fixed": 0,
+        "suppressed": 0,
+        "launches": 6,
+        "unjudged": 0,
+    }
     (finding,) = report["findings"]
     assert (finding["kind"], finding["count"]) == ("stream-race", 3)
     sites = [(s["file"], s["line"], s["access"], s["bytes"]) for s in finding["sites"]]
@@ -44,7 +51,14 @@ def test_format_1_keeps_its_meaning(tmp_path):
 
 def test_format_2_keeps_its_meaning(tmp_path):
     report = check(SAMPLE.with_stem("recording-format-2"), tmp_path).report
-    assert report["summary"] == {"findings": 1, "suppressed": 0, "launches": 2, "unjudged": 0}
+    assert report["summary"] == {
+        "findings": 1,
+        "known": 0,
+        "fixed": 0,
+        "suppressed": 0,
+        "launches": 2,
+        "unjudged": 0,
+    }
     (finding,) = report["findings"]
     sites = [
         (s["line"], s["access"], s["rank"], s["device"], s["ranges"]) for s in finding["sites"]
@@ -59,7 +73,14 @@ def test_format_2_keeps_its_meaning(tmp_path):
 
 def test_a_window_of_format_2_keeps_its_meaning(tmp_path):
     report = check(SAMPLE.with_stem("recording-format-2-window"), tmp_path).report
-    assert report["summary"] == {"findings": 1, "suppressed": 0, "launches": 106, "unjudged": 0}
+    assert report["summary"] == {
+        "findings": 1,
+        "known": 0,
+        "fixed": 0,
+        "suppressed": 0,
+        "launches": 106,
+        "unjudged": 0,
+    }
     assert [each["ranges"] for each in report["windows"]] == [["step 10"]]
     sites = report["findings"][0]["sites"]
     assert [(each["line"], each["ranges"]) for each in sites] == [

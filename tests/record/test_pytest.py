@@ -64,6 +64,14 @@ def test_a_suppressed_finding_fails_nothing(run, tmp_path):
     assert done.returncode == 0 and "1 suppressed" in done.stderr, done.stdout + done.stderr
 
 
+def test_only_a_finding_that_the_baseline_lacks_fails_a_test(run):
+    run(TESTS, "-k", "again", before=[*COMMAND, "record", "--json", "known.json", "--"])
+    more = "\n    def test_new(): a = allocate(64); fill(a, 4, stream()); fill(a, 4, stream())"
+    done = run("\n" * 10 + TESTS + more, "--gpu-baseline=known.json", "-k", "racy or new")
+    assert re.findall(r"(?m)^FAILED test_a.py::(\w+)", done.stdout) == ["test_new"], done.stdout
+    assert done.returncode == 1 and "1 new, 1 known, 0 fixed" in done.stderr
+
+
 def test_a_finding_outside_all_tests_fails_the_run(run, tmp_path):
     options = "--save", "r.rec", "--"
     done = run(TESTS + "\n    race()", "-k", "before", before=[*COMMAND, "record", *options])

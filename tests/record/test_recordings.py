@@ -57,7 +57,8 @@ def test_older_recordings_give_the_findings_that_they_gave(tmp_path):
         report = outcome.report
         found = (f"{f['kind']}, {f['count']}: {f['message']}" for f in report["findings"])
         unjudged = (f"{each['reason']}, {each['count']}" for each in report["unjudged"])
-        return [outcome.code, *report["summary"].values(), *found, *unjudged]
+        counts = map(report["summary"].get, ("findings", "suppressed", "launches", "unjudged"))
+        return [outcome.code, *counts, *found, *unjudged]
 
     before = json.loads((RECORDINGS / "findings.json").read_text())
     assert {name: outline(name) for name in before} == before

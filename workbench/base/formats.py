@@ -12,12 +12,17 @@ from workbench.base.errors import UsageError
 _HEAD = 64 << 10  # an exported program starts with its scenario's description
 _JSON = rb'\s*\{\s*"format":\s*\d+,\s*"%s"'
 
+_SARIF = (
+    rb'\s*\{\s*"version":[^[]*\[\s*\{\s*"tool":\s*\{\s*"driver":\s*\{\s*"name":\s*"gpu-workbench"'
+)
+
 
 class Format(Enum):
     """Each has its name in messages, its first bytes, and the commands that read it."""
 
     RECORDING = "a recording", rb"gpu-workbench recording", ("check", "view")
-    RECORDING_REPORT = "a JSON report of a recording", _JSON % b"program"
+    RECORDING_REPORT = "a JSON report of a recording", _JSON % b"program", ("compare",)
+    SARIF = "a SARIF report of the workbench", _SARIF
     COMMAND_REPORT = "a JSON report of a plugin's command", _JSON % b"command"
     SAVED_RUN = "a saved run", rb'\{"kind": ?"gpu-workbench run"', ("view",)
     RUN_REPORT = "a JSON report of a run", _JSON % b"summary", ("compare",)

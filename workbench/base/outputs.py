@@ -33,7 +33,7 @@ class Outputs(ABC):
                 output.check(known)
             except UsageError as error:
                 refusals.append(error)
-                del self._unwritten[option]
+                self.settle(option)
         if refusals:
             raise refusals[0]
         # Now, since nothing can be written after SIGKILL.

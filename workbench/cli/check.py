@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from workbench.base.formats import Format
+from workbench.base.formats import Format, saved_format
 from workbench.base.text import counted
 from workbench.cli.common import (
     Exit,
@@ -27,6 +27,7 @@ from workbench.cli.common import (
 if TYPE_CHECKING:
     from workbench.findings.finding import Finding
     from workbench.findings.outputs import RecordOutputs
+    from workbench.findings.saved_report import SavedReport
     from workbench.findings.verdict import Verdict
 
 
@@ -48,6 +49,8 @@ class OutputName(click.Path):
 report_options = together(
     click.option("--json", type=OutputName(), help="Also write the report as JSON."),
     click.option("--junit", type=OutputName(), help="Also write the report as JUnit XML."),
+    click.option("--sarif", type=OutputName(), help="Also write the report as SARIF."),
+    click.option("--html", type=OutputName(), help="Also write the report as one HTML page."),
     click.option("--trace", type=OutputName(), help="Also write the calls as a Perfetto trace."),
     click.option("--strict", is_flag=True, help="Fail if anything is unjudged."),
 )
@@ -59,7 +62,7 @@ finding_option = click.option(
     metavar="N",
     help="Which one, as the report numbers them. By default the first.",
 )
-judging_options = together(
+rule_options = together(
     click.option(
         "--suppress",
         multiple=True,
@@ -73,6 +76,14 @@ judging_options = together(
         help="Also report what is known to be harmless in vendors' libraries.",
     ),
     plugin_option,
+)
+judging_options = together(
+    click.option(
+        "--baseline",
+        type=InputFile(Format.RECORDING, Format.RECORDING_REPORT),
+        help="Report only the findings that this JSON report or recording lacks.",
+    ),
+    rule_options,
 )
 
 
@@ -91,9 +102,27 @@ def new_verdict(given: Mapping[str, Any]) -> "Verdict":
     for complaint in plugins.complaints:
         say(complaint, err=True)
     entries = suppressions.load(given["suppress"], plugins.rules, defaults=not given["no_defaults"])
-    verdict = Verdict(entries, plugins.rules, plugins.panels)
+    earlier = given.get("baseline") and saved_report(given["baseline"], given)
+    verdict = Verdict(
+        entries, plugins.rules, plugins.panels, earlier.baseline() if earlier else None
+    )
     verdict.judge([Unseen(NO_CALL, "plugin") for _ in plugins.broken])
     return verdict
+
+
+def saved_report(path: Path, given: Mapping[str, Any]) -> "SavedReport":
+    """A recording is judged afresh, by the same rules."""
+    from workbench.findings.saved_report import read_report, report_of
+    from workbench.trace.reader import Recordings
+
+    if saved_format(path) is not Format.RECORDING:
+        return read_report(path)
+    with reading("read"):
+        return report_of(new_verdict({**given, "baseline": None}).check(Recordings([path])))
+
+
+def judging_inputs(given: Mapping[str, Any]) -> list[Path]:
+    return [*given["suppress"], *given["plugins"], *filter(None, [given["baseline"]])]
 
 
 def judging_arguments(given: Mapping[str, Any]) -> list[str]:
@@ -101,6 +130,7 @@ def judging_arguments(given: Mapping[str, Any]) -> list[str]:
     return [
         *(f"--suppress={path}" for path in given["suppress"]),
         *(f"--plugin={path}" for path in given["plugins"]),
+        *[f"--baseline={given['baseline']}"] * bool(given["baseline"]),
         *["--no-default-suppressions"] * given["no_defaults"],
     ]
 
@@ -175,7 +205,7 @@ def command(
     from workbench.trace.reader import Recordings
 
     with reading("check"):
-        outputs().claim([*recordings, *given["suppress"], *given["plugins"]])
+        outputs().claim([*recordings, *judging_inputs(given)])
         verdict, text = outputs().follow(new_verdict(given)), None
         if feed is not None:
             from workbench.tui.feed.feed import check_for_ui

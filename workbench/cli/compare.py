@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from workbench.base.formats import Format
+from workbench.base.formats import Format, format_of, saved_format
 from workbench.base.text import counted, listed
-from workbench.cli import common
+from workbench.cli import check, common
 from workbench.cli.common import Exit
 from workbench.cli.run import outputs_of
 
 if TYPE_CHECKING:
     from workbench.base.outputs import Outputs
     from workbench.reports.samples import Run
+
+_RECORDED = Format.RECORDING, Format.RECORDING_REPORT
 
 
 def _share(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
@@ -31,7 +33,9 @@ def _share(ctx: click.Context, param: click.Parameter, text: str | None) -> floa
 
 
 @click.command("compare", cls=common.Reporting, outputs=outputs_of)
-@click.argument("reports", nargs=-1, required=True, type=common.InputFile(Format.RUN_REPORT))
+@click.argument(
+    "reports", nargs=-1, required=True, type=common.InputFile(Format.RUN_REPORT, *_RECORDED)
+)
 @click.option(
     "--tolerance",
     metavar="PERCENT",
@@ -46,18 +50,34 @@ def _share(ctx: click.Context, param: click.Parameter, text: str | None) -> floa
     metavar="FILE",
     help="Write one page with the differences and the reports.",
 )
+@check.rule_options
 def command(
     reports: tuple[Path, ...],
     tolerance: float | None,
     fleet: bool,
     html: Path | None,
     outputs: "Callable[[], Outputs]",
+    **given: Any,
 ) -> None:
-    """Find regressions in the JSON reports of `run` and `accept`.
+    """Find regressions between recordings, or in the JSON reports of `run` and `accept`.
 
-    Each later report is compared with the first. In a single report, the nodes and devices are
-    compared with each other. It also names a GPU whose driver, firmware or links differ.
+    Given two recordings or their JSON reports, it lists the new, remaining and fixed findings.
+
+    Otherwise each later report is compared with the first. In a single report, the nodes and
+    devices are compared with each other. It also names a GPU whose driver, firmware or links
+    differ.
     """
+    formats = [saved_format(path) or format_of(path) for path in reports]
+    if any(each in _RECORDED for each in formats):
+        from workbench.cli.compare_recordings import compare
+
+        if len(reports) != 2 or Format.RUN_REPORT in formats:
+            raise click.UsageError("give two recordings or their JSON reports, the earlier first")
+        if tolerance is not None or fleet or html:
+            raise click.UsageError("--tolerance, --fleet and --html are for the reports of runs")
+        common.leave(compare(reports[0], reports[1], given))
+    if any(given.values()):
+        raise click.UsageError("suppressions and plugins are for recordings")
     from workbench.reports.compare import (
         CHANGED,
         ODD,

@@ -145,7 +145,7 @@ def command(
         need_terminal("leave out --ui")
     with exit_codes(), ExitStack() as lending, ExitStack() as saving:
         arguments = (Path(word.rpartition("=")[2]) for word in program)
-        outputs().claim([*arguments, *given["suppress"], *given["plugins"]])
+        outputs().claim([*arguments, *check.judging_inputs(given)])
         live, writer = Live(verdict := outputs().follow(check.new_verdict(given))), None
         verdict.listeners.append(on_finding)
         try:

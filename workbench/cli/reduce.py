@@ -6,7 +6,14 @@ from typing import Any
 import click
 
 from workbench.base.formats import Format
-from workbench.cli.check import finding_option, judging_options, new_verdict, numbered, reading
+from workbench.cli.check import (
+    finding_option,
+    judging_inputs,
+    judging_options,
+    new_verdict,
+    numbered,
+    reading,
+)
 from workbench.cli.common import Exit, InputFile, backend_option, leave, say
 
 
@@ -28,7 +35,7 @@ def command(recording: Path, number: int, output: Path | None, backend: str, **g
 
     with reading("reduce"):
         if output:
-            check_output(Output(output, Format.REDUCED), [recording, *given["suppress"]])
+            check_output(Output(output, Format.REDUCED), [recording, *judging_inputs(given)])
         verdict = new_verdict(given).check(Recordings([recording]))
         if not verdict.findings:
             leave(Exit.NOTHING, f"There is nothing to reduce: {report.summary(verdict)}")

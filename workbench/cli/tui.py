@@ -58,8 +58,9 @@ def _check(paths: Sequence[Path], given: Mapping[str, Any]) -> None:
         raise UsageError(
             "give scenarios, one recording or saved run, or two of one kind to compare"
         )
-    if given["suppress"] and Format.RECORDING not in kinds:
-        raise UsageError("--suppress is for recordings")
+    for option in ("suppress", "baseline"):
+        if given[option] and Format.RECORDING not in kinds:
+            raise UsageError(f"--{option} is for recordings")
     if given["variables"] and kinds - {None}:
         raise UsageError("--set is for scenarios")
     if given["variables"]:  # a misspelled one would otherwise change nothing, in silence

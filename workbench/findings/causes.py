@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from workbench.checker.hazards import Race
 from workbench.findings import places
 from workbench.findings.finding import Finding
+from workbench.findings.keys import key_of
 from workbench.findings.sites import block_of, lacks_record_stream
 
 
@@ -15,12 +16,14 @@ class Causes:
         self._fixes: dict[object, tuple[Finding, int]] = {}
 
     def finding_for(self, new: Finding, *, suppressed: bool) -> Finding:
-        """It is the occurrence itself, unless an earlier one has the same cause."""
+        """The occurrence itself, unless an earlier one has the same cause. New lines get a key."""
         key = new.kind, _lines(new), suppressed
         if key not in self._by_lines:
             fixes = (self._fixes.get(each) for each in _shared(new) if not suppressed)
             covering = (fix[0] for fix in fixes if fix and new.sites[0].call.index <= fix[1])
-            self._by_lines[key] = next(covering, new)
+            self._by_lines[key] = finding = next(covering, new)
+            new.keys = [key_of(new)]
+            finding.keys += new.keys * (finding is not new)
         finding = self._by_lines[key]
         for at, (site, first) in enumerate(zip(new.sites, finding.sites, strict=False)):
             if all(site.origin.key != each.origin.key for each in finding.sites):

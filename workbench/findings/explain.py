@@ -1,6 +1,5 @@
 """One finding at length: its memory's life with whole stacks, and the waits that came near."""
 
-import re
 from collections.abc import Iterator
 
 from workbench.base.text import one_line
@@ -19,7 +18,7 @@ def explanation(finding: Finding, number: int, recordings: Recordings) -> str:
     lines = report.finding_lines(finding, finding.count, number)
     for row in story.rows(finding):
         lines += ["", *_stack(row)]
-    if others := sorted({each for site in finding.others.values() for each in site}):
+    if others := story.other_lines(finding):
         lines += ["", "other lines with the same cause:", *(f"  {each}" for each in others)]
     if isinstance(finding.evidence, Race):
         waits = list(_waits(excerpt_of(finding, recordings)))
@@ -36,13 +35,11 @@ def _stack(row: story.Row) -> Iterator[str]:
     yield ", ".join([f"{row.verb} at {row.origin.place}", f"call {call.index}", *parts])
     if call.kernel:
         yield f"  kernel {call.kernel}"
-    for frame in row.origin.frames:
-        # Without its parameters, and with the namespaces that tell one `call` from another.
-        function = re.sub(r"(?<=\w)[<(].*", "", frame.function)
+    for frame in story.stack(row.origin):
         if frame.line:
-            yield f"  {places.place(frame)} in {function}   {frame.text}".rstrip()
-        elif not frame.function.startswith("0x"):
-            yield f"  {frame.file}: {function}"
+            yield f"  {places.place(frame)} in {story.function(frame)}   {frame.text}".rstrip()
+        else:
+            yield f"  {frame.file}: {story.function(frame)}"
 
 
 def _waits(excerpt: Excerpt) -> Iterator[str]:

@@ -55,6 +55,7 @@ class Finding(Exception):
         # In a recording: its calls in program order, how often it arose, and on which ranks.
         self.sites = sites
         self.count = 0
+        self.keys: list[str] = []  # one for each set of lines that it arose at
         self.ranks: set[int] = set()
         # By site, the other lines that take its part in further occurrences.
         self.others: dict[int, set[str]] = defaultdict(set)

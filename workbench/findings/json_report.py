@@ -1,11 +1,10 @@
 """A verdict as JSON."""
 
-import hashlib
 from typing import Any
 
 from workbench.base.command_line import names
 from workbench.checker.footprint import Footprint, Mode
-from workbench.findings import places, report, words
+from workbench.findings import report, story, words
 from workbench.findings.finding import Finding
 from workbench.findings.rules import UNJUDGED
 from workbench.findings.sites import Site, block_of, is_reuse
@@ -49,31 +48,16 @@ def _site(site: Site) -> dict[str, Any]:
     }
 
 
-def key_of(finding: Finding) -> str:
-    """It has no line numbers, so that it survives edits elsewhere in the file."""
-    origins = [site.origin for site in finding.sites]
-    frames = [o.own for o in origins if o.own]
-    frames += (
-        f for o in origins for f in (places.in_library(o), places.on_stream(o)) if f and f.text
-    )
-    frames += places.callers(origins)
-    lines = sorted(
-        {(f.file, f.function, f.text) for f in frames} | {(o.call,) for o in origins if not o.own}
-    )
-    return hashlib.sha256(ascii((finding.kind, lines)).encode()).hexdigest()[:16]
-
-
 def _memory(finding: Finding) -> dict[str, Any] | None:
     block = block_of(finding)
     if not block or not (allocated := (block.original or block).allocated):
         return None
-    last, read = finding.sites[-1], words.memory(finding)
-    freed = finding.sites[0] if finding.kind == "use-after-free" else last
+    freed = finding.sites[0 if finding.kind == "use-after-free" else -1]
     if is_reuse(finding) and block.freed:
         freed = Site(block.freed, "free", Footprint(Mode.FREE, block, ((0, block.size),)))
     return {
         "size": block.size,
-        "offset": last.first_byte - block.offset * (block.holder is read),
+        "offset": words.offset(finding, block),
         "allocated": _site(Site(allocated, "allocate")) | {"bytes": block.size},
         "freed": _site(freed) if freed.mode == "free" else None,
     }
@@ -82,13 +66,15 @@ def _memory(finding: Finding) -> dict[str, Any] | None:
 def _finding(finding: Finding) -> dict[str, Any]:
     data = {
         "kind": finding.kind,
-        "key": key_of(finding),
+        "key": finding.keys[0],
+        "keys": finding.keys,
+        "title": words.title(finding),
         "message": finding.message,
         "hint": finding.hint or "",
         "count": finding.count,
         "ranks": sorted(finding.ranks),
         "sites": list(map(_site, finding.sites)),
-        "other_lines": sorted({each for site in finding.others.values() for each in site}),
+        "other_lines": story.other_lines(finding),
         "memory": _memory(finding),
     }
     if finding.result:
@@ -126,13 +112,21 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "program": names(verdict.program),
         "exit": verdict.exit or (None if verdict.cut else 0),
         "cut": bool(verdict.cut),
+        "incomplete": verdict.incomplete or None,
         "summary": {
             "findings": len(verdict.findings),
+            "known": len(verdict.known),
+            "fixed": sum(each.state == "fixed" for each in verdict.gone),
             "suppressed": len(verdict.suppressed) + len(verdict.excused),
             "launches": verdict.launches,
             "unjudged": sum(doubt.count for doubt in verdict.unjudged.values()),
         },
         "findings": list(map(_finding, verdict.findings)),
+        "known": list(map(_finding, verdict.known)),
+        "gone": [
+            {"key": each.failure.keys[0], "title": each.failure.title, "fixed": not each.because}
+            for each in verdict.gone
+        ],
         "suppressed": [
             *(_finding(each) | {"reason": by.reason} for each, by in verdict.suppressed.items()),
             *(_excused(*each) for each in verdict.excused.items()),

@@ -37,3 +37,14 @@ REASONS = {
     "other tool": "a process was not recorded, since a profiler or a sanitizer was attached to it",
     "outlived": "a process ran on after the program ended, and its later calls were not recorded",
 }
+
+# Why a whole run may lack a finding that is there.
+INCOMPLETE = {
+    "empty": "nothing was recorded",
+    "cut": "the recording is cut short",
+    "failed": "the program did not run to its end",
+    "unmeasured": "no kernel could be measured",
+    "calls only": "kernels were not measured",
+    "windows": "only windows were watched",
+}
+AS_ASKED = ("", "calls only", "windows")  # with these, a run can still pass

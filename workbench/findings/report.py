@@ -15,7 +15,7 @@ _PROFILER = "the program's profiler got no GPU activity, since CUDA allows only 
 _OLD = "an earlier release made the recording, so tensors and unwritten bytes are not checked"
 
 
-def _heading(finding: Finding, count: int) -> str:
+def heading(finding: Finding, count: int) -> str:
     where = f", {words.on_ranks(finding.ranks)}" * bool(finding.ranks)
     return finding.kind + f", {count} times" * (count > 1) + where
 
@@ -28,13 +28,13 @@ def finding_lines(finding: Finding, count: int, number: int = 0) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     body = [*rows, *words.remarks(finding), *fixes.advice(finding)]
-    heading = f"{number}. " * bool(number) + _heading(finding, count)
-    heading = ": ".join(filter(None, [heading, words.headline(finding)]))
-    return [one_line(heading), *(f"  {one_line(line)}" for line in body)]
+    first = f"{number}. " * bool(number) + heading(finding, count)
+    first = ": ".join(filter(None, [first, words.headline(finding)]))
+    return [one_line(first), *(f"  {one_line(line)}" for line in body)]
 
 
 def findings_lines(counts: dict[Finding, int]) -> list[str]:
-    """If there are several, each has the number that `reduce --finding` takes."""
+    """If there are several, each has the number that `--finding` takes."""
     lines = []
     for number, (finding, count) in enumerate(counts.items(), 1):
         lines += [*finding_lines(finding, count, number * (len(counts) > 1)), ""]
@@ -73,7 +73,24 @@ def notes(verdict: Verdict) -> list[str]:
 
 def _found(verdict: Verdict) -> str:
     launches = f"{verdict.launches} launch{'es' * (verdict.launches != 1)}"
-    return f"{counted(len(verdict.findings), 'finding')} in {launches}"
+    new, known = len(verdict.findings), len(verdict.known)
+    found = f"{counted(new + known, 'finding')} in {launches}"
+    return f"{found}: {new} new, {known} known" if verdict.baseline else found
+
+
+def _gone(verdict: Verdict) -> str:
+    fixed = sum(not each.because for each in verdict.gone)
+    unsure = len(verdict.gone) - fixed
+    return f", {fixed} fixed" * bool(verdict.baseline) + f", {unsure} not seen" * bool(unsure)
+
+
+def gone_lines(verdict: Verdict) -> list[str]:
+    return [
+        one_line(f"not seen: {each.failure.title}, but {each.because}")
+        if each.because
+        else one_line(f"fixed: {each.failure.title}")
+        for each in verdict.gone
+    ]
 
 
 def _left_out(verdict: Verdict) -> list[str]:
@@ -92,7 +109,7 @@ def summary(verdict: Verdict) -> str:
     def which(recordings: list[Recording]) -> str:
         return f" ({listed(each.name for each in recordings)})" * (len(verdict.recordings) > 1)
 
-    parts = [_found(verdict)]
+    parts = [_found(verdict) + _gone(verdict)]
     if len(verdict.empty) == len(verdict.recordings):
         parts.clear()
     if verdict.empty:
@@ -128,7 +145,8 @@ def text(verdict: Verdict, *, printed: bool = False) -> str:
         lines = []
     else:
         lines = [
-            one_line(f"{number}. {_heading(finding, finding.count)}: {words.places(finding)}")
+            one_line(f"{number}. {heading(finding, finding.count)}: {words.places(finding)}")
             for number, finding in enumerate(findings, 1)
         ]
-    return "\n".join([*lines, *remarks(verdict), summary(verdict)])
+    lines += [f"known: {words.title(each)}" for each in verdict.known]
+    return "\n".join([*lines, *gone_lines(verdict), *remarks(verdict), summary(verdict)])

@@ -1,5 +1,6 @@
 """A finding as rows: where its memory was allocated, used, freed and used again."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from workbench.findings import places, words
 from workbench.findings.finding import Finding
 from workbench.findings.sites import Site, block_of, is_reuse
 from workbench.findings.windows import in_ranges
-from workbench.trace.calls import Call, Origin, short_name
+from workbench.trace.calls import Call, Frame, Origin, short_name
 
 _VERBS = {
     "read": "read", "atomic load": "read", "may read": "may read", "write": "written",
@@ -93,14 +94,33 @@ def _means(call: Call) -> str:
     return f"({shortened(name, _LONGEST_NAME)})" * bool(name)
 
 
+def callers(finding: Finding, row: Row) -> list[Frame]:
+    """The lines to name besides the row's own."""
+    origin = row.origin
+    others = [site.origin for site in finding.sites if site.origin.key == origin.key]
+    shared = row.site is not None and len(others) == 2
+    caller = places.apart(origin, others[row.site == 0]) if shared else None
+    frames = dict.fromkeys((places.in_library(origin), places.on_stream(origin), caller))
+    return [frame for frame in frames if frame and frame != origin.own]
+
+
 def lines(finding: Finding) -> Iterator[tuple[str, str, str, str]]:
     """Each has a verb, a place, its source, and more words. Some only go on with the one before."""
     for row in rows(finding):
-        origin = row.origin
-        yield row.verb, origin.place, origin.text, row.detail
-        others = [site.origin for site in finding.sites if site.origin.key == origin.key]
-        shared = row.site is not None and len(others) == 2
-        caller = places.apart(origin, others[row.site == 0]) if shared else None
-        for frame in dict.fromkeys((places.in_library(origin), places.on_stream(origin), caller)):
-            if frame and frame != origin.own:
-                yield "  from" if frame.users else "  in", places.place(frame), frame.text, ""
+        yield row.verb, row.origin.place, row.origin.text, row.detail
+        for frame in callers(finding, row):
+            yield "  from" if frame.users else "  in", places.place(frame), frame.text, ""
+
+
+def other_lines(finding: Finding) -> list[str]:
+    return sorted({each for site in finding.others.values() for each in site})
+
+
+def stack(origin: Origin) -> list[Frame]:
+    """Without the frames that are only an address."""
+    return [frame for frame in origin.frames if frame.line or not frame.function.startswith("0x")]
+
+
+def function(frame: Frame) -> str:
+    """Without its parameters, and with the namespaces that tell one `call` from another."""
+    return re.sub(r"(?<=\w)[<(].*", "", frame.function)

@@ -13,12 +13,15 @@ from workbench.checker.checker import Checker
 from workbench.checker.hazards import Hazard, Stale
 from workbench.checker.state import Unjudged
 from workbench.findings import fixes, words
+from workbench.findings.baseline import Baseline, Change, Failure
 from workbench.findings.causes import Causes
 from workbench.findings.finding import Finding
+from workbench.findings.keys import lines_key
+from workbench.findings.reasons import AS_ASKED, INCOMPLETE
 from workbench.findings.rules import Rule, RuleResult
 from workbench.findings.sites import Site, is_reuse, origin_of, sites_of, source
 from workbench.findings.suppressions import Suppression, Suppressions
-from workbench.findings.windows import Windows
+from workbench.findings.windows import Windows, asked_in
 from workbench.tables import Panel
 from workbench.trace import kernels
 from workbench.trace.calls import Call, Origin
@@ -44,16 +47,21 @@ class Verdict:
         suppressions: Suppressions | None = None,
         rules: Sequence[Rule] = (),
         panels: Sequence[Panel] = (),
+        baseline: Baseline | None = None,
     ) -> None:
         self.suppressions = suppressions or Suppressions()
         self.panels = panels  # of plugins, which get calls only if a UI shows them
         self.findings: list[Finding] = []  # in the order in which they arose
+        self.baseline = baseline
+        self.known: dict[
+            Finding, Failure
+        ] = {}  # those that the baseline has, in place of the above
         self.suppressed: dict[Finding, Suppression] = {}
         self.unjudged: dict[str, Doubt] = {}  # by reason
         self.excused: dict[str, Doubt] = {}  # the same, but suppressed
         self.windows = Windows()
         self.recordings: Sequence[Recording] = ()
-        # Each gets a finding that is not suppressed, and the occurrence that was just added to it.
+        # Each gets a finding of `findings`, and the occurrence that was just added to it.
         self.listeners: list[Callable[[Finding, Finding], None]] = []
         # Each gets the calls once they are judged.
         self.followers: list[Callable[[Sequence[calls.Call]], None]] = []
@@ -140,17 +148,27 @@ class Verdict:
             self._by_sources[sources] = finding
             if finding is new and new.evidence:
                 new.message, new.hint = words.message(new), fixes.hint(new)
+            earlier = self._in_baseline(new) if new.keys and not suppression else None
             if suppression:
                 self.suppressed.setdefault(finding, suppression)
-                self._silenced.update(site.origin for site in new.sites)
+            elif finding is new and earlier:
+                self.known[new] = earlier
             elif finding is new:
                 self.findings.append(new)
+            if suppression or finding in self.known:
+                self._silenced.update(site.origin for site in new.sites)
         finding.count += 1
         finding.ranks.update(site.call.rank for site in new.sites if site.call.rank is not None)
         if finding not in self.suppressed:
             self._causes.note(finding, new)
-            for listener in self.listeners:
+            for listener in self.listeners if finding not in self.known else ():
                 listener(finding, new)
+
+    def _in_baseline(self, new: Finding) -> Failure | None:
+        if self.baseline and self.baseline.by_lines:
+            lines = (site.origin.own for site in new.sites)
+            return self.baseline.take(lines_key(new.kind, ((f.file, f.line) for f in lines if f)))
+        return self.baseline.take(new.keys[0]) if self.baseline else None
 
     def conclude(self, recordings: Sequence[Recording]) -> None:
         """It may be called again once there are more calls."""
@@ -181,6 +199,31 @@ class Verdict:
             count > sum(self._doubts[reason, origin] for reason in _UNMEASURED)
             for origin, count in self._launches.items()
         )
+
+    @property
+    def incomplete(self) -> str:
+        """Why the lack of a finding proves nothing, as a key of INCOMPLETE."""
+        reasons = {
+            "empty": self.empty,
+            "cut": self.cut,
+            "failed": self.exit,
+            "unmeasured": self.blind,
+            "calls only": "calls only" in self.unjudged,
+            "windows": asked_in(self.recordings),
+        }
+        return next((reason for reason, holds in reasons.items() if holds), "")
+
+    @property
+    def is_broken(self) -> bool:
+        return self.incomplete not in AS_ASKED
+
+    @property
+    def gone(self) -> list[Change]:
+        """The baseline's findings that this run does not have."""
+        if not self.baseline:
+            return []
+        doubt = INCOMPLETE.get(self.incomplete) or self.baseline.doubt(self.unjudged)
+        return self.baseline.gone(lambda _: doubt)
 
     @property
     def program(self) -> list[str]:

@@ -54,6 +54,11 @@ def at_fault(finding: Finding) -> int:
     return size_of(evidence.runs) if isinstance(evidence, Race | BadBytes) else 0
 
 
+def offset(finding: Finding, block: AddressRange) -> int:
+    """At which the fault begins, in the finding's block."""
+    return finding.sites[-1].first_byte - block.offset * (block.holder is memory(finding))
+
+
 def process(finding: Finding, site: Site) -> str:
     """It is named only if the finding's sites are in several."""
     calls = [each.call for each in finding.sites]

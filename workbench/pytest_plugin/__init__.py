@@ -43,6 +43,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="with --gpu-record, silence the findings that this file lists",
     )
 
+    group.addoption(
+        "--gpu-baseline",
+        metavar="FILE",
+        help="with --gpu-record, fail only on findings that this JSON report or recording lacks",
+    )
+
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # before the output is captured
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
@@ -50,7 +56,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if given.gpu_record and not any(getattr(given, name) for name in _NO_RUN):
         from workbench.pytest_plugin.record import start_again_recorded
 
-        start_again_recorded(given.gpu_suppress, given.workbench_plugin or [])
+        start_again_recorded(given.gpu_suppress, given.workbench_plugin or [], given.gpu_baseline)
     return (yield)
 
 

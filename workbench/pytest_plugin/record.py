@@ -11,11 +11,12 @@ import pytest
 _SOCKET = "WORKBENCH_RECORD_SOCKET"
 
 
-def start_again_recorded(suppress: list[str], plugins: list[str]) -> None:
+def start_again_recorded(suppress: list[str], plugins: list[str], baseline: str | None) -> None:
     """A library has to be preloaded, which a running process cannot do."""
     if _SOCKET in os.environ:
         return
     options = [f"--suppress={path}" for path in suppress] + [f"--plugin={path}" for path in plugins]
+    options += [f"--baseline={baseline}"] * bool(baseline)
     record = [sys.executable, "-m", "workbench", "record", *options, "--"]
     sys.stdout.flush()
     os.execv(sys.executable, [*record, sys.executable, *sys.orig_argv[1:]])

@@ -1,21 +1,21 @@
 """What is new, remaining and fixed, between two runs or two recordings."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from pathlib import PurePath
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 
+from workbench.findings.baseline import Baseline, Change, Failure, tally
 from workbench.tables import Row, Table
 from workbench.tui.catalog import BAD, Catalog, Entry
 from workbench.tui.look import key
 from workbench.tui.widgets.keys import Keys
 from workbench.tui.widgets.table import TablePanel
 
-_STATES = ("new", "remaining", "unjudged", "fixed")
 _COLUMNS = {
     "state": "text", "finding": "text", "before": "count", "after": "count", "because": "text",
     "fix": "note",
@@ -23,34 +23,14 @@ _COLUMNS = {
 _TICK = 0.25
 
 
-class Failure(NamedTuple):
-    key: Hashable
-    title: str
-    times: int
-    fix: str
+def table_of(changes: Sequence[Change], notes: Sequence[str]) -> Table:
+    def row(change: Change) -> Row:
+        before, after = (each.times if each else 0 for each in (change.before, change.after))
+        fix = change.after.fix if change.after else ""
+        cells = change.state, change.failure.title, before, after, change.because, fix
+        return Row(cells, bad=change.state == "new")
 
-
-def compared(
-    before: Iterable[Failure],
-    after: Iterable[Failure],
-    doubt: Callable[[Any], str],
-    notes: Sequence[str] = (),
-) -> Table:
-    """A failure that has gone is fixed only if there is no `doubt` that it was looked for."""
-    earlier, rows = defaultdict(list), []
-    for each in before:
-        earlier[each.key].append(each)  # lines that read alike have the same key
-    for each in after:
-        times = earlier[each.key].pop(0).times if earlier[each.key] else 0
-        cells = "remaining" if times else "new", each.title, times, each.times, "", each.fix
-        rows.append(Row(cells, bad=not times))
-    for each in (each for gone in earlier.values() for each in gone):
-        why = doubt(each.key)
-        rows.append(Row(("unjudged" if why else "fixed", each.title, each.times, 0, why, "")))
-    rows.sort(key=lambda row: _STATES.index(str(row.cells[0])))
-    counts = Counter(row.cells[0] for row in rows)
-    shown = (state for state in _STATES if counts[state] or state != "unjudged")
-    return Table("", _COLUMNS, rows, [", ".join(f"{counts[s]} {s}" for s in shown), *notes])
+    return Table("", _COLUMNS, list(map(row, changes)), [tally(changes), *notes])
 
 
 class Comparison(ModalScreen[None]):
@@ -87,9 +67,10 @@ def _failures(catalog: Catalog) -> list[Failure]:
         if entry.result and entry.status in BAD:
             finding = entry.result["finding"]
             kind, fix = (finding["kind"], finding["hint"] or "") if finding else (entry.status, "")
-            first = Failure((_name(entry), kind), f"{kind} in {entry.file}: {entry.title}", 0, fix)
-            own = found.get(first.key, first)
-            found[own.key] = own._replace(times=own.times + 1)
+            first = Failure(
+                [(_name(entry), kind)], f"{kind} in {entry.file}: {entry.title}", 0, fix
+            )
+            found.setdefault(first.keys[0], first).times += 1
     return list(found.values())
 
 
@@ -101,13 +82,14 @@ class RunComparison(Comparison):
     def table(self) -> Table:
         before, after = map(_by_name, (self._earlier, self._later))
 
-        def doubt(key: tuple[tuple[str, ...], str]) -> str:
-            results = [entry.result for entry in after[key[0]]]
+        def doubt(failure: Failure) -> str:
+            name, _ = cast(tuple[tuple[str, ...], str], failure.keys[0])
+            results = [entry.result for entry in after[name]]
             if not results or not all(results):
                 return "its case has not run"
             if statuses := {each["status"] for each in results if each} - {"passed"}:
                 return "its case was skipped" if statuses == {"skipped"} else "it fails otherwise"
-            was_real = any(e.result and not e.result["simulated"] for e in before[key[0]])
+            was_real = any(e.result and not e.result["simulated"] for e in before[name])
             return "it was only simulated" * (
                 was_real and any(r and r["simulated"] for r in results)
             )
@@ -118,7 +100,9 @@ class RunComparison(Comparison):
             for side, c in sides.items()
             if c.machine and c.machine["simulated"]
         ]
-        return compared(_failures(self._earlier), _failures(self._later), doubt, notes)
+        return table_of(
+            Baseline(_failures(self._earlier)).changes(_failures(self._later), doubt), notes
+        )
 
 
 def _by_name(catalog: Catalog) -> dict[tuple[str, ...], list[Entry]]:

@@ -12,11 +12,11 @@ import msgspec
 from workbench.base.command_line import names
 from workbench.base.errors import describe
 from workbench.checker import calls
-from workbench.findings import fixes, json_report, places, report, story, words
+from workbench.findings import fixes, places, report, story, words
 from workbench.findings.finding import Finding
+from workbench.findings.reasons import INCOMPLETE
 from workbench.findings.sites import block_of
 from workbench.findings.verdict import Verdict
-from workbench.findings.windows import asked_in
 from workbench.tables import Panel, Table
 from workbench.trace.calls import Call
 from workbench.trace.reader import Recording, Recordings
@@ -143,7 +143,7 @@ class Feed:
     def _status(self, ended: bool) -> Status:
         verdict, start = self._verdict, self._recordings[0].start
         remarks = report.remarks(verdict) if ended else report.unjudged_lines(verdict)
-        doubt = _doubt(verdict)
+        doubt = INCOMPLETE.get(verdict.incomplete, "")
         return Status(
             "ended" if ended else "running" if self._live else "reading",
             " ".join(names(start.program)),
@@ -171,23 +171,11 @@ def _checked(tables: Sequence[Table]) -> list[Table]:
     return msgspec.msgpack.decode(msgspec.msgpack.encode(list(tables)), type=list[Table])
 
 
-def _doubt(verdict: Verdict) -> str:
-    """Why the lack of a finding proves nothing."""
-    reasons = {
-        "nothing was recorded": verdict.empty,
-        "the recording is cut short": verdict.cut,
-        "the program did not run to its end": verdict.exit,
-        "kernels were not measured": verdict.blind or "calls only" in verdict.unjudged,
-        "only windows were watched": asked_in(verdict.recordings),
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "")
-
-
 def _found(finding: Finding, latest: Finding, processes: set[int]) -> Found:
     block = block_of(finding)
     made = block and block.allocated
     return Found(
-        json_report.key_of(finding),
+        finding.keys,
         finding.kind,
         words.title(finding),
         finding.count,

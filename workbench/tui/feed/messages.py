@@ -95,7 +95,7 @@ class Line(Struct, array_like=True):
 
 
 class Found(Struct):
-    key: str
+    keys: list[str]
     kind: str
     title: str
     count: int

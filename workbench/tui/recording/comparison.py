@@ -5,16 +5,16 @@ from pathlib import Path
 
 from textual import work
 
-from workbench.base.text import listed
+from workbench.findings.baseline import Baseline, Failure
 from workbench.tables import Table
-from workbench.tui.comparison import Comparison, Failure, compared
+from workbench.tui.comparison import Comparison, table_of
 from workbench.tui.recording.link import Checker
 from workbench.tui.recording.state import State
 
 
 def _failures(state: State) -> list[Failure]:
     return [
-        Failure(each.key, each.title, each.count, each.advice.removeprefix("fix: "))
+        Failure(each.keys, each.title, each.count, each.advice.removeprefix("fix: "))
         for each in state.findings
     ]
 
@@ -43,7 +43,7 @@ class RecordingComparison(Comparison):
         if self._failure or not earlier.ended:
             return Table("", {}, [], [self._failure or f"checking: {earlier.status.summary}"])
         doubt = later.status.doubt if later.ended else "it has not arisen so far"
-        if more := [each for each in later.status.unjudged if each not in earlier.status.unjudged]:
-            doubt = doubt or f"more is unjudged now: {listed(more)}"
+        baseline = Baseline(_failures(earlier), earlier.status.unjudged)
+        doubt = doubt or baseline.doubt(later.status.unjudged)
         notes = [f"before: {earlier.status.summary}", f"after: {later.status.summary}"]
-        return compared(_failures(earlier), _failures(later), lambda key: doubt, notes)
+        return table_of(baseline.changes(_failures(later), lambda _: doubt), notes)
