@@ -20,6 +20,12 @@ REFUSED = {"batch_chain", "pdl_plain", "graph_launch_port", "graph_nodes", "host
 # Only their output can tell.
 UNWATCHED = {"managed", "managed_variable", "prefetch", "zero_copy"}
 
+# The second call can wait out the hold, though nothing orders it after the first.
+LATE = {
+    "pageable", "launch_event", "torch_histogram", "torch_embedding_rows", "torch_paged_cache",
+    "torch_product",
+}  # fmt: skip
+
 
 def assert_exit(done, *codes):
     print(done.stdout)
@@ -45,6 +51,8 @@ def test_a_bug_happens(run, tmp_path):
         assert_exit(done, 2)
     elif run in UNWATCHED:
         assert_exit(done, 1 if "the output changed" in done.stdout else 5)
+    elif run in LATE:
+        assert_exit(done, 5 if "nothing orders the two" in done.stdout else 1)
     else:
         assert_exit(done, 1)
         if SOURCES[run].suffix == ".cu":  # the frameworks take long to load all their kernels

@@ -81,7 +81,10 @@ def test_a_cpu_that_cannot_be_watched_is_judged_by_the_output_and_never_cleared(
 @pytest.mark.parametrize(
     ("text", "count"),
     [
-        ("with capture(s) as go: launch(s, writes(a))\ngo()\nlaunch(t, reads(a))", "1 of 1"),
+        (
+            "with capture(s) as go:\n launch(s, writes(a))\n launch(s)\ngo()\nlaunch(t, reads(a))",
+            "1 of 1",
+        ),
         ("with capture(t) as go: launch(t, reads(a))\nlaunch(s, writes(a))\ngo()", "1 of 1"),
         (
             "with capture(s) as go:\n join_capture(t)\n launch(s, writes(a))\n"
@@ -98,8 +101,21 @@ def test_an_access_may_be_a_node_of_a_graph(provoke, text, count):
 def test_a_hold_that_is_too_short_or_is_refused_clears_nothing(provoke):
     text = "import time\nlaunch(s, writes(a))\ntime.sleep(0.2)\nlaunch(t, reads(a))\nwait(0)"
     says(provoke(text), 1, "the race happened")  # the default outlasts the sleep
-    says(provoke(text, "--hold", "10ms"), 5, "did not run within 10 ms", "longer --hold")
+    says(provoke(text, "--hold", "10ms"), 5, "only after the hold of 10 ms", "longer --hold")
     says(provoke(text, STAND_IN_NO_OPERATIONS="1"), 5, "did not let the stream be held")
+
+
+def test_a_kernel_that_shows_no_access_clears_nothing(provoke):
+    provoke(RACE)
+    says(
+        provoke(
+            RACE.replace(
+                'reads(b if fixed == "bytes" else a)', 'reads(b if fixed == "bytes" else a, 0)'
+            )
+        ),
+        5,
+        "touched nothing",
+    )
 
 
 def test_a_kernel_that_cannot_be_measured_clears_nothing(provoke):

@@ -316,3 +316,12 @@ def recordings(environment, tmp_path_factory):
 def test_the_verdict(case, recordings, tmp_path):
     outcome = check(saved(recordings[case], tmp_path), tmp_path)
     assert verdict(outcome.report) == CASES[case][1], outcome.output
+
+
+def test_a_node_that_cannot_be_patched_does_not_hide_the_others(record):
+    outcome = record("""
+        load(); driver.load_unpatchable()
+        with capture(s) as go: launch(s, writes(a)); launch(s, kernel="unpatched")
+        go(); fill(a, 4, t)
+    """)
+    assert verdict(outcome.report) == ["stream-race 4 5", "unjudged not patched"]

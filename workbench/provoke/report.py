@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from workbench.base.text import counted, one_line, shortened, signal_name, time_text
 from workbench.findings.reasons import REASONS
+from workbench.findings.sites import Site
 from workbench.provoke.output import difference
 from workbench.provoke.plan import Plan
 from workbench.provoke.runs import Run
-from workbench.provoke.trial import Trial
+from workbench.provoke.trial import Access, Trial
 
 _WIDEST_LINE = 200
 
@@ -63,12 +64,27 @@ def _held(plan: Plan, trial: Trial, *, changed: bool) -> tuple[Result, str]:
     if why := _unseen(plan, trial):
         return Result.UNDECIDED, f"undecided: {why}"
     if trial.found:
-        why = f"nothing orders the two, but the second did not run within {time_text(plan.hold)}"
-        advice = "try a longer --hold, or CUDA_DEVICE_MAX_CONNECTIONS=32 if they share a queue"
-        return Result.UNDECIDED, f"undecided: {why} of the first: {advice}"
-    later = trial.seconds[0].site.origin.place if trial.seconds else "the CPU"
-    order = f"{later} never got to the bytes before {trial.held[0].origin.place}"
+        return Result.UNDECIDED, f"undecided: nothing orders the two, but {_too_late(plan, trial)}"
+    sites = plan.finding.sites
+    later = _place(trial.seconds, sites[1]) if trial.seconds else "the CPU"
+    order = f"{later} never got to the bytes before {_place(trial.firsts, sites[0])}"
     return Result.RULED_OUT, f"the order holds: {order}, in {held}"
+
+
+def _place(made: Sequence[Access], recorded: Site) -> str:
+    """Of a finding's several lines, the one that its report shows."""
+    origins = [each.site.origin for each in made]
+    return next((each for each in origins if each.text == recorded.origin.text), origins[0]).place
+
+
+def _too_late(plan: Plan, trial: Trial) -> str:
+    if any((second.time or 0) < trial.released(first) for first, second in trial.found):
+        causes = "it may wait for the first to begin, or share its hardware queue"
+        return f"the GPU did not run the second meanwhile: {causes} (CUDA_DEVICE_MAX_CONNECTIONS)"
+    if trial.slow and trial.slow.index <= trial.found[0][1].index:
+        return f"the driver made the program wait out the hold at {trial.slow.origin.place}"
+    late = f"the program made the second call only after the hold of {time_text(plan.hold)}"
+    return f"{late}: try a longer --hold"
 
 
 def _filled(plan: Plan, trial: Trial) -> tuple[Result, str]:
@@ -79,7 +95,7 @@ def _filled(plan: Plan, trial: Trial) -> tuple[Result, str]:
         return Result.HAPPENED, f"it happened: {place} used {what} bytes {times}, with {fills}"
     if why := "the bytes could not be filled" if trial.found else _unseen(plan, trial):
         return Result.UNDECIDED, f"undecided: {why}"
-    place = trial.seconds[0].site.origin.place
+    place = _place(trial.seconds, plan.finding.sites[1])
     return Result.RULED_OUT, f"it did not happen: {place} used no {what} bytes, with {fills}"
 
 
@@ -96,7 +112,11 @@ def _unseen(plan: Plan, trial: Trial) -> str:
             return f"no call matches the one that was recorded at {site.origin.place}: {advice}"
     if not plan.fills and not (trial.held and trial.is_timed):
         return "the driver did not let the stream be held back"
-    return "; ".join(REASONS.get(reason, reason) for reason in trial.doubts)
+    doubts = [REASONS.get(reason, reason) for reason in trial.doubts]
+    for made in (trial.firsts, trial.seconds):
+        if made and all(each.site.kind == "kernel" and not each.site.accesses for each in made):
+            doubts = doubts or [f"the kernel at {made[0].site.origin.place} touched nothing"]
+    return "; ".join(doubts)
 
 
 def _effects(plain: Sequence[Run], provoked: Run, means: str) -> tuple[bool, list[str]]:

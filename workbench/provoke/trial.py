@@ -1,6 +1,7 @@
 """What the finding's calls did in the run that provoked it."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from workbench.checker import calls
 from workbench.checker.footprint import Footprint, Mode
@@ -15,11 +16,17 @@ _Which = tuple[int, float | None, int | None]  # a call's process and time, and 
 _WRITES = ("write", "atomic")
 
 
+class Access(NamedTuple):
+    site: Call
+    footprints: Sequence[Footprint]
+
+
 class Trial:
     def __init__(self, plan: Plan) -> None:
         self.verdict, self._plan = Verdict(), plan
-        self.firsts: list[calls.Work] = []
-        self.seconds: list[calls.Work] = []
+        self.firsts: list[Access] = []
+        self.seconds: list[Access] = []
+        self.slow: Call | None = None  # the first that may have waited for a hold
         self.found: list[tuple[Call, Call]] = []  # by the checker
         self.fills = 0
         self._released: dict[_Which, float] = {}
@@ -36,9 +43,15 @@ class Trial:
 
     def _follow(self, decoded: Sequence[calls.Call]) -> None:
         for call in decoded:
-            if isinstance(call, calls.Work) and (roles := self._plan.roles(call.site.origin)):
-                self.firsts += [call] * bool(roles & Role.FIRST)
-                self.seconds += [call] * bool(roles & Role.SECOND)
+            site = call.site
+            if isinstance(call, calls.Work | calls.Free) and (
+                roles := self._plan.roles(site.origin)
+            ):
+                made = Access(site, getattr(call, "footprints", ()))
+                self.firsts += [made] * bool(roles & Role.FIRST)
+                self.seconds += [made] * bool(roles & Role.SECOND)
+            if self.firsts and not self.slow and (site.seconds or 0) > self._plan.hold / 2:
+                self.slow = site
 
     def _note(self, _: Finding, new: Finding) -> None:
         """Nodes and threads may come in another order than they did in the recording."""
@@ -94,7 +107,7 @@ class Trial:
         for second in self.seconds:
             while coming and coming[-1].site.index < second.site.index:
                 held.append(coming.pop())
-            held = [each for each in held if self.released(each.site) > second.site.time]
+            held = [each for each in held if self.released(each.site) > (second.site.time or 0)]
             for first in held:
                 if any(_clash(a, b) for a in first.footprints for b in second.footprints):
                     yield first.site, second.site

@@ -113,7 +113,8 @@ SANITIZER(sanitizerStreamSynchronize, (Handle))
 SANITIZER(sanitizerSetLaunchCallbackData,
           (Sanitizer_LaunchHandle launch, CUfunction, Handle, const void* data),
           *(const void**)launch = data)
-SanitizerResult sanitizerPatchModule(CUmodule) {
+SanitizerResult sanitizerPatchModule(CUmodule module) {
+  if (module == OTHER_MODULE) return SANITIZER_ERROR_UNKNOWN;
   patched = !getenv("STAND_IN_NO_PATCH");
   return patched ? SANITIZER_SUCCESS : SANITIZER_ERROR_UNKNOWN;
 }
@@ -173,6 +174,12 @@ void load(const char* cubin, size_t size) {
   call("cuDevicePrimaryCtxRetain",
        DOES(tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED,
                  &context)));
+  call("cuModuleLoadData",
+       DOES(tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_MODULE_LOADED, &module)));
+}
+
+void load_unpatchable() {
+  Sanitizer_ResourceModuleData module = {CONTEXT, OTHER_MODULE, 0, nullptr, nullptr};
   call("cuModuleLoadData",
        DOES(tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_MODULE_LOADED, &module)));
 }

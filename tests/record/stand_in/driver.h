@@ -24,7 +24,7 @@ struct Script {
 };
 
 inline const CUcontext CONTEXT = (CUcontext)8;
-inline const CUmodule MODULE = (CUmodule)24;
+inline const CUmodule MODULE = (CUmodule)24, OTHER_MODULE = (CUmodule)56;  // which cannot be patched
 inline CUresult sticky;
 extern bool patched;
 

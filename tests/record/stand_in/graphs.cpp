@@ -57,13 +57,15 @@ static void run(CUgraphExec exec, CUstream stream) {
   u64 grid = 5;
   std::vector<CUstream> branches;
   if (patched && !exec->had_patch) sticky = CUDA_ERROR_ILLEGAL_INSTRUCTION;
+  u64 given = 0;  // the kernels of a chain share it, so the last to be announced decides
+  std::vector<std::pair<Script*, u64>> kernels;
   for (auto& [handle, node] : exec->nodes) {
-    u64 given = 0;
     Sanitizer_GraphNodeLaunchData data = {};
     data.node = exec->source->destroyed ? &node : handle, data.nodeType = node.type;
     if (node.kernel) data.launchData = launch_data((CUfunction)node.kernel, stream, ++grid, &given);
+    if (node.kernel && !strcmp(node.kernel, "unpatched")) data.launchData.module = OTHER_MODULE;
     tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN, &data);
-    if (node.kernel) run_kernel(node.script, grid, given);
+    if (node.kernel) kernels.push_back({&node.script, grid});
     if (node.captured_on) {
       Sanitizer_BatchMemopData told = {};
       told.address = node.operations[0].writeValue.address;
@@ -73,6 +75,7 @@ static void run(CUgraphExec exec, CUstream stream) {
     }
     if (node.host.fn) run_host_function(node.host.fn, node.host.userData);
   }
+  for (auto [script, its_grid] : kernels) run_kernel(*script, its_grid, given);
   for (CUstream each : branches) pass_on(each, stream);
   tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_END, &launch);
 }

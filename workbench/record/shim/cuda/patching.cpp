@@ -187,9 +187,9 @@ u64 measure(const Sanitizer_LaunchData& data, Numbers numbers) {
   if (!context) return 0;
   // Even with no table: a patched kernel must not run with what an earlier launch was given.
   bool possible = context->table && numbers.first && is_patched(data.module);
-  u64 given =
-      possible ? u64(numbers.bits) << SPAN_SHIFT | (u64(context->table) + numbers.first % LAUNCHES)
-               : 0;
+  // A graph's kernels share what they are given, so one without the patch must not clear it.
+  bool gives = possible || (context->table && numbers.first && numbers.bits);
+  u64 given = gives ? u64(numbers.bits) << SPAN_SHIFT | (u64(context->table) + numbers.first % LAUNCHES) : 0;
   possible &=
       !sanitizerSetLaunchCallbackData(data.hLaunch, data.function, data.hStream, (void*)given);
   return possible ? numbers.first + data.gridId % numbers.count() : 0;

@@ -54,7 +54,8 @@ void launch(Call& call, const Sanitizer_LaunchData& data, const Stream& stream, 
     return each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
            each.value.programmaticStreamSerializationAllowed;
   });
-  u64 number = patching::measure(data, provoke::measures(call, data.functionName) ? numbers : Numbers());
+  bool wanted = provoke::measures(call, data.functionName) || call.graph;  // whose kernels share a table
+  u64 number = patching::measure(data, wanted ? numbers : Numbers());
   Traits traits = {GridWait::first, false, true};  // an unmeasured kernel adds no doubt
   if (number) traits = modules::traits(data.module, data.functionName, call.stack());
   call.stream = stream, call.queued = true;
