@@ -70,6 +70,7 @@ def test_the_cpu_overtakes_a_copy(provoke):
     text = "download(host, s)\nif os.getenv('FIXED'): wait(s)\nhost[0]\nwait(s)"
     says(provoke(text), 1, "program.py:5 got to the bytes before program.py:3 began")
     says(provoke(text, FIXED="1"), 0, "the order holds: the CPU never got")
+    says(provoke(text.replace("host[0]", "print(bytes(host[:4]).hex())")), 1, "program.py:5 got")
 
 
 def test_a_cpu_that_cannot_be_watched_is_judged_by_the_output_and_never_cleared(provoke):
@@ -122,10 +123,48 @@ def test_a_kernel_that_cannot_be_measured_clears_nothing(provoke):
     says(provoke(RACE, FIXED="wait", STAND_IN_NO_PATCH="1"), 5, "could not be instrumented")
 
 
+def test_only_the_calls_in_a_window_are_held(provoke):
+    text = """
+        for step in range(3):
+            if step == 2: any_call("cuProfilerStart")
+            launch(s, writes(a))
+            launch(t, reads(a))
+            wait_for_device()
+    """
+    says(provoke(text, "--capture-range", "profiler"), 1, "in 1 of 1 held")
+
+
+def test_a_program_that_fails_or_is_interrupted_clears_nothing(provoke):
+    provoke(RACE)
+    failing = RACE + "    sys.stderr.buffer.write(b'\\x1b[31m\\xff no data'); sys.exit(4)"
+    says(provoke(failing, FIXED="wait"), 5, "exited with 4", r"\x1b[31m\xff no data")
+    says(provoke("os.kill(os.getppid(), signal.SIGINT); signal.pause()"), 130)
+
+
 def test_a_program_that_is_not_repeatable_is_told_from_one_that_changed(provoke):
     noisy = RACE.replace('print("loss",', 'print("loss", os.getpid(),')
     says(provoke(noisy), 1, "the output changed")
     says(provoke(noisy, FIXED="wait"), 0, "the program is not repeatable", "and again")
+
+
+@pytest.mark.parametrize(
+    ("losses", "code", "words"),
+    [("1 3 7", 0, "not repeatable"), ("1 2 nan", 5, "with the delay     step 2 loss nan")],
+)
+def test_two_plain_runs_may_agree_on_a_varying_number_by_chance(
+    provoke, tmp_path, losses, code, words
+):
+    provoke(RACE)
+    (tmp_path / "runs").write_text(f"1 2 5\n{losses}\n1 2 6")
+    text = (
+        RACE
+        + """
+    now, *later = open("runs").readlines()
+    open("runs", "w").writelines(later)
+    for step, loss in enumerate(now.split()): print("step", step, "loss", loss)
+    """
+    )
+    says(provoke(text, FIXED="wait"), code, words)
 
 
 def test_a_change_with_the_order_kept_is_no_pass(provoke):

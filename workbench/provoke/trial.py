@@ -44,14 +44,17 @@ class Trial:
     def _follow(self, decoded: Sequence[calls.Call]) -> None:
         for call in decoded:
             site = call.site
-            if isinstance(call, calls.Work | calls.Free) and (
-                roles := self._plan.roles(site.origin)
-            ):
+            if isinstance(call, calls.Work | calls.Free) and (roles := self._roles(site)):
                 made = Access(site, getattr(call, "footprints", ()))
                 self.firsts += [made] * bool(roles & Role.FIRST)
                 self.seconds += [made] * bool(roles & Role.SECOND)
             if self.firsts and not self.slow and (site.seconds or 0) > self._plan.hold / 2:
                 self.slow = site
+
+    def _roles(self, call: Call) -> int:
+        """A CPU that waits leaves no trace, so one at an unknown line must not pass for it."""
+        on_cpu = self._plan.on_cpu and call.detail == "cpu"
+        return Role.SECOND if on_cpu else self._plan.roles(call.origin)
 
     def _note(self, _: Finding, new: Finding) -> None:
         """Nodes and threads may come in another order than they did in the recording."""
