@@ -141,11 +141,10 @@ def test_the_back_ends_make_the_driver_calls_that_are_named():
 
 def test_the_tutorial_shows_its_example_as_it_is():
     example, shown = ROOT / "examples/prefetch", blocks(ROOT / "docs/tutorial.md")
-    script, report, bug = (
-        next(t for k, t in shown if k == kind) for kind in ("python", "text", "yaml")
-    )
+    script, report = (next(t for k, t in shown if k == kind) for kind in ("python", "text"))
     assert script == (example / "train.py").read_text()
     assert report in cli("check", example / "train.rec").output
+    bug = next(text for kind, text in blocks(ROOT / "docs/reduce.md") if kind == "yaml")
     assert bug in reduced(example / "train.rec")[0]
 
 
