@@ -19,9 +19,10 @@ RACE = """
 
 @pytest.fixture
 def provoke(record, environment, tmp_path):
-    """It records the first program that it is given."""
+    """It records the first program that it is given. A busy machine needs a long hold."""
 
-    def run(text, *options, name="program.py", **variables):
+    def run(text, *options, name="program.py", hold="1s", **variables):
+        options += ("--hold", hold) * bool(hold and "FIXED" not in variables)
         if not (tmp_path / "r.rec").exists():
             assert record(text, "--save", "r.rec").code == 1
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -100,10 +101,15 @@ def test_an_access_may_be_a_node_of_a_graph(provoke, text, count):
 
 
 def test_a_hold_that_is_too_short_or_is_refused_clears_nothing(provoke):
-    text = "import time\nlaunch(s, writes(a))\ntime.sleep(0.2)\nlaunch(t, reads(a))\nwait(0)"
-    says(provoke(text), 1, "the race happened")  # the default outlasts the sleep
-    says(provoke(text, "--hold", "10ms"), 5, "only after the hold of 10 ms", "longer --hold")
+    text = "import time\nlaunch(s, writes(a))\ntime.sleep(0.6)\nlaunch(t, reads(a))\nwait(0)"
+    says(provoke(text, hold=None), 1, "the race happened")  # the default outlasts the sleep
+    says(provoke(text, hold="50ms"), 5, "only after the hold of 50 ms", "longer --hold")
     says(provoke(text, STAND_IN_NO_OPERATIONS="1"), 5, "did not let the stream be held")
+
+
+def test_a_call_that_the_driver_keeps_waiting_is_named(provoke):
+    text = "launch(s, writes(a))\nlaunch(t, kernel='loads lazily')\nlaunch(t, reads(a))\nwait(0)"
+    says(provoke(text), 5, "nothing orders the two, but", "wait out the hold at program.py:4")
 
 
 def test_a_kernel_that_shows_no_access_clears_nothing(provoke):
@@ -168,8 +174,8 @@ def test_two_plain_runs_may_agree_on_a_varying_number_by_chance(
 
 
 def test_a_change_with_the_order_kept_is_no_pass(provoke):
-    text = RACE + "    sys.exit(3 * (time.time() - began > 0.5))"
-    outcome = provoke(text, "--hold", "600ms", FIXED="wait")
+    text = RACE.replace("    if fixed ==", "    late = is_behind(s)\n    if fixed ==")
+    outcome = provoke(text + "    sys.exit(3 * late)", "--hold", "1s", FIXED="wait")
     says(outcome, 5, "exit code changed from 0 to 3", "something else depends on the delay")
 
 

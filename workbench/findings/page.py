@@ -1,13 +1,12 @@
-"""A verdict as one HTML page, which loads nothing. Autoescaping keeps users' text as text."""
+"""A verdict as one HTML page, which loads nothing."""
 
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
-
 from workbench.base.command_line import names
-from workbench.base.text import counted, printable, shortened
+from workbench.base.templates import template
+from workbench.base.text import shortened
 from workbench.findings import fixes, report, story, words
 from workbench.findings.diagram import Diagrams
 from workbench.findings.finding import Finding
@@ -28,16 +27,8 @@ class Extent(NamedTuple):
 
 
 def _render(**values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {"counted": counted, "short": short_name, "shortened": shortened}
-    return environment.get_template("page.html").render(values)
+    filters = {"short": short_name, "shortened": shortened}
+    return template(__package__, "page.html", filters).render(values)
 
 
 def error_page(message: str) -> str:
@@ -63,7 +54,10 @@ def page(verdict: Verdict, diagrams: Diagrams, *, passed: bool) -> str:
         diagrams=diagrams,
         source=source,
         extent=_extent,
-        **{each.__name__.rpartition(".")[2]: each for each in (fixes, report, story, words)},
+        fixes=fixes,
+        report=report,
+        story=story,
+        words=words,
     )
 
 

@@ -78,11 +78,11 @@ def _place(made: Sequence[Access], recorded: Site) -> str:
 
 
 def _too_late(plan: Plan, trial: Trial) -> str:
+    if blocked := trial.blocked(*trial.found[0]):
+        return f"the driver made the program wait out the hold at {blocked.origin.place}"
     if any((second.time or 0) < trial.released(first) for first, second in trial.found):
         causes = "it may wait for the first to begin, or share its hardware queue"
         return f"the GPU did not run the second meanwhile: {causes} (CUDA_DEVICE_MAX_CONNECTIONS)"
-    if trial.slow and trial.slow.index <= trial.found[0][1].index:
-        return f"the driver made the program wait out the hold at {trial.slow.origin.place}"
     late = f"the program made the second call only after the hold of {time_text(plan.hold)}"
     return f"{late}: try a longer --hold"
 

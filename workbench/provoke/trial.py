@@ -26,7 +26,7 @@ class Trial:
         self.verdict, self._plan = Verdict(), plan
         self.firsts: list[Access] = []
         self.seconds: list[Access] = []
-        self.slow: Call | None = None  # the first that may have waited for a hold
+        self._slow: list[Call] = []
         self.found: list[tuple[Call, Call]] = []  # by the checker
         self.fills = 0
         self._released: dict[_Which, float] = {}
@@ -48,8 +48,8 @@ class Trial:
                 made = Access(site, getattr(call, "footprints", ()))
                 self.firsts += [made] * bool(roles & Role.FIRST)
                 self.seconds += [made] * bool(roles & Role.SECOND)
-            if self.firsts and not self.slow and (site.seconds or 0) > self._plan.hold / 2:
-                self.slow = site
+            if self.firsts and (site.seconds or 0) > self._plan.hold / 2:
+                self._slow.append(site)
 
     def _roles(self, call: Call) -> int:
         """A CPU that waits leaves no trace, so one at an unknown line must not pass for it."""
@@ -78,6 +78,14 @@ class Trial:
     def released(self, call: Call) -> float:
         """It began no earlier. If it was not held, this is 0."""
         return _time(self._released, call) or 0
+
+    def blocked(self, first: Call, second: Call) -> Call | None:
+        """A call between the two that did not return until the first was released."""
+        for call in self._slow:
+            began, is_between = call.time or 0, first.index <= call.index <= second.index
+            if is_between and began < self.released(first) < began + (call.seconds or 0):
+                return call
+        return None
 
     def _is_over(self, call: Call, by: float) -> bool:
         if call.stream is None:

@@ -242,6 +242,7 @@ int launch(const char* name, CUstream stream, Script* script, CUlaunchAttributeI
   attribute.id = id, attribute.value.programmaticEvent.event = value;
   CUlaunchConfig config = {1, 1, 1, 1, 1, 1, 0, stream, &attribute, 1};
   auto body = [&](void**) {
+    if (!strcmp(name, "loads lazily")) wait_for_all_operations();
     if (capture_kernel(stream, name, *script)) return CUDA_SUCCESS;
     u64 given = 0;
     auto data = launch_data((CUfunction)name, stream, 1, &given);

@@ -1,12 +1,11 @@
-"""Writing the page. Autoescaping keeps users' text as text."""
+"""Writing the page."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jinja2
-
-from workbench.base.text import clock_text, counted, printable, time_text
+from workbench.base.templates import template
+from workbench.base.text import clock_text, time_text
 from workbench.node.gpus import telemetry_text
 from workbench.reports import wording
 from workbench.reports.compare import Change, odd_sections
@@ -29,21 +28,15 @@ def page(
     sources: Mapping[str, str] | None = None,
 ) -> str:
     """`reports` are by file. A `comparison` has its summary, and whether it passed."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {
-        "clock": clock_text, "counted": counted, "reading": _reading, "time": time_text,
+    filters = {
+        "clock": clock_text,
+        "reading": _reading,
+        "time": time_text,
         "telemetry": telemetry_text,
-    }  # fmt: skip
+    }
     shown = [(file, report, list(nodes(report))) for file, report in reports.items()]
     gpus = [gpu for _, _, machines in shown for node in machines for gpu in node.gpus]
-    return environment.get_template("page.html").render(
+    return template(__package__, "page.html", filters).render(
         reports=shown,
         sections=sections,
         comparison=comparison,
