@@ -120,7 +120,7 @@ def test_a_narrower_link_is_a_regression(fleet, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "sample", sorted((ROOT / "tests/samples").glob("*report*.json")), ids=lambda p: p.stem
+    "sample", sorted((ROOT / "tests/samples").glob("report-*.json")), ids=lambda p: p.stem
 )
 def test_stored_reports_make_a_page(sample, tmp_path):
     outcome = in_process("compare", sample, sample, "--html", tmp_path / "page.html")
