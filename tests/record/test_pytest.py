@@ -72,6 +72,13 @@ def test_only_a_finding_that_the_baseline_lacks_fails_a_test(run):
     assert done.returncode == 1 and "1 new, 1 known, 0 fixed" in done.stderr
 
 
+def test_a_baseline_without_recording_is_refused(tmp_path):
+    write(tmp_path, "def test_a(): pass", "test_a.py")
+    command = [sys.executable, "-m", "pytest", "--gpu-baseline=known.json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 4 and "needs --gpu-record" in done.stderr
+
+
 def test_a_finding_outside_all_tests_fails_the_run(run, tmp_path):
     options = "--save", "r.rec", "--"
     done = run(TESTS + "\n    race()", "-k", "before", before=[*COMMAND, "record", *options])

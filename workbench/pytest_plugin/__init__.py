@@ -42,7 +42,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="FILE",
         help="with --gpu-record, silence the findings that this file lists",
     )
-
     group.addoption(
         "--gpu-baseline",
         metavar="FILE",
@@ -53,6 +52,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # before the output is captured
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     given = early_config.known_args_namespace
+    if given.gpu_baseline and not given.gpu_record:  # the tests would pass unrecorded
+        raise pytest.UsageError("--gpu-baseline needs --gpu-record")
     if given.gpu_record and not any(getattr(given, name) for name in _NO_RUN):
         from workbench.pytest_plugin.record import start_again_recorded
 
