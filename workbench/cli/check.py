@@ -176,9 +176,9 @@ def conclude(
         outputs.write(verdict, strict=strict, interrupted=interrupted)
     if interrupted:
         return Exit.INTERRUPTED
-    if verdict.findings or verdict.exit or verdict.cut or (strict and verdict.unjudged):
+    if verdict.fails(strict=strict):
         return Exit.FAILED
-    return Exit.NOTHING if verdict.empty or verdict.blind else Exit.OK
+    return Exit.NOTHING if verdict.is_broken else Exit.OK
 
 
 @click.command("check", cls=Reporting, outputs=outputs_of)

@@ -61,8 +61,8 @@ class RecordOutputs(Outputs):
         if self._diagrams:
             from workbench.findings.page import page  # Jinja takes a while to import
 
-            failed = verdict.findings or verdict.is_broken or (strict and verdict.unjudged)
-            text = page(verdict, self._diagrams, passed=not (failed or interrupted))
+            failed = interrupted or verdict.fails(strict=strict) or verdict.is_broken
+            text = page(verdict, self._diagrams, passed=not failed)
             self.by_option["html"].write(text)
             self.settle("html")
         if self._trace:

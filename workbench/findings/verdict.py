@@ -53,9 +53,7 @@ class Verdict:
         self.panels = panels  # of plugins, which get calls only if a UI shows them
         self.findings: list[Finding] = []  # in the order in which they arose
         self.baseline = baseline
-        self.known: dict[
-            Finding, Failure
-        ] = {}  # those that the baseline has, in place of the above
+        self.known: dict[Finding, None] = {}  # an ordered set, of those that the baseline has
         self.suppressed: dict[Finding, Suppression] = {}
         self.unjudged: dict[str, Doubt] = {}  # by reason
         self.excused: dict[str, Doubt] = {}  # the same, but suppressed
@@ -148,11 +146,11 @@ class Verdict:
             self._by_sources[sources] = finding
             if finding is new and new.evidence:
                 new.message, new.hint = words.message(new), fixes.hint(new)
-            earlier = self._in_baseline(new) if new.keys and not suppression else None
+            is_known = new.keys and not suppression and self._in_baseline(new)
             if suppression:
                 self.suppressed.setdefault(finding, suppression)
-            elif finding is new and earlier:
-                self.known[new] = earlier
+            elif finding is new and is_known:
+                self.known[new] = None
             elif finding is new:
                 self.findings.append(new)
             if suppression or finding in self.known:
@@ -212,6 +210,9 @@ class Verdict:
             "windows": asked_in(self.recordings),
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
+
+    def fails(self, *, strict: bool) -> bool:
+        return bool(self.findings or self.exit or self.cut or (strict and self.unjudged))
 
     @property
     def is_broken(self) -> bool:

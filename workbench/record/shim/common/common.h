@@ -31,6 +31,8 @@
 
 using namespace std::chrono_literals;
 using Timer = std::chrono::steady_clock;
+inline u64 nanoseconds(Timer::duration time) { return std::chrono::nanoseconds(time).count(); }
+inline u64 nanoseconds(Timer::time_point time) { return nanoseconds(time.time_since_epoch()); }
 
 inline bool forked;  // after CUDA had started, so this process cannot use it
 

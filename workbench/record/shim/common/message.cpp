@@ -19,8 +19,6 @@ static std::optional<u64> rank() {
   return {};
 }
 
-static u64 nanoseconds(Timer::duration time) { return std::chrono::nanoseconds(time).count(); }
-
 bool Message::connect() {
   const char* path = getenv("WORKBENCH_RECORD_SOCKET");
   if (!path) return false;
@@ -51,7 +49,7 @@ void Message::send_with_next() {
 // Its thread's ranges are no longer known, so it has no thread.
 void Message::send_late(Timer::time_point happened) {
   Message whole;
-  whole.note("caller", u64(0), nanoseconds(happened.time_since_epoch()), nanoseconds(Timer::now() - happened));
+  whole.note("caller", u64(0), nanoseconds(happened), nanoseconds(Timer::now() - happened));
   whole.body += body, whole.count += count;
   whole.send_with_next();
 }
@@ -92,7 +90,7 @@ void Message::queue(size_t most_unsent) {
                  (!device || device == latest.device) && now - latest.time < TIME_GRAIN;
   whole.header(0xdd, count + (of_call && !repeats) + bool(ranges));
   if (of_call && !repeats) {
-    whole.note("caller", thread, nanoseconds(since.time_since_epoch()), nanoseconds(now - since), device);
+    whole.note("caller", thread, nanoseconds(since), nanoseconds(now - since), device);
     latest = {thread, device, now};
   } else if (!of_call) {
     latest = {};  // a late event brings its own

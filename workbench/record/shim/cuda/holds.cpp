@@ -29,8 +29,6 @@ constexpr size_t MOST_GATES = 1 << 20, BYTES = MOST_GATES * sizeof(Gate::Words);
 static auto& lock = *new std::mutex;
 static auto& gates = *new std::list<std::shared_ptr<Gate>>;  // that may yet be reached or opened
 
-static u64 nanoseconds(Timer::time_point time) { return std::chrono::nanoseconds(time.time_since_epoch()).count(); }
-
 static Gate::Words* all_words() {
   static void* made = mmap(nullptr, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return (Gate::Words*)made;
