@@ -77,7 +77,7 @@ def record(run, folder, *options, flags=("-g",)):
     return _record([*program, *["fixed"] * run.endswith("-fixed")], folder, options)
 
 
-def provoke(run, folder, *, fixed):
+def provoke(run, folder, *options, fixed):
     """Once `record` has saved r.rec there."""
     if run in JOBS:
         bugs, *program = JOBS[run]
@@ -86,7 +86,7 @@ def provoke(run, folder, *, fixed):
         source, variables = SOURCES[run], []
         built = [f"./{run}"] if source.suffix == ".cu" else [Path(sys.executable).name, source.name]
         program = built + ["fixed"] * fixed
-    return _record(program, folder, ["r.rec"], *variables, command="provoke")
+    return _record(program, folder, ["r.rec", *options], *variables, command="provoke")
 
 
 def record_job(run, folder, *options):

@@ -40,6 +40,16 @@ def test_a_jobs_race_happens_and_without_the_bug_the_order_holds(run, tmp_path):
     assert_exit(provoke(run, tmp_path, fixed=True), 0)
 
 
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_only_the_calls_in_a_window_are_held(tmp_path):
+    window = "--capture-range", "nvtx:step [45]"
+    assert record("train-act", tmp_path, "--save", "r.rec", *window).returncode == 1
+    for fixed, code in ((False, 1), (True, 0)):
+        done = provoke("train-act", tmp_path, *window, fixed=fixed)
+        assert_exit(done, code)
+        assert " 12 held calls" in done.stdout  # six in a step
+
+
 @pytest.mark.parametrize("run", PROVOKED)
 def test_a_bug_happens(run, tmp_path):
     for library in ("torch", "cupy", "jax", "triton"):
