@@ -58,14 +58,31 @@ def test_a_report_with_known_findings_is_a_baseline_too(tmp_path):
     assert later.report["summary"].items() >= {"findings": 0, "known": 1, "fixed": 1}.items()
 
 
-def test_a_finding_is_known_by_any_of_the_lines_that_it_arose_at(tmp_path):
-    texts = ["write", "read", "read again"]
-    known = recording(
-        [work(1, 1, "write"), work(2, 2, "read"), work(3, 2, "read")], tmp_path, "a", texts
-    )
-    known = known.rename(tmp_path / "known.rec")
-    later = recording([work(1, 1, "write"), work(3, 2, "read")], tmp_path, "a", texts)
-    assert "0 new, 1 known, 0 fixed" in check(later, tmp_path, "--baseline", known).output
+@pytest.mark.parametrize(
+    ("readers", "code", "summary"),
+    [
+        ([3, 2], 0, "0 new, 1 known, 0 fixed"),
+        ([3], 0, "0 new, 1 known, 0 fixed"),
+        ([2, 3, 4], 1, "1 new, 1 known, 0 fixed"),
+        ([4, 2, 3], 1, "1 new, 1 known, 0 fixed"),
+    ],
+)
+def test_a_known_finding_covers_its_own_lines_and_no_other_that_its_fix_would_end(
+    tmp_path, readers, code, summary
+):
+    def read_at(numbers):
+        calls = [work(1, 1, "write"), *(work(line, 2, "read") for line in numbers)]
+        return recording(calls, tmp_path, "a", ["write", "read", "read again", "read once more"])
+
+    known, later = read_at([2, 3]).rename(tmp_path / "known.rec"), read_at(readers)
+    assert len(check(later, tmp_path).report["findings"]) == 1
+    outcome = check(later, tmp_path, "--baseline", known)
+    assert outcome.code == code and summary in outcome.output
+    assert [each["title"] for each in outcome.report["findings"]] == [
+        "stream-race at a:1 and a:4"
+    ] * code
+    compared = workbench("compare", known, later)
+    assert compared.exit_code == code and ("a further line" in compared.output) == bool(code)
 
 
 @pytest.mark.parametrize(

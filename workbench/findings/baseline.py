@@ -22,7 +22,7 @@ class Change(NamedTuple):
     state: str
     before: Failure | None
     after: Failure | None
-    because: str = ""  # why it is unjudged
+    because: str = ""  # why it is unjudged, or new though it was there before
 
     @property
     def failure(self) -> Failure:
@@ -64,8 +64,10 @@ class Baseline:
     def changes(self, later: Iterable[Failure], doubt: Callable[[Failure], str]) -> list[Change]:
         found = []
         for each in later:
-            before, *_ = map(self.take, each.keys)
-            found.append(Change("remaining" if before else "new", before, each))
+            earlier = list(map(self.take, each.keys))
+            before = next(filter(None, earlier), None)
+            because = "it now arises at a further line" if before and not all(earlier) else ""
+            found.append(Change("remaining" if all(earlier) else "new", before, each, because))
         return sorted([*found, *self.gone(doubt)], key=lambda change: STATES.index(change.state))
 
 

@@ -1,6 +1,6 @@
 """Which occurrences are one finding: those at the same lines, and those that one fix would end."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from workbench.checker.hazards import Race
 from workbench.findings import places
@@ -10,7 +10,10 @@ from workbench.findings.sites import block_of, lacks_record_stream
 
 
 class Causes:
-    def __init__(self) -> None:
+    def __init__(self, in_baseline: Callable[[Finding], bool]) -> None:
+        """Lines that the baseline lacks never join a finding that it has, which would hide them."""
+        self._in_baseline = in_baseline
+        self.known: dict[Finding, None] = {}  # an ordered set
         self._by_lines: dict[object, Finding] = {}
         # By a line that findings can share: the latest, and up to which call its fix holds.
         self._fixes: dict[object, tuple[Finding, int]] = {}
@@ -19,11 +22,14 @@ class Causes:
         """The occurrence itself, unless an earlier one has the same cause. New lines get a key."""
         key = new.kind, _lines(new), suppressed
         if key not in self._by_lines:
-            fixes = (self._fixes.get(each) for each in _shared(new) if not suppressed)
+            new.keys = [key_of(new)]
+            known = not suppressed and self._in_baseline(new)
+            fixes = (self._fixes.get((known, each)) for each in _shared(new) if not suppressed)
             covering = (fix[0] for fix in fixes if fix and new.sites[0].call.index <= fix[1])
             self._by_lines[key] = finding = next(covering, new)
-            new.keys = [key_of(new)]
             finding.keys += new.keys * (finding is not new)
+            if known:
+                self.known[finding] = None
         finding = self._by_lines[key]
         for at, (site, first) in enumerate(zip(new.sites, finding.sites, strict=False)):
             if all(site.origin.key != each.origin.key for each in finding.sites):
@@ -38,7 +44,8 @@ class Causes:
         """A wait before the second access covers all that was queued by then."""
         if new.sites[-1].origin.key == finding.sites[-1].origin.key:
             until = new.sites[-1 if isinstance(new.evidence, Race) else 0].call.index
-            self._fixes.update(dict.fromkeys(_shared(new), (finding, until)))
+            for each in _shared(new):
+                self._fixes[finding in self.known, each] = finding, until
 
 
 def _lines(new: Finding) -> object:

@@ -57,7 +57,7 @@ class SavedReport(msgspec.Struct):
 
     @property
     def lacks_keys(self) -> bool:
-        """As one of the first release does."""
+        """As one from before baselines does."""
         return not all(each.keys for each in (*self.findings, *self.known))
 
     @property

@@ -13,7 +13,7 @@ from workbench.checker.checker import Checker
 from workbench.checker.hazards import Hazard, Stale
 from workbench.checker.state import Unjudged
 from workbench.findings import fixes, words
-from workbench.findings.baseline import Baseline, Change, Failure
+from workbench.findings.baseline import Baseline, Change
 from workbench.findings.causes import Causes
 from workbench.findings.finding import Finding
 from workbench.findings.keys import lines_key
@@ -53,7 +53,8 @@ class Verdict:
         self.panels = panels  # of plugins, which get calls only if a UI shows them
         self.findings: list[Finding] = []  # in the order in which they arose
         self.baseline = baseline
-        self.known: dict[Finding, None] = {}  # an ordered set, of those that the baseline has
+        self._causes = Causes(self._in_baseline)
+        self.known = self._causes.known  # the findings that the baseline has
         self.suppressed: dict[Finding, Suppression] = {}
         self.unjudged: dict[str, Doubt] = {}  # by reason
         self.excused: dict[str, Doubt] = {}  # the same, but suppressed
@@ -65,7 +66,6 @@ class Verdict:
         self.followers: list[Callable[[Sequence[calls.Call]], None]] = []
         self._checker = Checker(most_ended=0, recorded=True)
         self._rules, self._ruled = list(rules), 0
-        self._causes = Causes()
         self._by_sources: dict[object, Finding] = {}
         self._launches: Counter[Origin] = Counter()
         self._kernels: dict[Origin, str] = {}  # that each stack launches, unless there are several
@@ -146,12 +146,9 @@ class Verdict:
             self._by_sources[sources] = finding
             if finding is new and new.evidence:
                 new.message, new.hint = words.message(new), fixes.hint(new)
-            is_known = new.keys and not suppression and self._in_baseline(new)
             if suppression:
                 self.suppressed.setdefault(finding, suppression)
-            elif finding is new and is_known:
-                self.known[new] = None
-            elif finding is new:
+            elif finding is new and new not in self.known:
                 self.findings.append(new)
             if suppression or finding in self.known:
                 self._silenced.update(site.origin for site in new.sites)
@@ -162,11 +159,12 @@ class Verdict:
             for listener in self.listeners if finding not in self.known else ():
                 listener(finding, new)
 
-    def _in_baseline(self, new: Finding) -> Failure | None:
-        if self.baseline and self.baseline.by_lines:
-            lines = (site.origin.own for site in new.sites)
-            return self.baseline.take(lines_key(new.kind, ((f.file, f.line) for f in lines if f)))
-        return self.baseline.take(new.keys[0]) if self.baseline else None
+    def _in_baseline(self, new: Finding) -> bool:
+        if not self.baseline:
+            return False
+        lines = ((own.file, own.line) for site in new.sites if (own := site.origin.own))
+        key = lines_key(new.kind, lines) if self.baseline.by_lines else new.keys[0]
+        return bool(self.baseline.take(key))
 
     def conclude(self, recordings: Sequence[Recording]) -> None:
         """It may be called again once there are more calls."""
