@@ -64,6 +64,8 @@ def test_a_bug_happens(run, tmp_path):
     elif run in LATE:
         assert_exit(done, 5 if "nothing orders the two" in done.stdout else 1)
     else:
+        if "nothing orders the two" in done.stdout:  # other tests may be keeping the GPU busy
+            done = provoke(run, tmp_path, "--hold", "2s", fixed=False)
         assert_exit(done, 1)
         if SOURCES[run].suffix == ".cu":  # the frameworks take long to load all their kernels
             assert_exit(provoke(run, tmp_path, fixed=True), 0)

@@ -81,8 +81,8 @@ def _too_late(plan: Plan, trial: Trial) -> str:
     if blocked := trial.blocked(*trial.found[0]):
         return f"the driver made the program wait out the hold at {blocked.origin.place}"
     if any((second.time or 0) < trial.released(first) for first, second in trial.found):
-        causes = "it may wait for the first to begin, or share its hardware queue"
-        return f"the GPU did not run the second meanwhile: {causes} (CUDA_DEVICE_MAX_CONNECTIONS)"
+        causes = "it was busy (try a longer --hold), or the driver made the second wait"
+        return f"the GPU did not finish the second during the hold: {causes}"
     late = f"the program made the second call only after the hold of {time_text(plan.hold)}"
     return f"{late}: try a longer --hold"
 
